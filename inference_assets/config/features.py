@@ -1,6 +1,6 @@
 """The `features` section: where the rows come from, and what their columns mean."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -11,6 +11,8 @@ PREDICTION = "prediction"
 ENSEMBLE_ID = "ensemble_id"
 REASON = "reason"
 ATTEMPT_ID = "attempt_id"
+
+_FILE_FORMATS = ("delta", "parquet", "csv", "json", "orc", "images")
 
 
 class Source(Section):
@@ -35,10 +37,12 @@ class Source(Section):
             raise ValueError("dates_sql goes with sql; other sources list their own. Remove it.")
         if self.format is None and (self.path or self.options or self.ddl):
             raise ValueError("path, options and schema go with format. Remove them.")
-        if self.format in ("delta", "parquet", "csv", "json", "orc") and self.path is None:
+        if self.format in _FILE_FORMATS and self.path is None:
             raise ValueError(f"format {self.format} needs a path. Add one.")
         if self.format == "delta" and (self.options or self.ddl):
             raise ValueError("a Delta table takes no options or schema. Remove them.")
+        if self.format == "images" and (self.options or self.ddl):
+            raise ValueError("a folder of images takes no options or schema. Remove them.")
         return self
 
 
@@ -68,6 +72,15 @@ class Features(Section):
     @property
     def output_columns(self) -> list[str]:
         return list(dict.fromkeys([*self.identity, self.date, *self.keep]))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _key_images_by_path(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("key") is not None:
+            return given
+        source = given.get("source")
+        name = source.get("format") if isinstance(source, dict) else getattr(source, "format", None)
+        return given | {"key": "path"} if str(name).lower() == "images" else given
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:

@@ -29,8 +29,10 @@ SESSION_SETTINGS = {
     # Both would undo the salt.
     "spark.databricks.delta.optimizeWrite.enabled": "false",
     "spark.databricks.delta.autoCompact.enabled": "false",
-    # Eight of the kernel's blocks. Spark still closes a batch at 64 MB.
+    # Eight of the kernel's blocks.
     "spark.sql.execution.arrow.maxRecordsPerBatch": "32768",
+    # Wide rows, such as photos, close a batch sooner.
+    "spark.sql.execution.arrow.maxBytesPerBatch": "67108864",
 }
 _EMBEDDED = re.compile(r"local(\[.*\])?")
 # Where spark.jars waits for the JVM's launch. In the session's settings it would replace Delta's.

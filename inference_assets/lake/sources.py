@@ -14,6 +14,7 @@ from inference_assets.errors import ConfigError, DataError, did_you_mean, first_
 from inference_assets.lake import tables
 from inference_assets.lake.csv import read_csv
 from inference_assets.lake.dates import with_configured_columns
+from inference_assets.lake.images import read_images
 from inference_assets.lake.query import with_run_date
 from inference_assets.lake.session import configured
 from inference_assets.lake.tables import Table
@@ -24,9 +25,10 @@ _DEFAULT_OPTIONS = {
     "orc": {"mergeSchema": "true"},
     "json": {"mode": "FAILFAST"},
 }
-_FORMATS = ("delta", "parquet", "csv", "json", "orc")
+_FORMATS = ("delta", "parquet", "csv", "json", "orc", "images")
 # Spark would read Store=007 as the number 7.
 _ZERO_PADDED_FOLDER = re.compile(r"=0\d+/")
+_IN_A_TASK = re.compile(r"FAILED_READ_FILE|inference_assets\.errors\.|ModuleNotFoundError")
 
 
 def delta_source(spark: SparkSession, source: Source) -> Table | None:
@@ -95,7 +97,7 @@ def _open(spark: SparkSession, features: Features, date: dt.date) -> DataFrame:
         _ = rows.schema  # Spark Connect finds mistakes only when it is asked
         return rows
     except (PySparkException, Py4JJavaError) as error:
-        if "FAILED_READ_FILE" in str(error):  # can strike in any job, so the step explains it
+        if _IN_A_TASK.search(str(error)):  # can strike in any job, so the step explains it
             raise
         if "TIMESTAMP(NANOS" in str(error):
             raise DataError(
@@ -126,6 +128,8 @@ def _read_files(spark: SparkSession, features: Features) -> DataFrame:
             f"{source.path} is a Delta table. As {source.format}, its replaced and deleted rows "
             "would be read too. Set features.source.format to delta."
         )
+    if source.format == "images":
+        return read_images(spark, str(source.path))
 
     def read() -> DataFrame:
         if source.format == "csv":

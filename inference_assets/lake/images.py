@@ -1,0 +1,41 @@
+"""A folder of JPG and PNG files as rows of `path` and undecoded `content`.
+
+Spark's `binaryFile` would skip empty files, and names like a camera's `_DSC0001.JPG`.
+"""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from inference_assets.lake.files import file_system, find_files, reading
+
+# Parquet's defaults look at a buffer's size every 100 rows or more, and read 4,096 at a time.
+LARGE_ROW_SETTINGS = {
+    "parquet.page.size.row.check.min": "1",
+    "parquet.page.size.row.check.max": "1",
+    "parquet.block.size": str(32 * 2**20),
+    "spark.sql.parquet.columnarReaderBatchSize": "32",
+}
+_BYTES_A_BATCH = 8 * 2**20
+_ROWS = pa.schema({"path": pa.string(), "content": pa.binary()})
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith((".jpg", ".jpeg", ".png"))
+
+
+def read_images(spark: SparkSession, path: str) -> DataFrame:
+    def load(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        system, _ = file_system(path)
+        rows, size = [], 0
+        for file in (file for batch in batches for file in batch.to_pylist()):
+            with reading(file["location"]), system.open_input_file(file["location"]) as stream:
+                rows.append({"path": file["name"], "content": stream.read()})
+            if (size := size + file["size"]) >= _BYTES_A_BATCH:
+                yield pa.RecordBatch.from_pylist(rows, _ROWS)
+                rows, size = [], 0
+        yield pa.RecordBatch.from_pylist(rows, _ROWS)
+
+    files = find_files(spark, path, is_image, "JPG or PNG files")
+    return files.mapInArrow(load, "path string, content binary")
