@@ -16,6 +16,9 @@ LARGE_ROW_SETTINGS = {
     "parquet.page.size.row.check.max": "1",
     "parquet.block.size": str(32 * 2**20),
     "spark.sql.parquet.columnarReaderBatchSize": "32",
+    # A writer would hold each row group's least and greatest photo until its file ends.
+    "parquet.column.statistics.enabled#content": "false",
+    "parquet.enable.dictionary#content": "false",
 }
 _BYTES_A_BATCH = 8 * 2**20
 _ROWS = pa.schema({"path": pa.string(), "content": pa.binary()})

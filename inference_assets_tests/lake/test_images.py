@@ -52,11 +52,11 @@ def test_sparks_own_image_format_still_decodes(spark, tmp_path):
 @pytest.mark.slow
 def test_photos_larger_than_the_heap_are_landed_and_laid_out(project):
     folder = photos(project)
-    for number in range(200):
+    for number in range(120):
         (folder / f"{number}.jpg").write_bytes(os.urandom(12 * 2**20))
-    project.settings["compute"]["spark_config"]["spark.driver.memory"] = "2g"
+    project.settings["compute"]["spark_config"]["spark.driver.memory"] = "1g"
     with Driver() as driver:
         driver.start(project, DAY, ["features", "layout"])
         assert driver.finish() is not None
     laid_out = project.spark.read.load(project.table("features_liquid_salted").location, "delta")
-    assert laid_out.select("path").distinct().count() == 200
+    assert laid_out.select("path").distinct().count() == 120
