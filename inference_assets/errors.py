@@ -24,8 +24,12 @@ class PredictError(ModelError):
     """A model failed on a batch, perhaps because of only some of its rows."""
 
 
+class ThrottledError(ModelError):
+    """The service behind a model kept refusing calls."""
+
+
 class SetupError(InferenceError):
-    """The machine lacks something that Spark needs."""
+    """The machine lacks something that Spark or a model needs."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from inference_assets.config.image import Image
 from inference_assets.config.limits import MOST_MODELS
 from inference_assets.config.member_uri import check_uri
 from inference_assets.config.section import Names, Section, Text, as_list
 from inference_assets.digest import digest
 
-Combine = Literal["mean", "sum", "median"]
+Combine = Literal["mean", "sum", "median", "none"]
 
 
 def _as_texts(value: Any) -> list[str | None]:
@@ -24,6 +25,7 @@ class Member(Section):
     when: dict[Text, Annotated[tuple[str | None, ...], BeforeValidator(_as_texts)]] = {}
     weight: float | None = Field(default=None, allow_inf_nan=False)
     inputs: Names | None = None
+    image: Image | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -52,6 +54,8 @@ class EnsembleConfig(Section):
         weights = [member.weight for member in self.members if member.weight is not None]
         if weights and self.combine == "median":
             raise ValueError("a median has no weights. Remove them, or combine with mean or sum.")
+        if weights and self.combine == "none":
+            raise ValueError("`combine: none` has no weights. Remove them, or use mean or sum.")
         if self.combine == "mean" and any(weight <= 0 for weight in weights):
             raise ValueError("the weights of a mean must be above zero. Change them, or use sum.")
         return self

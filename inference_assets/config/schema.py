@@ -20,6 +20,7 @@ from inference_assets.config.compute import Compute, Local
 from inference_assets.config.ensemble import EnsembleConfig
 from inference_assets.config.features import Features
 from inference_assets.config.quality import Quality
+from inference_assets.config.scoring import Scoring
 from inference_assets.config.section import Location, Section, Text, beside_config
 from inference_assets.errors import did_you_mean
 
@@ -75,6 +76,7 @@ class Layout(Section):
 
 class Product(Section):
     ensemble: EnsembleConfig
+    scoring: Scoring = Scoring()
     cluster: Text | None = None
     name: Text | None = None
 

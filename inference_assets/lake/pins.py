@@ -14,7 +14,8 @@ from inference_assets.lake import tables
 from inference_assets.lake.tables import Table
 from inference_assets.models.manifest import Manifest, PinnedModel
 
-_FORMAT_VERSION = 1
+# 2 adds `image` and `combine: none`. A pin that has neither is written as 1.
+_FORMAT_VERSION = 2
 _SCHEMA = pa.schema(
     {
         "run_date": pa.date32(),
@@ -67,6 +68,7 @@ def current_pin(spark: SparkSession, table: Table, date: dt.date, product: str) 
             weight=row.weight,
             when=json.loads(row.condition),
             inputs=row.inputs,
+            image=json.loads(row.asDict().get("image") or "null"),
         )
         for row in sorted(rows, key=lambda row: row.position)
         if (row.pin, row.pinned_at) == (last.pin, last.pinned_at)
@@ -75,6 +77,7 @@ def current_pin(spark: SparkSession, table: Table, date: dt.date, product: str) 
 
 
 def add_pin(spark: SparkSession, table: Table, date: dt.date, product: str, pin: Pin) -> None:
+    has_images = any(model.image for model in pin.manifest.models)
     shared = {
         "run_date": date,
         "product": product,
@@ -83,7 +86,7 @@ def add_pin(spark: SparkSession, table: Table, date: dt.date, product: str, pin:
         "config_id": pin.config_id,
         "pin": pin.number,
         "pinned_at": dt.datetime.now(dt.UTC),
-        "format_version": _FORMAT_VERSION,
+        "format_version": 2 if has_images or pin.manifest.combine == "none" else 1,
     }
     records = [
         {
@@ -94,11 +97,13 @@ def add_pin(spark: SparkSession, table: Table, date: dt.date, product: str, pin:
             "weight": model.weight,
             "condition": json.dumps(model.when, ensure_ascii=False),
             "inputs": model.inputs,
+            "image": model.image and model.image.model_dump_json(),
             "position": position,
             "content_id": model.content_id,
         }
         for position, model in enumerate(pin.manifest.models)
     ]
-    rows = spark.createDataFrame(pa.Table.from_pylist(records, _SCHEMA)).coalesce(1)
+    schema = _SCHEMA.append(pa.field("image", pa.string())) if has_images else _SCHEMA
+    rows = spark.createDataFrame(pa.Table.from_pylist(records, schema)).coalesce(1)
     rows = tables.prepare(spark, table, rows, partition_by=["run_date"])
-    tables.save(table, rows.write.mode("append"))
+    tables.save(table, rows.write.mode("append").option("mergeSchema", has_images))

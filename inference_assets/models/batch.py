@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from inference_assets.errors import DataError, first_line
 from inference_assets.models.inputs import Input
+from inference_assets.models.tensors import to_tensor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +22,7 @@ ALL_ROWS = slice(None)
 T = TypeVar("T")
 
 _CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
-_ARROW_TYPES = {
+ARROW_TYPES = {
     "boolean": pa.bool_(),
     "integer": pa.int32(),
     "long": pa.int64(),
@@ -35,12 +36,12 @@ _ARROW_TYPES = {
 
 class Batch:
     def __init__(self, rows: pa.RecordBatch, binding: dict[Input, str]) -> None:
-        self._rows = rows
+        self.rows = rows
         self._binding = binding
         self._cache: dict[tuple[Callable, Input], Any] = {}
 
     def __len__(self) -> int:
-        return self._rows.num_rows
+        return self.rows.num_rows
 
     def column(self, wanted: Input) -> pa.Array:
         return _decoded(self._given(wanted))
@@ -48,6 +49,14 @@ class Batch:
     def numbers(self, wanted: Input, rows: Rows = ALL_ROWS) -> np.ndarray:
         """Doubles for the kernel: NaN where missing, and a category as its code."""
         return self._converted(_to_doubles, wanted, rows)
+
+    def tensor(self, wanted: Input, rows: Rows = ALL_ROWS) -> np.ndarray:
+        """A copy, which the model is free to change."""
+        return self._converted(_to_tensor, wanted, rows).copy("K")
+
+    def prepare(self, wanted: Input) -> None:
+        """Make a tensor ahead of its use. Bad rows are left for the model's call to find."""
+        self._whole(_to_tensor, wanted)
 
     def frame(
         self, inputs: Sequence[Input], rows: Rows, as_doubles: bool, missing_text: float | None
@@ -81,16 +90,19 @@ class Batch:
         return pc.and_(given, codes.is_null()).to_numpy(zero_copy_only=False)
 
     def _given(self, wanted: Input) -> pa.Array:
-        return self._rows.column(self._binding[wanted])
+        return self.rows.column(self._binding[wanted])
 
-    def _converted(self, convert: Callable[[pa.Array, Input], T], wanted: Input, rows: Rows) -> T:
+    def _whole(self, convert: Callable[[pa.Array, Input], T], wanted: Input) -> T | None:
         key = convert, wanted
         if key not in self._cache:
             self._cache[key] = None
-            with suppress(*_CAST_ERRORS):
+            with suppress(*_CAST_ERRORS, DataError):
                 self._cache[key] = convert(self._given(wanted), wanted)
-        if self._cache[key] is not None:
-            return _take(self._cache[key], rows)
+        return self._cache[key]
+
+    def _converted(self, convert: Callable[[pa.Array, Input], T], wanted: Input, rows: Rows) -> T:
+        if (whole := self._whole(convert, wanted)) is not None:
+            return _take(whole, rows)
         # The value at fault may be in a row that this model does not score.
         values = _take(self.column(wanted), rows)
         try:
@@ -109,7 +121,13 @@ def _is_whole(values: pa.Array, wanted: Input) -> bool:
 
 
 def _take(values: Any, rows: Rows) -> Any:
+    if isinstance(values, np.ndarray):
+        return values[rows]
     return values.take(rows) if isinstance(rows, np.ndarray) else values
+
+
+def _to_tensor(values: pa.Array, wanted: Input) -> np.ndarray:
+    return to_tensor(_decoded(_convert(values, wanted)), wanted)
 
 
 def _to_doubles(values: pa.Array, wanted: Input) -> np.ndarray:
@@ -154,7 +172,7 @@ def _convert(values: pa.Array, wanted: Input) -> pa.Array:
         return _codes(values, pa.array(wanted.labels))
     if wanted.dtype is None or pa.types.is_nested(values.type):
         return values
-    target = _ARROW_TYPES[wanted.dtype]
+    target = ARROW_TYPES[wanted.dtype]
     if values.type == target:
         return values
     if pa.types.is_floating(target):

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict
 
 from inference_assets.models.inputs import Input
 from inference_assets.models.manifest import Manifest
 
 # Raise this when the folder's contents or meaning change. Bundles are a cache, and are rebuilt.
-BUNDLE_FORMAT = 3
+BUNDLE_FORMAT = 4
 TREES = "trees"
 MODELS = "models"
 _INDEX = "bundle.json"
@@ -17,6 +18,8 @@ _INDEX = "bundle.json"
 
 class Runner(BaseModel):
     """How one pinned model is run."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     # Positions in Bundle.inputs, in the model's order.
     inputs: tuple[int, ...]
@@ -27,6 +30,18 @@ class Runner(BaseModel):
     lost_labels: bool = False
     accepts_missing: bool = True
     accepts_infinite: bool = True
+    # Whether it is a tree model, and so could be expected on the kernel.
+    has_trees: bool = False
+    # An Arrow schema whose one field is the output that its signature declares.
+    output_schema: bytes | None = None
+    # The lines of its requirements.txt.
+    requirements: tuple[str, ...] = ()
+
+    @property
+    def output(self) -> pa.DataType:
+        if self.output_schema is None:
+            return pa.null()
+        return pa.ipc.read_schema(pa.py_buffer(self.output_schema)).types[0]
 
     @property
     def engine(self) -> Literal["kernel", "pyfunc"]:
@@ -38,6 +53,13 @@ class Bundle(BaseModel):
     inputs: tuple[Input, ...]
     # One for each of the manifest's models.
     runners: tuple[Runner, ...]
+
+    def requirements(self, engine: str | None = None) -> dict[str, tuple[str, ...]]:
+        """By model URI, for every model or for those of one engine."""
+        models = zip(self.manifest.models, self.runners, strict=True)
+        return {
+            m.uri: runner.requirements for m, runner in models if engine in (None, runner.engine)
+        }
 
     def save(self, folder: Path) -> None:
         (folder / _INDEX).write_text(self.model_dump_json(), encoding="utf-8")

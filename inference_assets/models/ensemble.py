@@ -1,35 +1,45 @@
 """Score rows with every member that applies to them, and combine the results."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from inference_assets.errors import DataError, ModelError, first_line
-from inference_assets.models.batch import Batch, Rows
-from inference_assets.models.bundle import MODELS, TREES, Bundle
+from inference_assets.config.scoring import Scoring
+from inference_assets.errors import DataError, first_line
+from inference_assets.models.batch import ALL_ROWS, Batch, Rows
+from inference_assets.models.bundle import TREES, Bundle
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs import Input, bind
+from inference_assets.models.kernel_inputs import kernel_columns
+from inference_assets.models.native import NativeMembers
+from inference_assets.models.output_types import NUMBER, common_type, conform, is_number
+from inference_assets.models.outputs import to_python
+from inference_assets.models.prefetch import prefetched
 from inference_assets.models.routes import Route, Router, routes_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from inference_assets.models.pyfunc import LoggedModel
     from inference_assets.trees.packed import PackedForests
 
 _ROWS_A_BATCH = 32_768
+# A network's activations take far more memory than its input.
+_ROWS_OF_NUMBERS = 4096
+_ROWS_OF_ARRAYS = 32
+
+_Applied = list[tuple[Route, Rows]]
 
 
 @dataclass(frozen=True)
 class Scores:
-    values: np.ndarray
-    # False where no member applies. The value there is NaN.
+    # Null where no member applies.
+    values: pa.Array
     covered: np.ndarray
     # Column -> rows with a category that a member was not trained on.
     unseen: Counter[str]
@@ -38,12 +48,18 @@ class Scores:
 class Ensemble:
     """What `load_ensemble` returns. `id`, `members` and `predict` are its public face."""
 
-    def __init__(self, folder: Path, threads: int | None = None) -> None:
-        self.folder = folder
+    def __init__(
+        self,
+        folder: Path,
+        threads: int | None = None,
+        scoring: Scoring | None = None,
+        gpu: str | None = None,
+    ) -> None:
+        self.folder, self.scoring = folder, scoring or Scoring()
         self.bundle = Bundle.load(folder)
         self.routes = routes_of(self.bundle)
-        self._threads = threads
-        self._logged: dict[str, LoggedModel] = {}
+        self.native = NativeMembers(folder, self.bundle, self.scoring, threads, gpu)
+        self._tensors = [wanted for wanted in self.bundle.inputs if wanted.tensor]
 
     @property
     def id(self) -> str:
@@ -64,8 +80,8 @@ class Ensemble:
             for model, runner in zip(self.bundle.manifest.models, self.bundle.runners, strict=True)
         ]
 
-    def predict(self, frame: "pd.DataFrame | pa.Table | pa.RecordBatch") -> np.ndarray:
-        """One prediction a row, or NaN where no member applies."""
+    def predict(self, frame: "pd.DataFrame | pa.Table | pa.RecordBatch") -> Any:
+        """One prediction a row, or NaN where no member applies. Named outputs give a frame."""
         is_arrow = isinstance(frame, pa.Table | pa.RecordBatch)
         if not is_arrow and not hasattr(frame, "iloc"):
             raise DataError(
@@ -75,16 +91,73 @@ class Ensemble:
         names = frame.column_names if is_arrow else [str(name) for name in frame.columns]
         binding = self.bind(names)
         table = pa.table(frame) if is_arrow else _to_arrow(frame, set(binding.values()))
-        batches = [batch for batch in table.to_batches(_ROWS_A_BATCH) if len(batch)]
-        return np.concatenate([[], *(self.score(Batch(rows, binding)).values for rows in batches)])
+        batches = self.batches(table.to_batches(_ROWS_A_BATCH), binding)
+        dtype = NUMBER if self.gives_numbers else None
+        columns = [self.score(batch, None, dtype).values for batch in batches]
+        dtype = dtype or self.output_type(columns)
+        typed = [conform(column, dtype) for column in columns]
+        values = to_python(pa.concat_arrays([pa.nulls(0, dtype), *typed]))
+        if not hasattr(values, "iloc"):
+            return np.require(values, requirements="W")
+        return values if is_arrow else values.set_axis(frame.index)
 
     def bind(self, columns: Sequence[str]) -> dict[Input, str]:
         return bind(self._needs, columns)
 
-    def score(self, batch: Batch, faults: Faults | None = None) -> Scores:
-        """With `faults`, a row that a member fails on is recorded there, and does not raise."""
+    @cached_property
+    def gives_numbers(self) -> bool:
+        """Whether the predictions are known to be doubles without calling a model."""
+        manifest, runners = self.bundle.manifest, self.bundle.runners
+        if manifest.must_combine or any(runner.engine == "kernel" for runner in runners):
+            return True
+        return manifest.combine != "none" and all(is_number(each.output) for each in runners)
+
+    def output_type(
+        self, seen: Sequence[pa.Array], stored: pa.DataType | None = None
+    ) -> pa.DataType:
+        """From outputs that were seen, the signatures, and the type of earlier predictions."""
+        declared = [stored or pa.null(), *(runner.output for runner in self.bundle.runners)]
+        found = common_type(seen, list(dict.fromkeys(declared)))
+        if is_number(found) and self.bundle.manifest.combine != "none":
+            return common_type(seen, [NUMBER])  # which leaves whole numbers that it would round
+        return NUMBER if pa.types.is_null(found) else found
+
+    @cached_property
+    def batch_size(self) -> int | None:
+        """The most rows that a member gets in one call."""
+        if self.scoring.batch_size or not self._tensors:
+            return self.scoring.batch_size
+        shapes = [wanted.tensor.shape for wanted in self._tensors if wanted.tensor]
+        return _ROWS_OF_NUMBERS if set(shapes) <= {(), (1,)} else _ROWS_OF_ARRAYS
+
+    def batches(self, rows: Iterable[pa.RecordBatch], binding: dict[Input, str]) -> Iterator[Batch]:
+        """Cut to the batch size, with the next ones' tensors made while one is scored."""
+
+        def prepare(batch: Batch) -> Batch:
+            for wanted in self._tensors:
+                batch.prepare(wanted)
+            return batch
+
+        size, scoring = self.batch_size, self.scoring
+        batches = (
+            Batch(each.slice(first, size), binding)
+            for each in rows
+            for first in range(0, len(each), size or len(each) or 1)
+        )
+        if not (self._tensors and scoring.prefetch):
+            return batches
+        return prefetched(batches, prepare, scoring.loader_workers, scoring.prefetch)
+
+    def score(
+        self, batch: Batch, faults: Faults | None = None, dtype: pa.DataType | None = NUMBER
+    ) -> Scores:
+        """With `faults`, a row that a member fails on is recorded there, and does not raise.
+
+        With a `dtype` of None, the values have the type that the members give.
+        """
         if faults is not None:
             faults.begin(len(batch))
+        self.native.backoff.begin()
         router = Router(batch)
         applied = [(r, rows) for r in self.routes if (rows := router.rows(r.when)) is not None]
         covered = np.zeros(len(batch), bool)
@@ -94,35 +167,57 @@ class Ensemble:
             for wanted in route.categories:
                 mask = unseen.setdefault(wanted.name, np.zeros(len(batch), bool))
                 mask[rows] |= batch.unseen(wanted)[rows]
-        combine = self._median if self.bundle.manifest.combine == "median" else self._weighted
-        with np.errstate(invalid="ignore", over="ignore"):
-            values = np.where(covered, combine(batch, applied, faults), np.nan)
+        if dtype is None or dtype != NUMBER:
+            values = self._kept(batch, applied, faults, dtype)
+        else:
+            combine = self._median if self.bundle.manifest.combine == "median" else self._weighted
+            with np.errstate(invalid="ignore", over="ignore"):
+                values = pa.array(combine(batch, applied, faults), mask=~covered)
         return Scores(values, covered, +Counter({n: int(m.sum()) for n, m in unseen.items()}))
 
-    def weighted_sum(
+    def try_route(self, batch: Batch, route: Route, faults: Faults) -> None:
+        """Score every row with a route's members, whatever its condition, to time them."""
+        if self.gives_numbers:
+            self._weighted_sum(batch, route, ALL_ROWS, faults)
+        else:
+            self._kept(batch, [(route, ALL_ROWS)], faults, None)
+
+    def _kept(
+        self, batch: Batch, applied: _Applied, faults: Faults | None, dtype: pa.DataType | None
+    ) -> pa.Array:
+        """Each row has one member, whose output is the prediction."""
+        parts = [
+            part
+            for route, rows in applied
+            for part in self.native.columns(batch, route.native[0], rows, faults, dtype)
+        ]
+        dtype = dtype or common_type([column for _, column in parts], [])
+        places, every_row, taken = np.full(len(batch), -1), np.arange(len(batch)), 0
+        for rows, column in parts:
+            places[rows], taken = taken + every_row[: len(column)], taken + len(column)
+        columns = [pa.nulls(0, dtype), *(conform(column, dtype) for _, column in parts)]
+        return pa.concat_arrays(columns).take(pa.array(places, mask=places < 0))
+
+    def _weighted_sum(
         self, batch: Batch, route: Route, rows: Rows, faults: Faults | None
     ) -> np.ndarray:
         total = np.zeros(len(rows) if isinstance(rows, np.ndarray) else len(batch))
         if route.packed:
-            columns = self._kernel_columns(batch, route, rows, faults)
+            columns = kernel_columns(self.bundle, batch, route, rows, faults)
             total += self._forests.weighted_sum(columns, route.forests, route.weights)
         for member in route.native:
-            values = self._native(batch, member, rows, faults)
+            values = self.native.numbers(batch, member, rows, faults)
             total += self.bundle.manifest.models[member].weight * values
         return total
 
-    def _weighted(
-        self, batch: Batch, applied: list[tuple[Route, Rows]], faults: Faults | None
-    ) -> np.ndarray:
+    def _weighted(self, batch: Batch, applied: _Applied, faults: Faults | None) -> np.ndarray:
         total, weight = np.zeros(len(batch)), np.zeros(len(batch))
         for route, rows in applied:
-            total[rows] += self.weighted_sum(batch, route, rows, faults)
+            total[rows] += self._weighted_sum(batch, route, rows, faults)
             weight[rows] += route.total_weight
         return total / weight if self.bundle.manifest.combine == "mean" else total
 
-    def _median(
-        self, batch: Batch, applied: list[tuple[Route, Rows]], faults: Faults | None
-    ) -> np.ndarray:
+    def _median(self, batch: Batch, applied: _Applied, faults: Faults | None) -> np.ndarray:
         counts = np.zeros(len(batch), np.int64)
         for route, rows in applied:
             counts[rows] += len(route.packed) + len(route.native)
@@ -130,9 +225,9 @@ class Ensemble:
         lines = np.full((len(batch), max(counts.max(), 1)), np.inf)
         filled, every_row = np.zeros_like(counts), np.arange(len(batch))
         for route, rows in applied:
-            results = [self._native(batch, member, rows, faults) for member in route.native]
+            results = [self.native.numbers(batch, member, rows, faults) for member in route.native]
             if route.packed:
-                columns = self._kernel_columns(batch, route, rows, faults)
+                columns = kernel_columns(self.bundle, batch, route, rows, faults)
                 results += list(self._forests.predict(columns, route.forests))
             for result in results:
                 lines[every_row[rows], filled[rows]] = result
@@ -141,66 +236,11 @@ class Ensemble:
         middle = (lines[every_row, (counts - 1) // 2] + lines[every_row, counts // 2]) / 2
         return np.where(np.isnan(lines[:, -1]), np.nan, middle)
 
-    def _kernel_columns(
-        self, batch: Batch, route: Route, rows: Rows, faults: Faults | None
-    ) -> list[np.ndarray | None]:
-        columns: list[np.ndarray | None] = [None] * len(self.bundle.inputs)
-        for position in route.packed_inputs:
-            wanted = self.bundle.inputs[position]
-            try:
-                values = batch.numbers(wanted, rows)
-            except DataError:
-                if faults is None:
-                    raise
-                values = faults.isolate(wanted.name, partial(batch.numbers, wanted), rows)
-            columns[position] = values
-            if position in self._strict_inputs:
-                for refused, reason in self._refusals(route, position, values):
-                    if faults is None:
-                        raise ModelError(reason)
-                    faults.reject(np.arange(len(batch))[rows][refused], reason)
-        return columns
-
-    def _refusals(
-        self, route: Route, position: int, values: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, str]]:
-        """The rows on which a member's own library would raise."""
-        with np.errstate(over="ignore"):
-            missing, infinite = np.isnan(values), np.isinf(values.astype(np.float32))
-        for refused, kind in ((missing, "missing"), (infinite, "infinite or huge")):
-            for member in route.packed if refused.any() else ():
-                runner = self.bundle.runners[member]
-                accepts = runner.accepts_missing if refused is missing else runner.accepts_infinite
-                if position in runner.inputs and not accepts:
-                    uri, wanted = (
-                        self.bundle.manifest.models[member].uri,
-                        self.bundle.inputs[position],
-                    )
-                    said = f"{uri} does not accept the {kind} values in {wanted.name!r}."
-                    yield refused, f"{said} Replace them in the source."
-                    break
-
-    def _native(self, batch: Batch, member: int, rows: Rows, faults: Faults | None) -> np.ndarray:
-        pinned = self.bundle.manifest.models[member]
-        if pinned.content_id not in self._logged:
-            from inference_assets.models.pyfunc import LoggedModel  # MLflow takes seconds to import
-
-            folder = self.folder / MODELS / pinned.content_id
-            self._logged[pinned.content_id] = LoggedModel(pinned.uri, folder, self._threads)
-        inputs = [self.bundle.inputs[i] for i in self.bundle.runners[member].inputs]
-        predict = partial(self._logged[pinned.content_id].predict, batch, inputs)
-        return predict(rows) if faults is None else faults.isolate(pinned.uri, predict, rows)
-
     @cached_property
     def _forests(self) -> "PackedForests":
         from inference_assets.trees.packed import PackedForests
 
         return PackedForests.load(self.folder / TREES)
-
-    @cached_property
-    def _strict_inputs(self) -> set[int]:
-        strict = [r for r in self.bundle.runners if not (r.accepts_missing and r.accepts_infinite)]
-        return {position for runner in strict for position in runner.inputs}
 
     @cached_property
     def _needs(self) -> dict[Input, str]:

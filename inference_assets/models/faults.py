@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
 
 from inference_assets.errors import DataError, ModelError, PredictError
 from inference_assets.models.batch import Rows
+
+T = TypeVar("T")
 
 _ROW_ERRORS = (PredictError, DataError)
 _LONGEST_REASON = 500
@@ -41,31 +44,37 @@ class Faults:
 
     def isolate(self, name: str, call: Callable[[Rows], np.ndarray], rows: Rows) -> np.ndarray:
         """What `call` gives for the rows, with NaN for those that fail now or failed before."""
+        values = np.full(len(self.failed), np.nan)
+        for part, result in self.results(name, lambda part: (part, call(part)), rows):
+            values[part] = result
+        return values[rows]
+
+    def results(self, name: str, call: Callable[[Rows], T], rows: Rows) -> list[T]:
+        """What `call` gives for parts that together hold every row on which it works."""
         positions = np.arange(len(self.failed))[rows]
-        sound = np.flatnonzero(~self.failed[rows])
+        sound, found = positions[~self.failed[rows]], []
         if len(sound) == len(positions) > 1:
             with suppress(*_ROW_ERRORS):
-                values = call(rows)
+                whole = call(rows)
                 self._working.add(name)
-                return values
+                return [whole]
             pending = [sound[1::2], sound[::2]]
         else:
             pending = [sound] if len(sound) else []
-        values = np.full(len(positions), np.nan)
         self._given[name] += len(sound)
         while pending:
             part = pending.pop()
             try:
-                values[part] = call(positions[part])
+                found.append(call(part))
                 self._working.add(name)
             except _ROW_ERRORS as error:
                 if len(part) > 1:
                     # Interleaved, so that the first rows to be tried alone are spread evenly.
                     pending += [part[1::2], part[::2]]
                 else:
-                    self.reject(positions[part], str(error))
+                    self.reject(part, str(error))
                     self._give_up_if_hopeless(name, error)
-        return values
+        return found
 
     def _give_up_if_hopeless(self, name: str, error: Exception) -> None:
         self._raised[name] += 1

@@ -3,9 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from inference_assets.config.image import Image
 from inference_assets.errors import DataError, did_you_mean, some_of
 
 Label = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """What one row of a column is to a network."""
+
+    # NumPy's name for the type.
+    dtype: str = "float32"
+    # -1 stands for any length, and None for the shape that the column has.
+    shape: tuple[int, ...] | None = None
+    image: Image | None = None
+    colors: int = 3
+    colors_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,8 @@ class Input:
     required: bool = True
     # The model's own name for it, where the member's `inputs` gives another.
     known_as: str | None = None
+    # Set if the model is given tensors, and not a frame.
+    tensor: Tensor | None = None
 
 
 def _by_spelling(columns: Sequence[str], underscored: bool) -> dict[str, list[tuple[str, str]]]:

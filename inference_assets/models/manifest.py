@@ -7,6 +7,7 @@ from operator import or_
 from pydantic import BaseModel, ConfigDict
 
 from inference_assets.config.ensemble import Combine
+from inference_assets.config.image import Image
 from inference_assets.digest import digest
 from inference_assets.errors import ModelError
 
@@ -25,6 +26,7 @@ class PinnedModel(BaseModel):
     weight: float = 1.0
     when: Condition = {}
     inputs: tuple[str, ...] | None = None
+    image: Image | None = None
 
 
 class Manifest(BaseModel):
@@ -37,10 +39,21 @@ class Manifest(BaseModel):
     def id(self) -> str:
         return digest(self.model_dump(mode="json", exclude_defaults=True))
 
+    @property
+    def must_combine(self) -> bool:
+        """Whether a row's prediction can be anything but one member's own output."""
+        scales = self.combine == "sum" and any(model.weight != 1 for model in self.models)
+        return scales or _any_overlap([model.when for model in self.models])
 
-def refuse_double_use(models: list[PinnedModel]) -> None:
+
+def refuse_double_use(manifest: Manifest) -> None:
+    if manifest.combine == "none" and manifest.must_combine:
+        raise ModelError(
+            "With `combine: none` a row takes one model's output, but two models can apply to the "
+            "same row. Narrow their names or their `when`, or combine with mean, sum or median."
+        )
     conditions: dict[str, list[Condition]] = {}
-    for model in models:
+    for model in manifest.models:
         conditions.setdefault(model.uri, []).append(model.when)
     for uri, uses in conditions.items():
         if len(uses) > 1 and _any_overlap(uses):

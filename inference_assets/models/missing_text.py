@@ -8,12 +8,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from mlflow.pyfunc import PythonModel
+from inference_assets.models.parts import parts_of
 
 
 def missing_text(model: object) -> float | None:
     """NaN if the model's imputers and encoders know only that, and otherwise None."""
-    markers = [marker for part in _parts(model, set()) for marker in _markers(part)]
+    markers = [marker for part in parts_of(model) for marker in _markers(part)]
     knows_nan = any(isinstance(marker, float) and math.isnan(marker) for marker in markers)
     return math.nan if knows_nan and all(marker is not None for marker in markers) else None
 
@@ -26,20 +26,3 @@ def _markers(part: Any) -> Iterator[object]:
         for labels in held.get("categories_", ()):
             if labels.dtype == object:
                 yield from labels[-2:]  # the markers sort last
-
-
-def _parts(value: Any, seen: set[int]) -> Iterator[object]:
-    if id(value) in seen:
-        return
-    if isinstance(value, dict):
-        inner = list(value.values())
-    elif isinstance(value, list | tuple):
-        inner = list(value)
-    elif isinstance(value, PythonModel) or hasattr(type(value), "fit"):
-        yield value
-        inner = list(getattr(value, "__dict__", {}).values())
-    else:
-        return
-    seen.add(id(value))
-    for each in inner:
-        yield from _parts(each, seen)

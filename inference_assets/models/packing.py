@@ -8,13 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.errors import InferenceError, first_line
-from inference_assets.models.batch import Batch
+from inference_assets.models.batch import ALL_ROWS, Batch
 from inference_assets.models.bundle import MODELS, TREES, Bundle, Runner
+from inference_assets.models.environment import requirement_lines
 from inference_assets.models.inputs import Input
 from inference_assets.models.manifest import Manifest
+from inference_assets.models.outputs import as_numbers
+from inference_assets.models.parts import has_trees
 from inference_assets.models.pyfunc import LoggedModel
 from inference_assets.models.registry import download
-from inference_assets.models.signature import model_inputs
+from inference_assets.models.signature import model_inputs, model_output
 from inference_assets.trees.forest import Forest, LostLabels, UnsupportedModel
 from inference_assets.trees.pack import pack
 from inference_assets.trees.read import read_forest
@@ -35,9 +38,14 @@ def build_bundle(manifest: Manifest, cache: Path, folder: Path) -> None:
     positions: dict[Input, int] = {}
     runners, candidates = [], []
     for pinned in manifest.models:
-        model = LoggedModel(pinned.uri, download(pinned, cache), threads=1)
-        inputs = model_inputs(model, pinned.inputs)
-        runner = Runner(inputs=())
+        model = LoggedModel(pinned.uri, files := download(pinned, cache), threads=1)
+        inputs = model_inputs(model, pinned.inputs, pinned.image)
+        runner = Runner(
+            inputs=(),
+            has_trees=has_trees(model.estimator),
+            output_schema=pa.schema({"output": model_output(model)}).serialize().to_pybytes(),
+            requirements=tuple(requirement_lines(files)),
+        )
         try:
             candidate = _candidate(model, inputs)
         except UnsupportedModel as reason:
@@ -62,7 +70,7 @@ def build_bundle(manifest: Manifest, cache: Path, folder: Path) -> None:
 
 
 def _candidate(model: LoggedModel, inputs: tuple[Input, ...]) -> _Candidate:
-    if model.native is None:
+    if model.native is None or inputs[0].tensor:
         raise UnsupportedModel(f"it is loaded by {model.loader}, not by a tree library")
     forest = read_forest(model.native, model.method)
     if forest.feature_count != len(inputs):
@@ -77,7 +85,9 @@ def _candidate(model: LoggedModel, inputs: tuple[Input, ...]) -> _Candidate:
     binding = {wanted: wanted.name for wanted in inputs}
     batch = Batch(pa.record_batch(list(columns), names=[each.name for each in inputs]), binding)
     try:
-        expected = model.predict(batch, inputs)
+        expected = np.empty(len(batch))
+        for rows, numbers in model.predict(batch, inputs, ALL_ROWS, as_numbers):
+            expected[rows] = numbers
     except InferenceError as error:
         raise UnsupportedModel(f"it could not be checked: {error.__cause__ or error}") from error
     return _Candidate(inputs, forest, [batch.numbers(wanted) for wanted in inputs], expected)

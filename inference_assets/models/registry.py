@@ -47,8 +47,9 @@ def pin(ensemble: EnsembleConfig) -> Manifest:
             f"The model registry did not answer: {first_line(error)} "
             "Check MLflow's tracking_uri and registry_uri, and your credentials."
         ) from error
-    refuse_double_use(models)
-    return Manifest(combine=ensemble.combine, models=tuple(models))
+    manifest = Manifest(combine=ensemble.combine, models=tuple(models))
+    refuse_double_use(manifest)
+    return manifest
 
 
 def download(model: PinnedModel, cache: Path) -> Path:
@@ -124,6 +125,7 @@ class _Registry:
             weight=1.0 if member.weight is None else member.weight,
             when=member.when | {column: (value,) for column, value in keys.items()},
             inputs=member.inputs,
+            image=member.image,
         )
 
     def _matches(self, member: Member) -> dict[str, dict[str, str]]:

@@ -24,6 +24,8 @@ class Route:
     forests: np.ndarray
     weights: np.ndarray
     packed_inputs: frozenset[int]
+    # Those of the inputs in which one of them refuses a null or an infinity.
+    strict_inputs: frozenset[int]
     total_weight: float
     categories: frozenset[Input]
 
@@ -36,6 +38,9 @@ def routes_of(bundle: Bundle) -> list[Route]:
     routes = []
     for when, members in groups.items():
         packed = [m for m in members if runners[m].engine == "kernel"]
+        strict = [
+            m for m in packed if not (runners[m].accepts_missing and runners[m].accepts_infinite)
+        ]
         inputs = {bundle.inputs[i] for i in {i for m in members for i in runners[m].inputs}}
         routes.append(
             Route(
@@ -45,6 +50,7 @@ def routes_of(bundle: Bundle) -> list[Route]:
                 forests=np.array([runners[m].forest for m in packed], np.int64),
                 weights=np.array([models[m].weight for m in packed], np.float64),
                 packed_inputs=frozenset(i for m in packed for i in runners[m].inputs),
+                strict_inputs=frozenset(i for m in strict for i in runners[m].inputs),
                 total_weight=sum(models[m].weight for m in members),
                 categories=frozenset(wanted for wanted in inputs if wanted.labels is not None),
             )

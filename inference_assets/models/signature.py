@@ -1,12 +1,18 @@
-"""Work out which columns a logged model takes, and as which types."""
+"""Work out which columns a logged model takes, and what it says that it returns."""
 
 from typing import Any, cast
 
-from mlflow.types import DataType
+import pyarrow as pa
+from mlflow.types import DataType, TensorSpec
+from mlflow.types.schema import Array, Object
 
+from inference_assets.config.image import Image
 from inference_assets.errors import ModelError, some_of
+from inference_assets.models.batch import ARROW_TYPES
 from inference_assets.models.inputs import Input, Label
+from inference_assets.models.output_types import storable
 from inference_assets.models.pyfunc import LoggedModel
+from inference_assets.models.tensor_signature import as_tensors
 from inference_assets.trees.read import (
     declared_inputs,
     innermost,
@@ -14,10 +20,14 @@ from inference_assets.trees.read import (
     unlabelled_categories,
 )
 
+# Where a source of images has the files' bytes.
+_IMAGE_COLUMN = "content"
 _TENSOR_TYPES = {"float32": "float", "float64": "double", "int32": "integer", "int64": "long"}
 
 
-def model_inputs(model: LoggedModel, given: tuple[str, ...] | None) -> tuple[Input, ...]:
+def model_inputs(
+    model: LoggedModel, given: tuple[str, ...] | None, image: Image | None
+) -> tuple[Input, ...]:
     """Names come from the member's `inputs`, else the signature, else the model itself."""
     if unlabelled := unlabelled_categories(model.native):
         raise ModelError(
@@ -29,6 +39,11 @@ def model_inputs(model: LoggedModel, given: tuple[str, ...] | None) -> tuple[Inp
     types = label_types(model.native) if categories else {}
     named = model.schema is not None and model.schema.has_input_names()
     signed_names = tuple(map(str, model.schema.input_names())) if named else None
+    takes_tensors = bool(image or model.network)
+    if image and not given and len(signed_names or ()) <= 1:
+        given = (_IMAGE_COLUMN,)
+    if takes_tensors and given and len(model.tensor_names) == 1:
+        signed_names = None  # one tensor, whatever the number of its columns
     names = given or signed_names or own_names
     if names is None:
         raise ModelError(
@@ -45,7 +60,7 @@ def model_inputs(model: LoggedModel, given: tuple[str, ...] | None) -> tuple[Inp
     if len(specs) != len(names):  # no signature, or one tensor that holds every column
         specs = [specs[0] if len(specs) == 1 else None] * len(names)
     from_lightgbm = type(innermost(model.native)).__module__.startswith("lightgbm")
-    return tuple(
+    inputs = tuple(
         Input(
             name=name,
             dtype=_dtype(spec, model),
@@ -57,6 +72,35 @@ def model_inputs(model: LoggedModel, given: tuple[str, ...] | None) -> tuple[Inp
         )
         for position, (name, known_as, spec) in enumerate(zip(names, expected, specs, strict=True))
     )
+    return as_tensors(model, inputs, specs, image) if takes_tensors else inputs
+
+
+def model_output(model: LoggedModel) -> pa.DataType:
+    """The null type stands for what the signature does not say."""
+    specs = model.output_schema.inputs if model.output_schema else []
+    types = [storable(_declared(spec)) for spec in specs]
+    if len(specs) <= 1:
+        return types[0] if types else pa.null()
+    if not model.output_schema.has_input_names() or isinstance(specs[0].name, int):
+        return pa.list_(types[0])
+    return pa.struct(zip((spec.name for spec in specs), types, strict=True))
+
+
+def _declared(spec: Any) -> pa.DataType:
+    if not isinstance(spec, TensorSpec):
+        return _arrow_type(spec.type)
+    dtype = pa.null() if spec.type.kind == "O" else pa.from_numpy_dtype(spec.type)
+    for _ in () if tuple(spec.shape[1:]) == (1,) else spec.shape[1:]:
+        dtype = pa.list_(dtype)
+    return dtype
+
+
+def _arrow_type(declared: Any) -> pa.DataType:
+    if isinstance(declared, Array):
+        return pa.list_(_arrow_type(declared.dtype))
+    if isinstance(declared, Object):
+        return pa.struct([(each.name, _arrow_type(each.dtype)) for each in declared.properties])
+    return ARROW_TYPES[declared.name] if isinstance(declared, DataType) else pa.null()
 
 
 def _dtype(spec: Any, model: LoggedModel) -> str | None:

@@ -123,12 +123,13 @@ class Forecaster:
         value, slots = self._config.product_value(product), cluster.cores
         files = [file for task in written for file in task if file.may_hold(value)]
         tasks = task_a_file(files) if variant.salt == "balanced" else default_scan(files, slots)
+        usable = self._config.products[product].scoring.usable(slots)
         loads = [self._load(task, value) for task in tasks]
         costs = RowCosts(self._workload.input_columns[product])
         if variant.scenario is None and self._config.layout.spread:
-            schedule = fastest(loads, slots, costs, self._cap)
+            schedule = fastest(loads, usable, costs, self._cap)
         else:
-            schedule = as_scanned(loads, slots, costs)
+            schedule = as_scanned(loads, usable, costs)
         return Forecast(
             scenario=variant.name,
             salt=variant.salt,
@@ -137,7 +138,7 @@ class Forecaster:
             files=len(files),
             tasks=schedule.tasks,
             seconds=schedule.seconds,
-            core_use=schedule.core_use,
+            core_use=schedule.core_use * (usable / slots),
             cost=_cost(cluster, schedule.seconds),
         )
 

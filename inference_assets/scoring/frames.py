@@ -1,15 +1,19 @@
 """Score a Spark DataFrame."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.types import DataType, DoubleType, StringType, StructField, StructType
+from pyspark.sql.pandas.types import from_arrow_type
+from pyspark.sql.types import StringType, StructField, StructType
 
 from inference_assets.config.features import PREDICTION, REASON
 from inference_assets.errors import DataError
 from inference_assets.lake.columns import column
 from inference_assets.lake.shipping import ship
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.output_types import NUMBER
+from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.task import ScoringTask, numbered_names
 
 TASK_RECORD = "_task_record"
@@ -24,31 +28,45 @@ def score(frame: DataFrame, ensemble: Ensemble) -> DataFrame:
         )
     if PREDICTION in map(str.casefold, frame.columns):
         raise DataError(f"The frame has a column {PREDICTION!r} already. Drop or rename it first.")
-    task = _task(frame, ensemble, len(frame.columns), tolerated=None)
-    return _map(frame, task.predictions, task.copied, {PREDICTION: DoubleType()})
+    task = _task(frame, ensemble, len(frame.columns), None, output_type(frame, ensemble))
+    return _map(frame, task, task.predictions, [])
 
 
 def score_audited(
-    frame: DataFrame, ensemble: Ensemble, copied: Sequence[str], tolerated: int = 0
+    frame: DataFrame,
+    ensemble: Ensemble,
+    copied: Sequence[str],
+    tolerated: int = 0,
+    output: pa.DataType = NUMBER,
 ) -> DataFrame:
     """The copied columns, a prediction or a reason, and one extra row a task with its record."""
     needed = dict.fromkeys([*copied, *ensemble.bind(frame.columns).values()])
     frame = frame.select(*map(column, needed))
-    task = _task(frame, ensemble, len(copied), tolerated)
-    added = {PREDICTION: DoubleType(), REASON: StringType(), TASK_RECORD: StringType()}
-    return _map(frame, task.audited, task.copied, added)
+    task = _task(frame, ensemble, len(copied), tolerated, output)
+    return _map(frame, task, task.audited, [REASON, TASK_RECORD])
 
 
-def _task(frame: DataFrame, ensemble: Ensemble, copied: int, tolerated: int | None) -> ScoringTask:
-    binding, archive = ensemble.bind(frame.columns), ship(frame.sparkSession, ensemble.folder)
-    return ScoringTask(ensemble.folder, archive, binding, frame.columns, copied, tolerated)
+def _task(
+    frame: DataFrame, ensemble: Ensemble, copied: int, tolerated: int | None, output: pa.DataType
+) -> ScoringTask:
+    return ScoringTask(
+        folder=ensemble.folder,
+        binding=ensemble.bind(frame.columns),
+        archive=ship(frame.sparkSession, ensemble.folder),
+        columns=frame.columns,
+        copied=copied,
+        tolerated=tolerated,
+        scoring=ensemble.scoring,
+        output=output,
+    )
 
 
-def _map(
-    frame: DataFrame, function: Callable, copied: int, added: Mapping[str, DataType]
-) -> DataFrame:
-    names = [*frame.columns[:copied], *added]
-    types = [*(field.dataType for field in frame.schema.fields[:copied]), *added.values()]
+def _map(frame: DataFrame, task: ScoringTask, function: Callable, texts: list[str]) -> DataFrame:
+    names = [*frame.columns[: task.copied], PREDICTION, *texts]
+    types = [field.dataType for field in frame.schema.fields[: task.copied]]
+    types += [from_arrow_type(task.output), *(StringType() for _ in texts)]
     schema = StructType(list(map(StructField, numbered_names(len(names)), types)))
     numbered = frame.toDF(*numbered_names(len(frame.columns)))
+    if task.scoring.max_tasks:
+        numbered = numbered.coalesce(task.scoring.max_tasks)
     return numbered.mapInArrow(function, schema).toDF(*names)

@@ -1,24 +1,23 @@
 """The body of a scoring task. It runs in Spark's Python workers."""
 
-import gc
 import json
-import resource
 import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pyspark import SparkFiles, TaskContext
+from pyspark import SparkFiles
 
-from inference_assets.models.batch import Batch
+from inference_assets.config.scoring import Scoring
 from inference_assets.models.ensemble import Ensemble, Scores
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs import Input
+from inference_assets.models.outputs import not_finite
+from inference_assets.scoring.worker import MODELS, freeze_heap, peak_mb, task_ensemble
 
 NO_MEMBER = "no member applies to this row"
 NOT_FINITE = "the prediction is NaN or infinite"
@@ -36,6 +35,10 @@ class TaskRecord:
     # For each input, the rows with a null or NaN.
     missing: dict[str, int]
     worker_peak_mb: int
+    # Staging can hold the records of an earlier release, so a new field needs a default.
+    retries: int = 0
+    backoff_seconds: float = 0.0
+    model_reloads: int = 0
 
     @property
     def seconds(self) -> float:
@@ -53,6 +56,10 @@ class ScoringTask:
     copied: int
     # The most bad rows that the run could publish with. With None, the first one raises.
     tolerated: int | None
+    scoring: Scoring
+    output: pa.DataType
+    # None for the cores that Spark gives a task.
+    threads: int | None = None
 
     def predictions(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """The copied columns and the prediction."""
@@ -62,36 +69,46 @@ class ScoringTask:
 
     def audited(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Also a column for why a row was rejected, and a last row that holds the task's record."""
-        start, context = time.time(), TaskContext.get()
+        start, reloads = time.time(), MODELS.reloads
         rows, model_seconds, unseen, output = 0, 0.0, Counter[str](), None
+        retries, backoff_seconds = 0, 0.0
         missing = dict.fromkeys(self.binding.values(), 0)
-        folder = Path(SparkFiles.get(self.archive)) if self.archive else self.folder
         faults = None if self.tolerated is None else Faults(self.tolerated)
-        for batch in batches:
-            ensemble = _ensemble(folder, context.cpus() if context else 1)
-            named, began = batch.rename_columns(self.columns), time.perf_counter()
-            scores = ensemble.score(Batch(named, self.binding), faults)
+        ensemble = self.ensemble()
+        named = (batch.rename_columns(self.columns) for batch in batches)
+        for batch in ensemble.batches(named, self.binding):
+            began = time.perf_counter()
+            scores = ensemble.score(batch, faults, self.output)
             model_seconds += time.perf_counter() - began
             rows += len(batch)
             unseen += scores.unseen
+            retries += ensemble.native.backoff.retries
+            backoff_seconds += ensemble.native.backoff.seconds
             for name in missing:
-                missing[name] += _count_missing(named[name])
-            nothing = pa.nulls(len(batch), pa.string())
-            output = _numbered([*batch.columns[: self.copied], *_verdicts(scores, faults), nothing])
+                missing[name] += _count_missing(batch.rows[name])
+            copied, nothing = batch.rows.columns[: self.copied], pa.nulls(len(batch), pa.string())
+            output = _numbered([*copied, *_verdicts(scores, faults), nothing])
             yield output
-        _freeze_heap(len(sys.modules))
+        freeze_heap(len(sys.modules))
         if output is not None:
             record = TaskRecord(
-                rows, start, time.time(), model_seconds, dict(unseen), missing, peak_mb()
+                rows=rows,
+                start=start,
+                end=time.time(),
+                model_seconds=model_seconds,
+                unseen=dict(unseen),
+                missing=missing,
+                worker_peak_mb=peak_mb(),
+                retries=retries,
+                backoff_seconds=backoff_seconds,
+                model_reloads=MODELS.reloads - reloads,
             )
             blanks = [pa.nulls(1, field.type) for field in output.schema][:-1]
             yield _numbered([*blanks, pa.array([json.dumps(asdict(record))])])
 
-
-def peak_mb() -> int:
-    """The most memory that this process has held."""
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit // 10**6
+    def ensemble(self) -> Ensemble:
+        folder = Path(SparkFiles.get(self.archive)) if self.archive else self.folder
+        return task_ensemble(folder, self.scoring, self.threads)
 
 
 def numbered_names(count: int) -> list[str]:
@@ -103,12 +120,12 @@ def _verdicts(scores: Scores, faults: Faults | None) -> tuple[pa.Array, pa.Array
     """For each row, a prediction or a reason."""
     if faults is not None:
         faults.reject(~scores.covered, NO_MEMBER)
-        faults.reject(~np.isfinite(scores.values), NOT_FINITE)
+        faults.reject(not_finite(scores.values), NOT_FINITE)
     if faults is None or not faults.reasons:
         nothing = pa.nulls(len(scores.values), pa.string())
-        return pa.array(scores.values, mask=~scores.covered), nothing
+        return scores.values, nothing
     reasons = pa.array(faults.reasons).take(pa.array(faults.codes, mask=~faults.failed))
-    return pa.array(scores.values, mask=faults.failed), reasons
+    return scores.values.take(pa.array(np.arange(len(reasons)), mask=faults.failed)), reasons
 
 
 def _count_missing(values: pa.Array) -> int:
@@ -119,17 +136,3 @@ def _count_missing(values: pa.Array) -> int:
 
 def _numbered(columns: list[pa.Array]) -> pa.RecordBatch:
     return pa.record_batch(columns, names=numbered_names(len(columns)))
-
-
-@lru_cache(maxsize=8)
-def _ensemble(folder: Path, threads: int) -> Ensemble:
-    """Spark reuses a worker across tasks, so models load once a worker."""
-    pa.set_cpu_count(threads)
-    return Ensemble(folder, threads)
-
-
-@lru_cache(maxsize=1)
-def _freeze_heap(imported_modules: int) -> None:
-    """Spark collects garbage after every task; spare it a walk through all that was imported."""
-    gc.collect()
-    gc.freeze()

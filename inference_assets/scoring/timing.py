@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from inference_assets.lake.columns import column
-from inference_assets.models.batch import ALL_ROWS, Batch
+from inference_assets.models.batch import Batch
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs import Input
 from inference_assets.models.routes import Route, Router
+from inference_assets.scoring.sampling import first_inputs
 
 # Enough to share the fixed cost of a call about as a task's batches do.
 _SAMPLE_ROWS = 10_000
@@ -22,14 +22,13 @@ _BUDGET_SECONDS = 0.5
 def time_routes(rows: DataFrame, ensemble: Ensemble) -> list[float]:
     """Seconds a row for each route, on one thread of this machine."""
     binding = ensemble.bind(rows.columns)
-    needed = rows.select(*map(column, set(binding.values())))
-    (sample,) = needed.limit(_SAMPLE_ROWS).toArrow().combine_chunks().to_batches()
+    sample = first_inputs(rows, ensemble, _SAMPLE_ROWS)
     budget = _BUDGET_SECONDS / len(ensemble.routes)
     router, timed = Router(Batch(sample, binding)), list[float | None]()
     for route in ensemble.routes:
         own = router.rows(route.when)
         chosen = sample.take(own) if isinstance(own, np.ndarray) else sample
-        timed.append(_time_route(ensemble, route, chosen, binding, budget))
+        timed.append(time_route(ensemble, route, chosen, binding, budget))
     typical = mean([seconds for seconds in timed if seconds is not None] or [0.0])
     return [typical if seconds is None else seconds for seconds in timed]
 
@@ -48,7 +47,7 @@ def row_seconds(groups: Batch, ensemble: Ensemble, route_seconds: list[float]) -
     return seconds
 
 
-def _time_route(
+def time_route(
     ensemble: Ensemble,
     route: Route,
     sample: pa.RecordBatch,
@@ -56,12 +55,12 @@ def _time_route(
     budget: float,
 ) -> float | None:
     """None if the route scores none of the rows, which may not be its own."""
-    faults = Faults(tolerated=10 * _SAMPLE_ROWS)
+    faults, sample = Faults(tolerated=10 * _SAMPLE_ROWS), sample.slice(0, ensemble.batch_size)
 
     def run(count: int) -> float:
         faults.begin(count)
         batch, began = Batch(sample.slice(0, count), binding), time.perf_counter()
-        ensemble.weighted_sum(batch, route, ALL_ROWS, faults)
+        ensemble.try_route(batch, route, faults)
         return time.perf_counter() - began
 
     run(1)  # loads the models

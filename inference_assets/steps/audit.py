@@ -31,6 +31,8 @@ class Audit:
 def audit(staged: DataFrame, hashed: Sequence[str]) -> Audit:
     value = F.col(PREDICTION)
     finite = F.coalesce(~F.isnan(value) & (F.abs(value) != float("inf")), F.lit(False))
+    if dict(staged.dtypes).get(PREDICTION) not in ("double", "float"):
+        finite = F.lit(True)
     rejected = F.col(REASON).isNotNull()
     groups = staged.groupBy(TASK_RECORD).agg(
         F.count("*"),

@@ -96,7 +96,7 @@ def predictions_finite(count: int) -> Check:
         description=f"{count:,} predictions are NaN or infinite, so nothing was published. "
         "Score again with --force."
         if count
-        else "Every prediction is a finite number.",
+        else "No prediction is NaN or infinite.",
         metadata={"non_finite_rows": count},
     )
 

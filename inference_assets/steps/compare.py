@@ -7,12 +7,19 @@ from uuid import uuid4
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructField, StructType
 
 from inference_assets.config.features import PREDICTION
 from inference_assets.config.schema import Config
 from inference_assets.digest import digest
 from inference_assets.lake import tables
-from inference_assets.lake.columns import column, hash_fraction, row_hash, typed_literal
+from inference_assets.lake.columns import (
+    column,
+    hash_fraction,
+    product_rows,
+    row_hash,
+    typed_literal,
+)
 from inference_assets.lake.layouts import Shape, scanning, write_layout
 from inference_assets.lake.measure import Tally, measure_files, tally_slices
 from inference_assets.lake.session import is_connect, task_slots
@@ -23,6 +30,7 @@ from inference_assets.planning.files import LAYOUTS, Variant
 from inference_assets.planning.salt import Slice, slots_by_slice
 from inference_assets.planning.scan import DataFile
 from inference_assets.reports.comparison import Comparison, MeasuredLayout, MeasuredScoring, Task
+from inference_assets.scoring.probing import output_type
 from inference_assets.steps import checks
 from inference_assets.steps.audit import audit
 from inference_assets.steps.messages import CompareRequest, Report
@@ -72,6 +80,14 @@ def _scratch(spark: SparkSession, config: Config) -> Iterator[Table]:
         tables.drop(spark, table)
 
 
+def _in_single_precision(dtype: DataType) -> DataType:
+    if isinstance(dtype, ArrayType):
+        return ArrayType(_in_single_precision(dtype.elementType))
+    if isinstance(dtype, StructType):
+        return StructType([StructField(f.name, _in_single_precision(f.dataType)) for f in dtype])
+    return FloatType() if isinstance(dtype, DoubleType) else dtype
+
+
 class _Trial:
     def __init__(
         self,
@@ -91,6 +107,9 @@ class _Trial:
         )
         self.answers: dict[str, set[Tally]] = {p: set() for p in self.ensembles if self._slices(p)}
         self._warm_up_rows = {product: self._a_few_rows(product) for product in self.answers}
+        self._outputs = {
+            p: output_type(product_rows(rows, self.features, p), ensembles[p]) for p in self.answers
+        }
 
     def measure(self, variant: Variant) -> MeasuredLayout:
         changes = {"scenario": variant.scenario, "salt": variant.salt or "balanced"}
@@ -118,7 +137,8 @@ class _Trial:
             rows = input_rows(stored, self.features, product, ensemble)
             scored = self._scored(rows, product)
             # In single precision, since a library's own last bit can depend on the batch.
-            scored = scored.withColumn(PREDICTION, F.col(PREDICTION).cast("float"))
+            single = _in_single_precision(scored.schema[PREDICTION].dataType)
+            scored = scored.withColumn(PREDICTION, F.col(PREDICTION).cast(single))
             audited = audit(scored, [*self.features.identity, PREDICTION])
             # A Connect client cannot see the tasks that got no rows.
             scan_tasks = (
@@ -138,7 +158,8 @@ class _Trial:
 
     def _scored(self, rows: DataFrame, product: str) -> DataFrame:
         count = sum(self.shape.rows[each] for each in self._slices(product))
-        return scored_rows(rows, self.config, product, self.date, self.ensembles[product], count)
+        ensemble, output = self.ensembles[product], self._outputs[product]
+        return scored_rows(rows, self.config, product, self.date, ensemble, count, output)
 
     def _a_few_rows(self, product: str) -> DataFrame:
         rows = input_rows(self.rows, self.features, product, self.ensembles[product])

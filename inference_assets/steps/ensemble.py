@@ -13,9 +13,10 @@ from inference_assets.lake.sources import open_source
 from inference_assets.lake.storage import Storage
 from inference_assets.models import registry
 from inference_assets.models.ensemble import Ensemble
-from inference_assets.models.loading import open_ensemble
+from inference_assets.models.loading import bundle_of
 from inference_assets.models.manifest import Manifest
-from inference_assets.models.sharing import open_shared
+from inference_assets.models.sharing import shared_bundle
+from inference_assets.steps.environment import environment_warnings
 from inference_assets.steps.messages import EnsembleRequest, Report
 
 
@@ -27,7 +28,7 @@ def pin_ensemble(spark: SparkSession, request: EnsembleRequest) -> Report:
         held = old.manifest if old and old.holds_for(declared) else None
         kept = None if request.refresh_models else held
         manifest = kept or request.manifest or resolve(config, product)
-        ensemble = packed(config, manifest)
+        ensemble = packed(config, product, manifest)
         _refuse_lost_labels(ensemble)
         source = open_source(spark, config.features, date)
         bound = ensemble.bind(rows_on(source, config.features, date).columns)
@@ -44,6 +45,8 @@ def pin_ensemble(spark: SparkSession, request: EnsembleRequest) -> Report:
             "newly_pinned": is_new,
             **describe(ensemble),
         },
+        # A Databricks job installs what its models ask for.
+        warnings=[] if shared_models(config) else environment_warnings(spark, ensemble.bundle),
     )
 
 
@@ -52,11 +55,11 @@ def resolve(config: Config, product: str) -> Manifest:
         return registry.pin(config.products[product].ensemble)
 
 
-def packed(config: Config, manifest: Manifest) -> Ensemble:
+def packed(config: Config, product: str, manifest: Manifest) -> Ensemble:
+    cache, shared = Path(config.state_dir), shared_models(config)
     with registry.using(config.mlflow):
-        if shared := shared_models(config):
-            return open_shared(manifest, Path(config.state_dir), shared, threads=1)
-        return open_ensemble(manifest, Path(config.state_dir), threads=1)
+        folder = shared_bundle(manifest, cache, shared) if shared else bundle_of(manifest, cache)
+    return Ensemble(folder, threads=1, scoring=config.products[product].scoring)
 
 
 def shared_models(config: Config) -> Path | None:

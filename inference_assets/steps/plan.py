@@ -57,7 +57,7 @@ def ensembles_for(spark: SparkSession, config: Config, date: dt.date) -> dict[st
     for name, product in config.products.items():
         pin = current_pin(spark, Storage(config).ensembles, date, name)
         held = pin.manifest if pin and pin.holds_for(product.ensemble) else None
-        ensembles[name] = packed(config, held or resolve(config, name))
+        ensembles[name] = packed(config, name, held or resolve(config, name))
     return ensembles
 
 

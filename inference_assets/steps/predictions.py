@@ -3,8 +3,11 @@
 import time
 from dataclasses import replace
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import to_arrow_type
 
+from inference_assets.config.features import PREDICTION
 from inference_assets.config.schema import is_salted
 from inference_assets.digest import digest
 from inference_assets.errors import ConfigError, DataError
@@ -18,6 +21,8 @@ from inference_assets.lake.pins import current_pin
 from inference_assets.lake.session import task_slots
 from inference_assets.lake.storage import Storage
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.output_types import NUMBER
+from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.spreading import Survey, survey
 from inference_assets.steps import checks
 from inference_assets.steps.audit import Audit, audit, commonest_reasons
@@ -95,7 +100,7 @@ class _Scoring:
                 f"The models now configured for {self.product!r} are not pinned for {self.date}. "
                 f"Materialize ensemble_{self.config.suffix(self.product)} for that date first."
             )
-        return packed(self.config, pin.manifest)
+        return packed(self.config, self.product, pin.manifest)
 
     def _without_rows(self, day: DataFrame) -> Report:
         if day.isEmpty():
@@ -133,20 +138,22 @@ class _Scoring:
         self, attempt: Attempt, source: ScoringInput, seen: Survey
     ) -> tuple[DataFrame, Audit]:
         """Score the chunks that no earlier run of the same work left."""
-        work_id = digest(attempt.work_id, sorted(seen.buckets.items()))
+        output = output_type(source.rows, self.ensemble, self._stored_type())
+        typed = [] if output == NUMBER else [str(output)]
+        work_id = digest(attempt.work_id, sorted(seen.buckets.items()), *typed)
         staging = Staging(self.spark, self.scratch, self.date, work_id)
         if not self.request.force:
             self.kept = staging.kept(self.features.identity)
         if not self.kept.chunks:
             staging.drop()
-        slots, count = self._slots(source), int(seen.rows.sum())
+        scoring = self.ensemble.scoring
+        slots, count = scoring.usable(self._slots(source)), int(seen.rows.sum())
         chunking = Chunking(source.rows, seen, self.ensemble, self.config, slots, self.kept.cut)
-        about = self.config, self.product, self.date, self.ensemble, count
+        about = self.config, self.product, self.date, self.ensemble, count, output
         missing = [chunk for chunk in range(chunking.cut.chunks) if chunk not in self.kept.chunks]
         with scanning(self.spark, task_a_file=self.salted):
-            staging.add(
-                chunking.cut, {n: scored_rows(chunking.rows_of(n), *about) for n in missing}
-            )
+            scored = {n: scored_rows(chunking.rows_of(n), *about) for n in missing}
+            staging.add(chunking.cut, scored, one_at_a_time=scoring.max_tasks is not None)
         outcome = "spread and scored" if chunking.spreads else "scored"
         if self.kept.chunks:
             outcome = "resumed" if missing else "published from staging"
@@ -156,6 +163,10 @@ class _Scoring:
             "rows_kept_from_staging": self.kept.audit.keys.rows,
         }
         return (rows := staging.read()), audit(rows, self.features.identity)
+
+    def _stored_type(self) -> pa.DataType | None:
+        stored = tables.schema_of(self.spark, self.predictions)
+        return to_arrow_type(stored[PREDICTION].dataType) if stored else None
 
     def _slots(self, source: ScoringInput) -> int:
         found = task_slots(self.spark)

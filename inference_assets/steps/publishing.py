@@ -13,7 +13,7 @@ from inference_assets.lake.columns import is_date
 from inference_assets.lake.notes import noting
 from inference_assets.lake.storage import Storage
 from inference_assets.scoring.frames import TASK_RECORD
-from inference_assets.steps.product_rows import LABEL
+from inference_assets.steps.labels import LABEL
 from inference_assets.steps.quality import Profile
 
 

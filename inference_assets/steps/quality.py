@@ -10,13 +10,15 @@ import numpy as np
 from pydantic import BaseModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import NumericType
 
-from inference_assets.config.features import PREDICTION
+from inference_assets.config.features import PREDICTION, REASON
 from inference_assets.config.quality import Quality
 from inference_assets.lake.notes import Note
+from inference_assets.scoring.frames import TASK_RECORD
 from inference_assets.steps.audit import Audit
+from inference_assets.steps.labels import LABEL, label_metrics
 from inference_assets.steps.messages import Check
-from inference_assets.steps.product_rows import LABEL
 
 PREDICTIONS_STABLE = "predictions_stable"
 NULL_RATES_STABLE = "null_rates_stable"
@@ -31,6 +33,7 @@ class Profile(BaseModel):
     """Stored in the predictions' commit. A new field needs a default."""
 
     rows: int
+    # Empty unless the predictions are numbers.
     percentiles: list[float]
     # For each input, the share of rows with a null or NaN.
     null_rates: dict[str, float]
@@ -44,17 +47,20 @@ class Previous(NamedTuple):
 
 
 def profile_of(staged: DataFrame, audited: Audit) -> Profile:
-    scored = staged.where(F.col(PREDICTION).isNotNull())
-    sample = scored.sample(min(1.0, _SAMPLE_ROWS / audited.scored), seed=0)
-    ((percentiles,),) = sample.agg(F.percentile_approx(PREDICTION, _PERCENTILES, 1000)).collect()
+    scored = staged.where(F.col(REASON).isNull() & F.col(TASK_RECORD).isNull())
+    percentiles = []
+    if isinstance(staged.schema[PREDICTION].dataType, NumericType):
+        sample = scored.sample(min(1.0, _SAMPLE_ROWS / audited.scored), seed=0)
+        values = F.col(PREDICTION).cast("double")
+        percentiles = sample.agg(F.percentile_approx(values, _PERCENTILES, 1000)).collect()[0][0]
     missing = Counter[str]()
     for task in audited.tasks:
         missing.update(task.missing)
     return Profile(
         rows=audited.scored,
-        percentiles=percentiles,
+        percentiles=percentiles or [],
         null_rates={name: count / audited.keys.rows for name, count in missing.items()},
-        errors=_errors(scored) if LABEL in staged.columns else {},
+        errors=label_metrics(scored) if LABEL in staged.columns else {},
     )
 
 
@@ -66,12 +72,7 @@ def previous_of(notes: Sequence[Note], date: dt.date) -> Previous | None:
 
 def drift_checks(now: Profile | None, previous: Previous | None, quality: Quality) -> list[Check]:
     if now is None or previous is None:
-        return [
-            Check(
-                name=name, passed=True, blocking=False, description="There is nothing to compare."
-            )
-            for name in (PREDICTIONS_STABLE, NULL_RATES_STABLE)
-        ]
+        return [_nothing_to_compare(PREDICTIONS_STABLE), _nothing_to_compare(NULL_RATES_STABLE)]
     by_chance = _BY_CHANCE * math.sqrt(1 / now.rows + 1 / previous.profile.rows)
     return [
         _predictions_stable(now, previous, max(quality.max_prediction_shift, by_chance)),
@@ -79,8 +80,14 @@ def drift_checks(now: Profile | None, previous: Previous | None, quality: Qualit
     ]
 
 
+def _nothing_to_compare(name: str) -> Check:
+    return Check(name=name, passed=True, blocking=False, description="There is nothing to compare.")
+
+
 def _predictions_stable(now: Profile, previous: Previous, limit: float) -> Check:
     new, old = now.percentiles, previous.profile.percentiles
+    if not (new and old):
+        return _nothing_to_compare(PREDICTIONS_STABLE)
     below = [np.searchsorted(each, new + old, "right") / len(each) for each in (new, old)]
     shift = float(np.abs(below[0] - below[1]).max())
     description = (
@@ -117,18 +124,3 @@ def _null_rates_stable(now: Profile, previous: Previous, limit: float) -> Check:
             "previous_date": str(previous.date),
         },
     )
-
-
-def _errors(scored: DataFrame) -> dict[str, float]:
-    label, error = F.col(LABEL), F.col(PREDICTION) - F.col(LABEL)
-    known = scored.where(~F.isnan(label) & (F.abs(label) != math.inf))
-    measures = {
-        "labelled_rows": F.count("*"),
-        "mae": F.avg(F.abs(error)),
-        "rmse": F.sqrt(F.avg(error * error)),
-        "bias": F.avg(error),
-        "r2": 1 - F.try_divide(F.avg(error * error), F.var_pop(label)),
-    }
-    (values,) = known.agg(*measures.values()).collect()
-    found = zip(measures, values, strict=True)
-    return {name: value for name, value in found if value is not None and math.isfinite(value)}

@@ -55,7 +55,7 @@ class Staging:
                 return Kept(Cut(**notes[0].facts["cut"]), chunks, audit(self.read(), identity))
         return Kept()
 
-    def add(self, cut: Cut, scored: Mapping[int, DataFrame]) -> None:
+    def add(self, cut: Cut, scored: Mapping[int, DataFrame], one_at_a_time: bool) -> None:
         """The caller holds the table's lock."""
         if scored:
             tables.prepare(self.spark, self.table, scored[min(scored)], properties=_NO_CHECKPOINTS)
@@ -65,7 +65,7 @@ class Staging:
         ]
         with configured(self.spark, _NO_CROSS_CHECK):
             appends = [partial(tables.append, self.table, each) for each in writers]
-            run_together(self.spark, appends, _CHUNKS_IN_FLIGHT)
+            run_together(self.spark, appends, 1 if one_at_a_time else _CHUNKS_IN_FLIGHT)
 
     def read(self) -> DataFrame:
         """At one version, so that the rows which are audited are those which are published."""

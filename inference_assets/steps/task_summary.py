@@ -30,6 +30,19 @@ def add_task_summary(
         "it scores them as missing."
         for name, count in unseen.items()
     ]
+    if retries := sum(task.retries for task in new):
+        waited = sum(task.backoff_seconds for task in new)
+        report.metadata |= {"retries": retries, "backoff_seconds": round(waited, 1)}
+        if waited > busy / 10:
+            report.warnings.append(
+                f"A service refused {retries:,} calls, and tasks spent {waited / busy:.0%} of "
+                "their time waiting for it. Lower the product's scoring.max_tasks."
+            )
+    if reloads := sum(task.model_reloads for task in new):
+        report.warnings.append(
+            f"Models were loaded again {reloads:,} times, since they do not all fit in a worker's "
+            "budget. Raise the product's scoring.model_memory_mb if the machines have room."
+        )
     # A column that only other dates have reads as null, and trees score that without a word.
     if empty := [name for name in new[0].missing if all(t.missing[name] == t.rows for t in tasks)]:
         report.warnings.append(f"Every row has a null {some_of(sorted(empty))}. Check the source.")

@@ -162,16 +162,17 @@ def test_a_model_that_changes_its_input_does_not_harm_the_next(registry):
         (lambda frame: 1 / 0, "raised ZeroDivisionError"),
     ],
 )
-def test_a_model_that_gives_no_number_a_row_is_named(registry, function, message):
+def test_a_combined_model_that_gives_no_number_a_row_is_named(registry, function, message):
+    members = [registry.add_function(lambda frame: function(frame)), registry.add(train_booster())]
     with pytest.raises(InferenceError, match=f"models:/model_.*{message}"):
-        load_ensemble([registry.add_function(lambda frame: function(frame))]).predict(ROWS)
+        load_ensemble(members).predict(ROWS)
 
 
 def test_an_estimator_keeps_to_the_threads_it_is_given(registry):
     model = lgbm(linear_tree=True).fit(TRAIN, TARGET).set_params(n_jobs=64)
     ensemble = Ensemble(load_ensemble([registry.add(model, **PICKLED)]).folder, threads=1)
     ensemble.predict(ROWS)
-    assert [logged.native.n_jobs for logged in ensemble._logged.values()] == [1]
+    assert ensemble.native.loaded(0).native.n_jobs == 1
 
 
 def test_packed_trees_score_without_mlflow_spark_or_dagster(registry):

@@ -56,6 +56,6 @@ def test_rows_that_a_packed_models_library_or_a_cast_refuses(registry, combine):
     faults = Faults(0)
     scores = ensemble.score(Batch(rows, ensemble.bind(["x", "y"])), faults)
     assert faults.failed.tolist() == [False, True, True, False]
-    assert scores.values[[0, 3]].tolist() == ensemble.predict(rows.take([0, 3])).tolist()
+    assert scores.values.take([0, 3]).to_pylist() == ensemble.predict(rows.take([0, 3])).tolist()
     cast, refusal = (faults.reasons[code] for code in faults.codes[1:3])
     assert "'one'" in cast and "does not accept the missing values in 'y'" in refusal

@@ -4,7 +4,7 @@ import pytest
 
 from inference_assets import InferenceError, load_ensemble
 from inference_assets.config.ensemble import EnsembleConfig
-from inference_assets.models.loading import open_ensemble
+from inference_assets.models.loading import bundle_of
 from inference_assets.models.manifest import Manifest, PinnedModel
 from inference_assets.models.registry import pin
 from inference_assets_tests.registry import train_booster, training_frame
@@ -89,7 +89,7 @@ def test_a_name_that_is_registered_anew_is_not_served_from_the_cache(registry, t
     new = train_booster(seed=2)
     registry.add(new, "reborn")
     with pytest.raises(InferenceError, match="no longer the model that was pinned"):
-        open_ensemble(pinned, tmp_path / "empty cache")
+        bundle_of(pinned, tmp_path / "empty cache")
     np.testing.assert_allclose(load_ensemble(["models:/reborn/1"]).predict(ROWS), new.predict(ROWS))
 
 
