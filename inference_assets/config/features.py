@@ -1,5 +1,6 @@
 """The `features` section: where the rows come from, and what their columns mean."""
 
+import re
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -12,13 +13,16 @@ ENSEMBLE_ID = "ensemble_id"
 REASON = "reason"
 ATTEMPT_ID = "attempt_id"
 
-_FILE_FORMATS = ("delta", "parquet", "csv", "json", "orc", "images")
+FILE_FORMATS = ("delta", "parquet", "csv", "json", "orc", "images", "tfrecord")
 
 
 class Source(Section):
     format: Text | None = None
     path: Location | None = None
     options: dict[str, str] = {}
+    # An option's name -> the environment variable that holds its value.
+    options_from_env: dict[Text, Text] = {}
+    packages: Names = ()
     ddl: Text | None = Field(default=None, alias="schema")
     table: Text | None = None
     sql: Location | None = None
@@ -29,20 +33,50 @@ class Source(Section):
     def _fold_builtin_formats(cls, name: str) -> str:
         return name if "." in name else name.lower()
 
+    @field_validator("packages")
+    @classmethod
+    def _check_coordinates(cls, packages: tuple[str, ...]) -> tuple[str, ...]:
+        for package in packages:
+            if not re.fullmatch(r"[\w.-]+:[\w.-]+:[\w.+-]+", package):
+                raise ValueError(
+                    f"{package!r} is not a Maven coordinate. Write group:artifact:version, such "
+                    "as org.postgresql:postgresql:42.7.4."
+                )
+        return packages
+
+    @field_validator("options_from_env")
+    @classmethod
+    def _check_variables(cls, variables: dict[str, str]) -> dict[str, str]:
+        for option, variable in variables.items():
+            if not variable.isidentifier():  # not shown, since it may be the secret itself
+                raise ValueError(f"{option} takes a variable's bare name, such as DB_PASSWORD.")
+        return variables
+
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:
+        has_options = bool(self.options or self.options_from_env)
         if sum(kind is not None for kind in (self.format, self.table, self.sql)) != 1:
             raise ValueError("give exactly one of format (with path), table or sql.")
         if self.dates_sql and not self.sql:
             raise ValueError("dates_sql goes with sql; other sources list their own. Remove it.")
-        if self.format is None and (self.path or self.options or self.ddl):
+        if self.format is None and (self.path or has_options or self.ddl):
             raise ValueError("path, options and schema go with format. Remove them.")
-        if self.format in _FILE_FORMATS and self.path is None:
+        if self.format in FILE_FORMATS and self.path is None:
             raise ValueError(f"format {self.format} needs a path. Add one.")
-        if self.format == "delta" and (self.options or self.ddl):
+        if self.format == "delta" and (has_options or self.ddl):
             raise ValueError("a Delta table takes no options or schema. Remove them.")
-        if self.format == "images" and (self.options or self.ddl):
+        if self.format == "images" and (has_options or self.ddl):
             raise ValueError("a folder of images takes no options or schema. Remove them.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_our_own_options(self) -> Self:
+        if self.format == "tfrecord" and (
+            self.options_from_env or self.options not in ({}, {"compression": "gzip"})
+        ):
+            raise ValueError("tfrecord's only option is `compression: gzip`. Remove the others.")
+        if self.format == "csv" and self.options.get("decimal", ".") not in (",", "."):
+            raise ValueError('options.decimal is the decimal mark. Write "," or ".", in quotes.')
         return self
 
 

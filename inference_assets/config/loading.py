@@ -22,7 +22,8 @@ def find_config(given: Path | None = None) -> Path:
     if not path.is_file():
         raise ConfigError(
             f"There is no config file at {path}. Name one with --config or {CONFIG_VARIABLE}, "
-            "or run `inference-assets demo` in an empty folder for a sample."
+            "write one with `inference-assets init SOURCE`, or run `inference-assets demo` in an "
+            "empty folder for a sample."
         )
     return path
 

@@ -1,12 +1,24 @@
 """Read CSV without letting Spark's guesses change a value."""
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import NumericType, StringType, StructField, StructType
+from pyspark.sql.types import (
+    DataType,
+    DateType,
+    DoubleType,
+    FractionalType,
+    IntegralType,
+    NumericType,
+    StringType,
+    StructField,
+    StructType,
+)
 
 from inference_assets.config.features import Features
 from inference_assets.errors import DataError
-from inference_assets.lake.columns import column
+from inference_assets.lake.columns import as_text, column
+from inference_assets.lake.csv_numbers import needs_rewriting, rewritten, survey_commas
+from inference_assets.lake.options import reader_options
 
 _DEFAULT_OPTIONS = {
     "header": "true",
@@ -20,27 +32,48 @@ _DEFAULT_OPTIONS = {
     "ignoreLeadingWhiteSpace": "true",
     "ignoreTrailingWhiteSpace": "true",
 }
+# What Java puts in place of bytes that the encoding does not have.
+_UNDECODED = "\ufffd"
 
 
 def read_csv(spark: SparkSession, features: Features) -> DataFrame:
     source = features.source
+    given = {name.casefold(): value for name, value in source.options.items()}
 
     def load(schema: StructType | str | None = None, **options: str) -> DataFrame:
-        reader = spark.read.options(**(_DEFAULT_OPTIONS | options | source.options))
+        reader = spark.read.options(**reader_options(source, _DEFAULT_OPTIONS | options))
         return reader.load(source.path, "csv", schema)
 
     if source.ddl:
-        return load(source.ddl)
-    text = load()
-    if len(text.columns) == 1 and len(features.output_columns) > 1:
-        raise DataError(
-            f"The first line of {source.path} reads as the one column {text.columns[0]!r}. Set "
-            "features.source.options.sep to the separator, or remove the lines above the header."
-        )
-    inferred = load(inferSchema="true").schema
-    exact = _must_stay_text(text, inferred, features)
-    fields = [StructField(f.name, StringType()) if f.name in exact else f for f in inferred]
-    return load(StructType(fields))
+        schema = load(source.ddl).schema
+        text = load(_retyped(schema, dict.fromkeys(schema.names, StringType())))
+    else:
+        text = load(inferSchema="false")
+        _check_header(text.columns, features)
+        schema = load(inferSchema="true").schema
+    doubtful = [field for field in schema if _may_be_misread(field, features, "locale" in given)]
+    undecoded, has_blank_rows, surveys = _survey(text, doubtful, features)
+    if undecoded and not given.keys() & {"encoding", "charset"}:
+        raise _not_utf8(undecoded, features)
+
+    types: dict[str, DataType] = {}
+    numbers: dict[str, Column] = {}
+    mark = given.get("decimal")
+    for field, found in zip(doubtful, surveys, strict=True):
+        name = field.name
+        if _is_date(name, features):
+            if "dateformat" in given:  # 20260131 is inferred as a number, whatever the format
+                types[name] = DateType()
+        elif found.is_changed and not source.ddl:
+            types[name] = StringType()
+        elif needs_rewriting(name, found.commas, mark, bool(source.ddl)):
+            types[name] = StringType()
+            number = field.dataType if source.ddl else DoubleType()
+            numbers[name] = rewritten(column(name), str(mark)).cast(number)
+        elif found.commas.example is not None:
+            types[name] = StringType()
+    rows = load(_retyped(schema, types)).withColumns(numbers)
+    return rows.where(~_is_blank(rows)) if has_blank_rows else rows
 
 
 def with_landed_numbers(rows: DataFrame, landed: StructType, features: Features) -> DataFrame:
@@ -60,16 +93,63 @@ def with_landed_numbers(rows: DataFrame, landed: StructType, features: Features)
     return rows
 
 
-def _must_stay_text(text: DataFrame, inferred: StructType, features: Features) -> set[str]:
-    """Columns that their inferred type would change: a code like 02134, or a key like 1e5."""
-    names = [
-        field.name
-        for field in inferred
-        if _is_identity(field.name, features) or isinstance(field.dataType, NumericType)
+def _check_header(names: list[str], features: Features) -> None:
+    if any(_UNDECODED in name or "\0" in name for name in names):
+        raise _not_utf8(",".join(names), features)
+    if len(names) == 1 and len(features.output_columns) > 1:
+        raise DataError(
+            f"The first line of {features.source.path} reads as the one column {names[0]!r}. Set "
+            "features.source.options.sep to the separator, or remove the lines above the header."
+        )
+
+
+def _not_utf8(example: str, features: Features) -> DataError:
+    return DataError(
+        f"{features.source.path} is not UTF-8: it reads as {example[:60]!r}. Save it as UTF-8, or "
+        "set features.source.options.encoding, such as ISO-8859-1 or UTF-16."
+    )
+
+
+def _may_be_misread(field: StructField, features: Features, has_locale: bool) -> bool:
+    if features.source.ddl:
+        return isinstance(field.dataType, FractionalType) and not has_locale
+    if _is_date(field.name, features):
+        return isinstance(field.dataType, IntegralType)
+    is_plain = isinstance(field.dataType, NumericType | StringType)
+    return is_plain or _is_identity(field.name, features)
+
+
+def _survey(
+    text: DataFrame, doubtful: list[StructField], features: Features
+) -> tuple[str | None, bool, list[Row]]:
+    """In one pass: a line that was not decoded, whether a row is blank, and each column's facts."""
+    line = F.concat_ws(",", *map(as_text, text.columns))
+    columns = [
+        F.struct(
+            # A code like 02134, or a key like 1e5.
+            F.bool_or(as_text(name).rlike(_changed_as_a_number(name, features))).alias(
+                "is_changed"
+            ),
+            survey_commas(as_text(name)).alias("commas"),
+        )
+        for name in (field.name for field in doubtful)
     ]
-    flags = [F.bool_or(column(name).rlike(_changed_as_a_number(name, features))) for name in names]
-    (found,) = text.agg(F.count("*"), *flags).collect()
-    return {name for name, changed in zip(names, found[1:], strict=True) if changed}
+    undecoded = F.max(F.when(line.contains(_UNDECODED), line))
+    (found,) = text.agg(undecoded, F.bool_or(_is_blank(text)), *columns).collect()
+    return found[0], found[1], list(found[2:])
+
+
+def _is_blank(rows: DataFrame) -> Column:
+    """A spreadsheet saves an empty row as a line of separators."""
+    return F.concat_ws("", *map(as_text, rows.columns)) == ""
+
+
+def _retyped(schema: StructType, types: dict[str, DataType]) -> StructType:
+    return StructType([StructField(f.name, types.get(f.name, f.dataType)) for f in schema])
+
+
+def _is_date(name: str, features: Features) -> bool:
+    return name.casefold() == (features.date_column or "").casefold()
 
 
 def _changed_as_a_number(name: str, features: Features) -> str:

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from inference_assets.config.features import Features
 from inference_assets.errors import DataError, did_you_mean, some_of
 from inference_assets.lake.columns import column
+from inference_assets.lake.date_spellings import fitting_patterns, how_to_read
 
 _ISO_DATE = r"^\s*(\d{4}-\d\d?-\d\d?)(?:$|[T\s])"
 _AFTER_MIDNIGHT = r"^\s*[\d-]+[T\s]+[0:.]*[1-9]"
@@ -85,8 +86,7 @@ def count_undated(frame: DataFrame, features: Features) -> int:
     if example is not None and example.strip():
         raise DataError(
             f"The date column {features.date!r} holds {example!r}, which is not a date like "
-            "2026-01-31. For CSV, set features.source.options.dateFormat, such as dd/MM/yyyy; "
-            "otherwise convert it in a SQL source."
+            f"2026-01-31. {how_to_read(fitting_patterns(frame, features.date))}"
         )
     return count
 
@@ -102,7 +102,7 @@ def _is_within(frame: DataFrame, name: str, first: dt.date, last: dt.date) -> Co
         return _parsed(value).between(first, last)
     raise DataError(
         f"The date column {name!r} is {dtype.simpleString()}. It must be a date, a timestamp or "
-        "text like 2026-01-31: convert it in a SQL source, or give a CSV source a `schema`."
+        f"text like 2026-01-31. {how_to_read(fitting_patterns(frame, name))}"
     )
 
 

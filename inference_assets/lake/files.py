@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -16,6 +16,8 @@ from inference_assets.lake.session import is_embedded, task_slots
 from inference_assets.lake.shipping import _add, _own_code
 
 _BYTES_A_TASK = 64 * 2**20
+_BYTES_A_BATCH = 8 * 2**20
+_ROWS_A_BATCH = 4096
 _LISTING = pa.schema({"name": pa.string(), "location": pa.string(), "size": pa.int64()})
 
 
@@ -38,6 +40,18 @@ def find_files(
         raise DataError(f"There are no {kind} at {path}. Correct features.source.path.")
     tasks = max(task_slots(spark), math.ceil(sum(files["size"].to_pylist()) / _BYTES_A_TASK))
     return spark.createDataFrame(files).repartition(min(tasks, len(files)))
+
+
+def batched(rows_and_sizes: Iterable[tuple[dict, int]]) -> Iterator[list[dict]]:
+    batch, total = [], 0
+    for row, size in rows_and_sizes:
+        batch.append(row)
+        total += size
+        if total >= _BYTES_A_BATCH or len(batch) == _ROWS_A_BATCH:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
 
 
 def file_system(path: str) -> tuple[fs.FileSystem, str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from inference_assets.lake.files import file_system, find_files, reading
+from inference_assets.lake.files import batched, file_system, find_files, reading
 
 # Parquet's defaults look at a buffer's size every 100 rows or more, and read 4,096 at a time.
 LARGE_ROW_SETTINGS = {
@@ -20,7 +20,6 @@ LARGE_ROW_SETTINGS = {
     "parquet.column.statistics.enabled#content": "false",
     "parquet.enable.dictionary#content": "false",
 }
-_BYTES_A_BATCH = 8 * 2**20
 _ROWS = pa.schema({"path": pa.string(), "content": pa.binary()})
 
 
@@ -29,16 +28,14 @@ def is_image(name: str) -> bool:
 
 
 def read_images(spark: SparkSession, path: str) -> DataFrame:
-    def load(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def contents(listing: Iterator[pa.RecordBatch]) -> Iterator[tuple[dict, int]]:
         system, _ = file_system(path)
-        rows, size = [], 0
-        for file in (file for batch in batches for file in batch.to_pylist()):
+        for file in (file for batch in listing for file in batch.to_pylist()):
             with reading(file["location"]), system.open_input_file(file["location"]) as stream:
-                rows.append({"path": file["name"], "content": stream.read()})
-            if (size := size + file["size"]) >= _BYTES_A_BATCH:
-                yield pa.RecordBatch.from_pylist(rows, _ROWS)
-                rows, size = [], 0
-        yield pa.RecordBatch.from_pylist(rows, _ROWS)
+                yield {"path": file["name"], "content": stream.read()}, file["size"]
+
+    def load(listing: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (pa.RecordBatch.from_pylist(rows, _ROWS) for rows in batched(contents(listing)))
 
     files = find_files(spark, path, is_image, "JPG or PNG files")
     return files.mapInArrow(load, "path string, content binary")

@@ -1,17 +1,18 @@
-"""What local Spark needs beyond Python packages: Java, and Delta's jars."""
+"""What local Spark needs beyond Python packages: Java, Delta's jars and the source's."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from pyspark.find_spark_home import _find_spark_home
 
 from inference_assets.config.loading import user_cache
+from inference_assets.digest import digest
 from inference_assets.errors import SetupError
 from inference_assets.models.folders import build_once
 
@@ -43,7 +44,11 @@ def delta_jars(spark_config: Mapping[str, str]) -> list[Path]:
         spark_minor = ".".join(version("pyspark").split(".")[:2])
         package = f"io.delta:delta-spark_{spark_minor}_2.13:{version('delta-spark')}"
         cached = user_cache() / "jars" / package.replace(":", "_")
-        folder = build_once(cached, lambda new: _fetch(package, spark_config, new)) / "jars"
+        remedy = (
+            f"Or fetch the package and its dependencies with mvn, and set {JARS_VARIABLE} to "
+            "their folder."
+        )
+        folder = build_once(cached, lambda new: _fetch(package, spark_config, new, remedy)) / "jars"
     # The other dependencies are copies of what Spark brings.
     jars = sorted(jar for jar in folder.glob("*.jar") if re.search("delta|unitycatalog", jar.name))
     if not jars:
@@ -51,12 +56,22 @@ def delta_jars(spark_config: Mapping[str, str]) -> list[Path]:
     return jars
 
 
-def _fetch(package: str, spark_config: Mapping[str, str], folder: Path) -> None:
+def package_jars(packages: Sequence[str], spark_config: Mapping[str, str]) -> list[Path]:
+    """With their dependencies, and likewise fetched once."""
+    if not packages:
+        return []
+    wanted, remedy = ",".join(packages), "Or correct features.source.packages."
+    cached = user_cache() / "jars" / digest(wanted, spark_config.get("spark.jars.excludes"))
+    folder = build_once(cached, lambda new: _fetch(wanted, spark_config, new, remedy))
+    return sorted(folder.glob("jars/*.jar"))
+
+
+def _fetch(packages: str, spark_config: Mapping[str, str], folder: Path, remedy: str) -> None:
     """Let Spark's own resolver do it, so that its settings for mirrors apply."""
     nothing = folder / "nothing.py"
     nothing.touch()
     settings = {key: value for key, value in spark_config.items() if key.startswith("spark.jars.")}
-    settings |= {"spark.jars.packages": package, "spark.jars.ivy": str(folder)}
+    settings |= {"spark.jars.packages": packages, "spark.jars.ivy": str(folder)}
     command = [Path(_find_spark_home(), "bin", "spark-submit")]
     log = folder.with_name("fetch.log")
     with log.open("wb") as output:
@@ -68,9 +83,8 @@ def _fetch(package: str, spark_config: Mapping[str, str], folder: Path) -> None:
         )
     if finished.returncode:
         raise SetupError(
-            f"Delta's jars ({package}) could not be fetched from Maven; see {log}. Behind a "
-            "mirror, set spark.jars.repositories under compute.spark_config. Or fetch the package "
-            f"and its dependencies with mvn, and set {JARS_VARIABLE} to their folder."
+            f"The jars of {packages} could not be fetched from Maven; see {log}. Behind a mirror, "
+            f"set spark.jars.repositories under compute.spark_config. {remedy}"
         )
     shutil.rmtree(folder / "cache", ignore_errors=True)
 

@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,8 +17,8 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from inference_assets.config.compute import Local, SparkCluster
-from inference_assets.errors import SetupError
-from inference_assets.lake.java import delta_jars, require_java
+from inference_assets.errors import ConfigError, SetupError
+from inference_assets.lake.java import delta_jars, package_jars, require_java
 
 # What the steps rely on, wherever they run.
 SESSION_SETTINGS = {
@@ -92,8 +92,13 @@ def _on_a_cluster(compute: SparkCluster) -> dict[str, str]:
     }
 
 
-def prepare_session(settings: Mapping[str, str], state: Path) -> None:
+def prepare_session(settings: Mapping[str, str], state: Path, packages: Sequence[str] = ()) -> None:
     """Start the JVM with its output in a file. Sessions made afterwards attach to it."""
+    if packages and "spark.remote" in settings:
+        raise ConfigError(
+            "A Spark Connect client cannot add features.source.packages to its server. Start the "
+            f"server with --packages {','.join(packages)}, and remove them from the config."
+        )
     # PySpark would print each failed query as JSON, beside the error that we word ourselves.
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         PySparkLogger.getLogger(name).disabled = True
@@ -105,6 +110,11 @@ def prepare_session(settings: Mapping[str, str], state: Path) -> None:
     jars = delta_jars(settings)
     classpath = [*map(str, jars), settings.get("spark.driver.extraClassPath", "")]
     conf.set("spark.driver.extraClassPath", os.pathsep.join(filter(None, classpath)))
+    if added := package_jars(packages, settings):
+        # JDBC finds only drivers on the class path. This is its end, so Spark's own jars win.
+        last = [os.environ.get("SPARK_DIST_CLASSPATH", ""), *map(str, added)]
+        os.environ["SPARK_DIST_CLASSPATH"] = os.pathsep.join(filter(None, last))
+        jars += added
     if _EMBEDDED.fullmatch(settings["spark.master"]):
         os.environ["PYSPARK_PYTHON"] = sys.executable
         jars = []

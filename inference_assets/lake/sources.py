@@ -8,27 +8,32 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from inference_assets.config.features import Features, Source
+from inference_assets.config.features import FILE_FORMATS, Features, Source
 from inference_assets.config.limits import MOST_COLUMNS
 from inference_assets.errors import ConfigError, DataError, did_you_mean, first_line
 from inference_assets.lake import tables
 from inference_assets.lake.csv import read_csv
 from inference_assets.lake.dates import with_configured_columns
 from inference_assets.lake.images import read_images
+from inference_assets.lake.json import read_json
+from inference_assets.lake.options import reader_options
 from inference_assets.lake.query import with_run_date
 from inference_assets.lake.session import configured
 from inference_assets.lake.tables import Table
+from inference_assets.lake.tfrecord import read_tfrecords
 
 _DEFAULT_OPTIONS = {
     # Without it, Spark takes one file's columns and drops those that were added later.
     "parquet": {"mergeSchema": "true"},
     "orc": {"mergeSchema": "true"},
-    "json": {"mode": "FAILFAST"},
+    # PostgreSQL's driver would hold a task's whole result in memory.
+    "jdbc": {"fetchsize": "10000"},
 }
-_FORMATS = ("delta", "parquet", "csv", "json", "orc", "images")
 # Spark would read Store=007 as the number 7.
 _ZERO_PADDED_FOLDER = re.compile(r"=0\d+/")
 _IN_A_TASK = re.compile(r"FAILED_READ_FILE|inference_assets\.errors\.|ModuleNotFoundError")
+_NO_FORMAT = re.compile(r"DATA_SOURCE_NOT_FOUND|Failed to find data source")
+_NO_DRIVER = re.compile(r"No suitable driver|ClassNotFoundException")
 
 
 def delta_source(spark: SparkSession, source: Source) -> Table | None:
@@ -93,7 +98,7 @@ def _open(spark: SparkSession, features: Features, date: dt.date) -> DataFrame:
         if source.sql is not None:
             rows = spark.sql(with_run_date(read_query(Path(source.sql)), date))
         else:
-            rows = _read_files(spark, features)
+            rows = _read_format(spark, features)
         _ = rows.schema  # Spark Connect finds mistakes only when it is asked
         return rows
     except (PySparkException, Py4JJavaError) as error:
@@ -105,10 +110,17 @@ def _open(spark: SparkSession, features: Features, date: dt.date) -> DataFrame:
                 'in microseconds (in pandas, to_parquet(..., coerce_timestamps="us")), or give '
                 "features.source a `schema` that leaves those columns out."
             ) from error
-        if source.format and "DATA_SOURCE_NOT_FOUND" in str(error):
-            remedy = did_you_mean(source.format, _FORMATS) or " Correct it, or add its jar."
+        if source.format and _NO_FORMAT.search(str(error)):
+            remedy = did_you_mean(source.format, (*FILE_FORMATS, "jdbc")) or (
+                " Correct it, or name its Maven package in features.source.packages."
+            )
             raise ConfigError(
                 f"features.source.format: Spark has no format {source.format!r}.{remedy}"
+            ) from error
+        if source.format == "jdbc" and _NO_DRIVER.search(str(error)):
+            raise ConfigError(
+                "Spark has no JDBC driver for this database. Check features.source.options.url "
+                "and .driver, and name the driver's Maven package in features.source.packages."
             ) from error
         raise DataError(
             f"The source cannot be read: {spark_message(error)} Correct features.source."
@@ -121,7 +133,7 @@ def spark_message(error: PySparkException | Py4JJavaError) -> str:
     return first_line(error)
 
 
-def _read_files(spark: SparkSession, features: Features) -> DataFrame:
+def _read_format(spark: SparkSession, features: Features) -> DataFrame:
     source = features.source
     if source.path and Path(source.path, "_delta_log").exists():
         raise DataError(
@@ -130,11 +142,15 @@ def _read_files(spark: SparkSession, features: Features) -> DataFrame:
         )
     if source.format == "images":
         return read_images(spark, str(source.path))
+    if source.format == "tfrecord":
+        return read_tfrecords(spark, source)
 
     def read() -> DataFrame:
         if source.format == "csv":
             return read_csv(spark, features)
-        options = _DEFAULT_OPTIONS.get(str(source.format), {}) | source.options
+        if source.format == "json":
+            return read_json(spark, source)
+        options = reader_options(source, _DEFAULT_OPTIONS.get(str(source.format), {}))
         return spark.read.options(**options).load(source.path, source.format, source.ddl)
 
     rows = read()

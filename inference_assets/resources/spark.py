@@ -18,7 +18,8 @@ class SparkCompute(ComputeResource):
     pyspark: LazyPySparkResource
 
     def run(self, request: Request, context: dg.AssetExecutionContext | None = None) -> Report:
-        prepare_session(self.pyspark.spark_config, Path(request.config.state_dir))
+        state, packages = Path(request.config.state_dir), request.config.features.source.packages
+        prepare_session(self.pyspark.spark_config, state, packages)
         return run_step(self.pyspark.spark_session, request)
 
 

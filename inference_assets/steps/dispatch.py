@@ -7,13 +7,14 @@ from pyspark.sql import SparkSession
 from inference_assets.config.schema import Config
 from inference_assets.lake.images import LARGE_ROW_SETTINGS
 from inference_assets.lake.session import configured
-from inference_assets.steps.failures import explained
+from inference_assets.steps.failures import explained, secrets_hidden
 from inference_assets.steps.messages import Report, Request
 
 
 def run_step(spark: SparkSession, request: Request) -> Report:
     step = resolve_name(f"{__package__}.{request.step}")
-    with explained(), configured(spark, _settings_for_source(request.config)):
+    settings = _settings_for_source(request.config)
+    with secrets_hidden(request.config.features.source), explained(), configured(spark, settings):
         return step(spark, request)
 
 

@@ -1,6 +1,7 @@
 """Find the user's mistake inside an error that Spark wrapped."""
 
 import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,8 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from inference_assets import errors
+from inference_assets.config.features import Source
+from inference_assets.lake.options import without_secrets
 from inference_assets.lake.sources import spark_message
 
 _OURS = re.compile(r"^inference_assets\.errors\.(\w+): (.+)$", re.MULTILINE)
@@ -16,6 +19,7 @@ _UNREADABLE_FILE = re.compile(
     r"\[(?:FAILED_READ_FILE|MALFORMED_|CANNOT_READ_FILE|CANNOT_MERGE_)[\w.]*\] (.+)"
     r"|(CSV header does not conform.*\n.*\n.*|Number of column in CSV header.*\n.*)"
 )
+_DATABASE = re.compile(r"\b[\w.]+\.\w*SQL\w*Exception: (.+)")
 # The SQL standard's class for data errors: a bad cast, a division by zero and the like.
 _BAD_VALUE = re.compile(r"SQLSTATE: 22\w{3}")
 
@@ -36,12 +40,29 @@ def explained() -> Iterator[None]:
             ) from error
         if causes := [cause or header for cause, header in _UNREADABLE_FILE.findall(text)]:
             said = " ".join(" ".join(dict.fromkeys(causes)).split())[:700]
-            remedy = "Mend the file, or features.source's options."
+            remedy = "Mend the file, or set features.source.options, such as sep or dateFormat."
             if "CSV header" in said:
                 remedy = "Give every file the same header, or narrow features.source.path."
             raise errors.DataError(f"A file cannot be read. {said} {remedy}") from error
+        if refusal := _DATABASE.search(text):
+            raise errors.DataError(
+                f"The database failed: {refusal[1]} Check it, and features.source.options."
+            ) from error
         if _BAD_VALUE.search(text):
             raise errors.DataError(
                 f"{spark_message(error)} Mend the rows or the query in features.source."
             ) from error
         raise
+
+
+@contextmanager
+def secrets_hidden(source: Source) -> Iterator[None]:
+    """Dagster stores an error with its causes, in which a driver may quote its URL."""
+    try:
+        yield
+    except Exception as error:
+        whole = "".join(traceback.format_exception(error))
+        if without_secrets(whole, source) == whole:
+            raise
+        kind = type(error) if isinstance(error, errors.InferenceError) else errors.InferenceError
+        raise kind(without_secrets(str(error), source)) from None

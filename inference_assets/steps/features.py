@@ -2,6 +2,7 @@
 
 from pyspark.sql import SparkSession
 
+from inference_assets.config.features import Features
 from inference_assets.lake import tables
 from inference_assets.lake.dates import (
     count_undated,
@@ -11,6 +12,7 @@ from inference_assets.lake.dates import (
 )
 from inference_assets.lake.features import feature_table, land, no_rows, read_features
 from inference_assets.lake.measure import duplicate_keys, tally_slices, total
+from inference_assets.lake.options import passwords_in_config
 from inference_assets.lake.sources import open_source
 from inference_assets.lake.storage import Storage
 from inference_assets.steps import checks
@@ -56,7 +58,17 @@ def pin_features(spark: SparkSession, request: FeaturesRequest) -> Report:
             checks.keys_unique(duplicate_keys(rows, features)),
             checks.rows_have_a_product(counts, config),
         ],
-        warnings=[f"{undated:,} source rows have a null {features.date}, so no run scores them."]
-        if undated
-        else [],
+        warnings=_warnings(features, undated),
     )
+
+
+def _warnings(features: Features, undated: int) -> list[str]:
+    said = []
+    if undated:
+        said.append(f"{undated:,} source rows have a null {features.date}, so no run scores them.")
+    if passwords_in_config(features.source):
+        said.append(
+            "features.source.options holds a password. Move it to an environment variable, and "
+            "name that under options_from_env."
+        )
+    return said

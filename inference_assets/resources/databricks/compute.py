@@ -16,6 +16,7 @@ from inference_assets.resources.databricks.libraries import libraries
 from inference_assets.resources.databricks.placement import (
     clusters_in_use,
     refuse_local_places,
+    refuse_packages_on_serverless,
     settings_of,
 )
 from inference_assets.resources.databricks.submission import Submitter
@@ -64,6 +65,7 @@ def databricks_compute(config: Config) -> dg.ResourceDefinition:
     """Mistakes in the config are raised here, before any job has been paid for."""
     names, declared = clusters_in_use(config), cluster_resources(config)
     refuse_local_places(config)
+    refuse_packages_on_serverless(config)
     libraries({}, settings_of(config).requirements)
     for name in names:
         if not (cluster := declared[cluster_key(name)]).existing_cluster_id:

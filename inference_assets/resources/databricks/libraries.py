@@ -16,6 +16,7 @@ from inference_assets.errors import ConfigError, ModelError, some_of
 OWN_REQUIREMENTS = (
     f"dagster-pipes=={version('dagster-pipes')}",
     "filelock>=3.16",
+    "google-crc32c>=1.5",
     "joblib>=1.4",
     "llvmlite>=0.44",
     "mlflow-skinny>=3,<4",

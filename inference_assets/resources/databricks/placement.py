@@ -60,5 +60,13 @@ def refuse_local_places(config: Config) -> None:
             )
 
 
+def refuse_packages_on_serverless(config: Config) -> None:
+    if config.features.source.packages and settings_of(config).cluster is None:
+        raise ConfigError(
+            "features.source.packages needs a cluster, since serverless compute takes no Maven "
+            "libraries. Set compute.cluster to a name under clusters."
+        )
+
+
 def _scoring(config: Config) -> list[str]:
     return [product.cluster for product in config.products.values() if product.cluster]

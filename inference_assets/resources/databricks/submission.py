@@ -51,7 +51,11 @@ class Submitter:
             )
             options["environments"] = [jobs.JobEnvironment(task.environment_key, environment)]
         else:
-            task.libraries = list(map(_library, requirements))
+            packages = request.config.features.source.packages
+            task.libraries = [
+                *map(_library, requirements),
+                *(compute.Library(maven=compute.MavenLibrary(each)) for each in packages),
+            ]
             task.existing_cluster_id = cluster.existing_cluster_id
             if not cluster.existing_cluster_id:
                 cloud = self.workspace.config.environment.cloud.value.lower()

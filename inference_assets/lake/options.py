@@ -1,0 +1,37 @@
+"""A reader's options, of which the secret ones come from the environment and stay out of errors."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from inference_assets.config.features import Source
+from inference_assets.errors import ConfigError
+
+_PASSWORD_IN_URL = re.compile(r"(?i)\b(?:password|pwd)=([^;&]+)")
+
+
+def reader_options(source: Source, defaults: Mapping[str, str]) -> dict[str, str]:
+    """Spark ignores the case of their names, so the user's replace a default in any case."""
+    given = dict(source.options)
+    for option, variable in source.options_from_env.items():
+        if variable not in os.environ:
+            raise ConfigError(
+                f"features.source.options_from_env.{option} names the environment variable "
+                f"{variable}, which is not set. Set it where the step runs."
+            )
+        given[option] = os.environ[variable]
+    spelt = {name.casefold(): name for name in defaults}
+    return {**defaults, **{spelt.get(name.casefold(), name): given[name] for name in given}}
+
+
+def passwords_in_config(source: Source) -> list[str]:
+    named = [value for name, value in source.options.items() if name.casefold() == "password"]
+    return named + _PASSWORD_IN_URL.findall(";".join(source.options.values()))
+
+
+def without_secrets(text: str, source: Source) -> str:
+    values = [os.environ.get(variable, "") for variable in source.options_from_env.values()]
+    secrets = {*values, *_PASSWORD_IN_URL.findall(";".join(values)), *passwords_in_config(source)}
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text

@@ -1,0 +1,36 @@
+import json
+
+import pytest
+
+from inference_assets.errors import DataError
+from inference_assets_tests.sources import read_day
+
+ROWS = [{"id": 1, "x": 0.5}, {"id": 2, "x": None}]
+DATED = [row | {"day": "2026-01-02"} for row in ROWS]
+LINES = "".join(json.dumps(row) + "\n" for row in DATED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [LINES, json.dumps(DATED), "\ufeff\n" + json.dumps(DATED, indent=2)],
+    ids=["lines", "array", "indented"],
+)
+def test_lines_and_an_array_give_the_same_rows(spark, tmp_path, text):
+    (tmp_path / "rows.json").write_text(text, "utf-8")
+    assert read_day(spark, format="json", path=str(tmp_path)) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        ([LINES], {"multiline": "true"}, "has an object a line"),
+        ([json.dumps(DATED, indent=8), LINES], {}, "has an object a line"),
+        ([LINES[:-5]], {}, "cannot be read"),
+    ],
+    ids=["multiLine", "both forms", "cut off"],
+)
+def test_json_that_would_lose_rows_is_refused(spark, tmp_path, texts, options, message):
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.json").write_text(text)
+    with pytest.raises(DataError, match=message):
+        read_day(spark, format="json", path=str(tmp_path), options=options)
