@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from inference_assets.config.features import Features
 from inference_assets.digest import digest
 from inference_assets.lake.columns import as_json, as_text, checksum, column
+from inference_assets.lake.sampling import first_rows
 from inference_assets.planning.salt import Slice
 from inference_assets.planning.scan import DataFile
 
@@ -70,7 +71,7 @@ def measure_files(frame: DataFrame, features: Features) -> tuple[list[DataFile],
 
 def files_if_written(rows: DataFrame, features: Features) -> list[DataFile]:
     """The files that landing these rows would make: one a task, sized from an encoded sample."""
-    sample, encoded = rows.limit(_ENCODED_ROWS).toArrow(), pa.BufferOutputStream()
+    sample, encoded = pa.table(first_rows(rows, _ENCODED_ROWS)), pa.BufferOutputStream()
     pq.write_table(sample, encoded)
     tasks: dict[int, dict[Slice, float]] = {}
     tallies = tally_by(rows, [F.spark_partition_id(), *slice_of(features)], features.identity)

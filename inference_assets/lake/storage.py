@@ -1,11 +1,16 @@
 """Where each of a project's tables lives."""
 
 import datetime as dt
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
+
+from pyspark.sql import SparkSession
 
 from inference_assets.config.schema import CatalogSchema, Config
-from inference_assets.lake.tables import Table
+from inference_assets.lake.tables import Table, drop
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,14 @@ class Storage:
 
     def scratch(self, name: str) -> Table:
         return self._table(f"scratch_{name}")
+
+    @contextmanager
+    def temporary(self, spark: SparkSession, purpose: str) -> Iterator[Table]:
+        table = self.scratch(f"{purpose}_{uuid4().hex}")
+        try:
+            yield table
+        finally:
+            drop(spark, table)
 
     def _table(self, name: str) -> Table:
         root, locks = self.config.storage, Path(self.config.state_dir, "locks")

@@ -145,7 +145,7 @@ class Ensemble:
             for first in range(0, len(each), size or len(each) or 1)
         )
         if not (self._tensors and scoring.prefetch):
-            return batches
+            return map(prepare, batches)
         return prefetched(batches, prepare, scoring.loader_workers, scoring.prefetch)
 
     def score(

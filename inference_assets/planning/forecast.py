@@ -33,10 +33,10 @@ class Forecaster:
         """`landed` has the partition of each proportional bucket."""
         self._config, self._workload, self._landed = config, workload, landed
         self._rows, self._width = workload.rows, workload.bytes_per_row
+        self._here = Cluster(workers=1, cores=local_slots)
         self._cap = config.layout.max_rows_per_file
         self._clusters = {
-            product: config.cluster_of(product) or Cluster(workers=1, cores=local_slots)
-            for product in workload.input_columns
+            product: config.cluster_of(product) or self._here for product in workload.input_columns
         }
 
     def plan(self, deadline: float | None = None) -> Plan:
@@ -69,6 +69,11 @@ class Forecaster:
                 **totals[best].model_dump(), deadline_seconds=deadline, workers=workers
             ),
         )
+
+    def loads_here(self, variant: Variant, product: str) -> list[TaskLoad]:
+        """A layout's scan tasks, on the slots that are here and not on a declared cluster."""
+        written = self._files(variant, {product: self._here})
+        return self._scan(variant, written, product, self._here.cores)[1]
 
     def _files(self, variant: Variant, clusters: Mapping[str, Cluster]) -> list[list[DataFile]]:
         """The files that each task of the layout's write makes."""
@@ -120,11 +125,9 @@ class Forecaster:
     def _scoring(
         self, variant: Variant, written: list[list[DataFile]], product: str, cluster: Cluster
     ) -> Forecast:
-        value, slots = self._config.product_value(product), cluster.cores
-        files = [file for task in written for file in task if file.may_hold(value)]
-        tasks = task_a_file(files) if variant.salt == "balanced" else default_scan(files, slots)
+        slots = cluster.cores
+        files, loads = self._scan(variant, written, product, slots)
         usable = self._config.products[product].scoring.usable(slots)
-        loads = [self._load(task, value) for task in tasks]
         costs = RowCosts(self._workload.input_columns[product])
         if variant.scenario is None and self._config.layout.spread:
             schedule = fastest(loads, usable, costs, self._cap)
@@ -141,6 +144,14 @@ class Forecaster:
             core_use=schedule.core_use * (usable / slots),
             cost=_cost(cluster, schedule.seconds),
         )
+
+    def _scan(
+        self, variant: Variant, written: list[list[DataFile]], product: str, slots: int
+    ) -> tuple[list[DataFile], list[TaskLoad]]:
+        value = self._config.product_value(product)
+        files = [file for task in written for file in task if file.may_hold(value)]
+        tasks = task_a_file(files) if variant.salt == "balanced" else default_scan(files, slots)
+        return files, [self._load(task, value) for task in tasks]
 
     def _load(self, task: TaskRows, value: str | None) -> TaskLoad:
         own = {each: rows for each, rows in task.items() if value in (None, each.product)}

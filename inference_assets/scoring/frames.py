@@ -1,6 +1,7 @@
 """Score a Spark DataFrame."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -14,7 +15,7 @@ from inference_assets.lake.shipping import ship
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.output_types import NUMBER
 from inference_assets.scoring.probing import output_type
-from inference_assets.scoring.task import ScoringTask, numbered_names
+from inference_assets.scoring.task import ScoringTask, Timing, numbered_names
 
 TASK_RECORD = "_task_record"
 
@@ -38,11 +39,14 @@ def score_audited(
     copied: Sequence[str],
     tolerated: int = 0,
     output: pa.DataType = NUMBER,
+    timing: Timing | None = None,
 ) -> DataFrame:
     """The copied columns, a prediction or a reason, and one extra row a task with its record."""
     needed = dict.fromkeys([*copied, *ensemble.bind(frame.columns).values()])
     frame = frame.select(*map(column, needed))
-    task = _task(frame, ensemble, len(copied), tolerated, output)
+    task = replace(
+        _task(frame, ensemble, len(copied), tolerated, output), timing=timing or Timing()
+    )
     return _map(frame, task, task.audited, [REASON, TASK_RECORD])
 
 

@@ -16,7 +16,7 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs import Input
 from inference_assets.models.output_types import NUMBER, storable
-from inference_assets.scoring.sampling import first_inputs
+from inference_assets.scoring.timing import first_inputs
 
 _MOST_ROWS = 256
 _ROWS_A_TRY = 16

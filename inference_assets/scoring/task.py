@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -17,32 +18,23 @@ from inference_assets.models.ensemble import Ensemble, Scores
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs import Input
 from inference_assets.models.outputs import not_finite
-from inference_assets.scoring.worker import MODELS, freeze_heap, peak_mb, task_ensemble
+from inference_assets.scoring.gpu_use import gpu_readings
+from inference_assets.scoring.records import Meter
+from inference_assets.scoring.worker import freeze_heap, task_ensemble, task_gpu
 
 NO_MEMBER = "no member applies to this row"
 NOT_FINITE = "the prediction is NaN or infinite"
 
 
 @dataclass(frozen=True)
-class TaskRecord:
-    """What a task says about itself, which works on every kind of Spark."""
+class Timing:
+    """What `diagnose` changes in a task."""
 
-    rows: int
-    start: float
-    end: float
-    model_seconds: float
-    unseen: dict[str, int]
-    # For each input, the rows with a null or NaN.
-    missing: dict[str, int]
-    worker_peak_mb: int
-    # Staging can hold the records of an earlier release, so a new field needs a default.
-    retries: int = 0
-    backoff_seconds: float = 0.0
-    model_reloads: int = 0
-
-    @property
-    def seconds(self) -> float:
-        return self.end - self.start
+    # Everything but the members is done, and every prediction is null.
+    is_trivial: bool = False
+    threads: int | None = None
+    batch_size: int | None = None
+    watches_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,8 +50,7 @@ class ScoringTask:
     tolerated: int | None
     scoring: Scoring
     output: pa.DataType
-    # None for the cores that Spark gives a task.
-    threads: int | None = None
+    timing: Timing = Timing()
 
     def predictions(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """The copied columns and the prediction."""
@@ -69,46 +60,35 @@ class ScoringTask:
 
     def audited(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Also a column for why a row was rejected, and a last row that holds the task's record."""
-        start, reloads = time.time(), MODELS.reloads
-        rows, model_seconds, unseen, output = 0, 0.0, Counter[str](), None
-        retries, backoff_seconds = 0, 0.0
-        missing = dict.fromkeys(self.binding.values(), 0)
+        ensemble, meter, output = self._ensemble(), Meter(self.binding.values()), None
         faults = None if self.tolerated is None else Faults(self.tolerated)
-        ensemble = self.ensemble()
         named = (batch.rename_columns(self.columns) for batch in batches)
-        for batch in ensemble.batches(named, self.binding):
-            began = time.perf_counter()
-            scores = ensemble.score(batch, faults, self.output)
-            model_seconds += time.perf_counter() - began
-            rows += len(batch)
-            unseen += scores.unseen
-            retries += ensemble.native.backoff.retries
-            backoff_seconds += ensemble.native.backoff.seconds
-            for name in missing:
-                missing[name] += _count_missing(batch.rows[name])
-            copied, nothing = batch.rows.columns[: self.copied], pa.nulls(len(batch), pa.string())
-            output = _numbered([*copied, *_verdicts(scores, faults), nothing])
-            yield output
+        with gpu_readings(task_gpu()) if self.timing.watches_gpu else nullcontext([]) as readings:
+            for batch in ensemble.batches(named, self.binding):
+                nothing, began = pa.nulls(len(batch), pa.string()), time.perf_counter()
+                if self.timing.is_trivial:
+                    verdicts, unseen = (pa.nulls(len(batch), self.output), nothing), Counter[str]()
+                else:
+                    scores = ensemble.score(batch, faults, self.output)
+                    verdicts, unseen = _verdicts(scores, faults), scores.unseen
+                meter.add(batch.rows, time.perf_counter() - began, unseen, ensemble.native.backoff)
+                output = _numbered([*batch.rows.columns[: self.copied], *verdicts, nothing])
+                yield output
+        record = asdict(meter.record(readings))
         freeze_heap(len(sys.modules))
         if output is not None:
-            record = TaskRecord(
-                rows=rows,
-                start=start,
-                end=time.time(),
-                model_seconds=model_seconds,
-                unseen=dict(unseen),
-                missing=missing,
-                worker_peak_mb=peak_mb(),
-                retries=retries,
-                backoff_seconds=backoff_seconds,
-                model_reloads=MODELS.reloads - reloads,
-            )
             blanks = [pa.nulls(1, field.type) for field in output.schema][:-1]
-            yield _numbered([*blanks, pa.array([json.dumps(asdict(record))])])
+            yield _numbered([*blanks, pa.array([json.dumps(record)])])
 
-    def ensemble(self) -> Ensemble:
+    def _ensemble(self) -> Ensemble:
         folder = Path(SparkFiles.get(self.archive)) if self.archive else self.folder
-        return task_ensemble(folder, self.scoring, self.threads)
+        size = self.timing.batch_size or self.scoring.batch_size
+        scoring = self.scoring.model_copy(update={"batch_size": size})
+        ensemble = task_ensemble(folder, scoring, self.timing.threads)
+        if self.timing.threads:  # another count loads the models again, which is not to be timed
+            for member in (member for route in ensemble.routes for member in route.native):
+                ensemble.native.loaded(member)
+        return ensemble
 
 
 def numbered_names(count: int) -> list[str]:
@@ -126,12 +106,6 @@ def _verdicts(scores: Scores, faults: Faults | None) -> tuple[pa.Array, pa.Array
         return scores.values, nothing
     reasons = pa.array(faults.reasons).take(pa.array(faults.codes, mask=~faults.failed))
     return scores.values.take(pa.array(np.arange(len(reasons)), mask=faults.failed)), reasons
-
-
-def _count_missing(values: pa.Array) -> int:
-    if not pa.types.is_floating(values.type):
-        return values.null_count
-    return int(np.count_nonzero(np.isnan(values.to_numpy(zero_copy_only=False))))
 
 
 def _numbered(columns: list[pa.Array]) -> pa.RecordBatch:

@@ -1,34 +1,46 @@
 """What a row costs to score, from a short run of the real ensemble."""
 
 import time
+from collections.abc import Sequence
 from statistics import mean
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from inference_assets.lake.columns import column
+from inference_assets.lake.sampling import first_rows
 from inference_assets.models.batch import Batch
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs import Input
 from inference_assets.models.routes import Route, Router
-from inference_assets.scoring.sampling import first_inputs
 
 # Enough to share the fixed cost of a call about as a task's batches do.
 _SAMPLE_ROWS = 10_000
 _BUDGET_SECONDS = 0.5
 
 
-def time_routes(rows: DataFrame, ensemble: Ensemble) -> list[float]:
+def first_inputs(rows: DataFrame, ensemble: Ensemble, count: int) -> pa.RecordBatch:
+    """Only the columns that the members read."""
+    needed = dict.fromkeys(ensemble.bind(rows.columns).values())
+    return first_rows(rows.select(*map(column, needed)), count)
+
+
+def time_routes(
+    rows: DataFrame,
+    ensemble: Ensemble,
+    routes: Sequence[Route] | None = None,
+    budget: float = _BUDGET_SECONDS,
+) -> list[float]:
     """Seconds a row for each route, on one thread of this machine."""
-    binding = ensemble.bind(rows.columns)
+    binding, routes = ensemble.bind(rows.columns), ensemble.routes if routes is None else routes
     sample = first_inputs(rows, ensemble, _SAMPLE_ROWS)
-    budget = _BUDGET_SECONDS / len(ensemble.routes)
     router, timed = Router(Batch(sample, binding)), list[float | None]()
-    for route in ensemble.routes:
+    for route in routes:
         own = router.rows(route.when)
         chosen = sample.take(own) if isinstance(own, np.ndarray) else sample
-        timed.append(time_route(ensemble, route, chosen, binding, budget))
+        timed.append(_time_route(ensemble, route, chosen, binding, budget / len(routes)))
     typical = mean([seconds for seconds in timed if seconds is not None] or [0.0])
     return [typical if seconds is None else seconds for seconds in timed]
 
@@ -47,7 +59,7 @@ def row_seconds(groups: Batch, ensemble: Ensemble, route_seconds: list[float]) -
     return seconds
 
 
-def time_route(
+def _time_route(
     ensemble: Ensemble,
     route: Route,
     sample: pa.RecordBatch,

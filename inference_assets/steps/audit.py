@@ -11,7 +11,7 @@ from inference_assets.config.features import PREDICTION, REASON
 from inference_assets.lake.columns import as_json, checksum
 from inference_assets.lake.measure import Tally
 from inference_assets.scoring.frames import TASK_RECORD
-from inference_assets.scoring.task import TaskRecord
+from inference_assets.scoring.records import TaskRecord
 
 _REASONS_SHOWN = 3
 

@@ -1,16 +1,12 @@
 """Write and score every layout of a date in scratch tables, with spreading off."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from uuid import uuid4
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructField, StructType
 
 from inference_assets.config.features import PREDICTION
-from inference_assets.config.schema import Config
 from inference_assets.digest import digest
 from inference_assets.lake import tables
 from inference_assets.lake.columns import (
@@ -24,7 +20,6 @@ from inference_assets.lake.layouts import Shape, scanning, write_layout
 from inference_assets.lake.measure import Tally, measure_files, tally_slices
 from inference_assets.lake.session import is_connect, task_slots
 from inference_assets.lake.storage import Storage
-from inference_assets.lake.tables import Table
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.planning.files import LAYOUTS, Variant
 from inference_assets.planning.salt import Slice, slots_by_slice
@@ -34,7 +29,7 @@ from inference_assets.scoring.probing import output_type
 from inference_assets.steps import checks
 from inference_assets.steps.audit import audit
 from inference_assets.steps.messages import CompareRequest, Report
-from inference_assets.steps.plan import ensembles_for, forecast, measure_workload, rows_to_measure
+from inference_assets.steps.plan import ensembles_for, forecaster, measure_workload, rows_to_measure
 from inference_assets.steps.product_rows import input_rows, scored_rows
 
 # Another seed than the salt's, or the sample would fall in only some of the buckets.
@@ -49,7 +44,7 @@ def compare(spark: SparkSession, request: CompareRequest) -> Report:
     share = request.most_rows / sum(workload.rows.values())
     chance = hash_fraction(F.xxhash64(row_hash(day, config.features.identity), F.lit(_SAMPLE_SEED)))
     # Copied once, so that every layout gets the same rows and none is timed on a cold JVM.
-    with _scratch(spark, config) as copy:
+    with Storage(config).temporary(spark, "compare") as copy:
         tables.save(
             copy, tables.prepare(spark, copy, day.where(chance < share)).write.mode("append")
         )
@@ -60,7 +55,7 @@ def compare(spark: SparkSession, request: CompareRequest) -> Report:
             slots=trial.slots,
             cap=config.layout.max_rows_per_file,
             layouts=[trial.measure(variant) for variant in LAYOUTS],
-            plan=forecast(day, config, workload, deadline=None),
+            plan=forecaster(day, config, workload).plan(),
         )
     differing = [product for product, seen in trial.answers.items() if len(seen) > 1]
     return Report(
@@ -69,15 +64,6 @@ def compare(spark: SparkSession, request: CompareRequest) -> Report:
         checks=[checks.predictions_identical(differing)],
         result=result.model_dump(mode="json"),
     )
-
-
-@contextmanager
-def _scratch(spark: SparkSession, config: Config) -> Iterator[Table]:
-    table = Storage(config).scratch(f"compare_{uuid4().hex}")
-    try:
-        yield table
-    finally:
-        tables.drop(spark, table)
 
 
 def _in_single_precision(dtype: DataType) -> DataType:
@@ -114,7 +100,7 @@ class _Trial:
     def measure(self, variant: Variant) -> MeasuredLayout:
         changes = {"scenario": variant.scenario, "salt": variant.salt or "balanced"}
         layout = self.config.layout.model_copy(update=changes)
-        with _scratch(self.spark, self.config) as table:
+        with Storage(self.config).temporary(self.spark, "compare") as table:
             began = time.perf_counter()
             write_layout(table, self.rows, self.features, layout, self.shape, self.date, "compare")
             seconds, stored = time.perf_counter() - began, tables.read(self.spark, table)

@@ -73,6 +73,13 @@ class CompareRequest(Request):
     most_rows: int
 
 
+class DiagnoseRequest(Request):
+    step = "diagnosis.step:diagnose"
+
+    product: str
+    rows: int | None = None
+
+
 class Check(BaseModel):
     name: str
     passed: bool
@@ -90,7 +97,7 @@ class Report(BaseModel):
     columns: dict[str, str] = {}
     checks: list[Check] = []
     warnings: list[str] = []
-    # A Plan or a Comparison, for the steps that make one.
+    # A Plan, a Comparison or a Diagnosis, for the steps that make one.
     result: dict[str, Any] = {}
 
     @property

@@ -22,7 +22,6 @@ from inference_assets.lake.tables import Table
 from inference_assets.models.batch import Batch
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.planning.forecast import Forecaster
-from inference_assets.planning.plan import Plan
 from inference_assets.planning.salt import Slice
 from inference_assets.planning.workload import Workload
 from inference_assets.scoring.timing import routing_columns, row_seconds, time_routes
@@ -37,7 +36,7 @@ def plan(spark: SparkSession, request: PlanRequest) -> Report:
     ensembles = ensembles_for(spark, config, request.date)
     workload = measure_workload(rows, table, config, request.date, ensembles)
     scaled = workload.scaled(request.rows, request.bytes_per_row)
-    result = forecast(rows, config, scaled, request.deadline_seconds)
+    result = forecaster(rows, config, scaled).plan(request.deadline_seconds)
     return Report(data_version="", result=result.model_dump())
 
 
@@ -52,13 +51,14 @@ def rows_to_measure(
 
 
 def ensembles_for(spark: SparkSession, config: Config, date: dt.date) -> dict[str, Ensemble]:
+    return {product: ensemble_for(spark, config, date, product) for product in config.products}
+
+
+def ensemble_for(spark: SparkSession, config: Config, date: dt.date, product: str) -> Ensemble:
     """The models that a run of the date would use, without pinning any."""
-    ensembles = {}
-    for name, product in config.products.items():
-        pin = current_pin(spark, Storage(config).ensembles, date, name)
-        held = pin.manifest if pin and pin.holds_for(product.ensemble) else None
-        ensembles[name] = packed(config, name, held or resolve(config, name))
-    return ensembles
+    pin = current_pin(spark, Storage(config).ensembles, date, product)
+    held = pin.manifest if pin and pin.holds_for(config.products[product].ensemble) else None
+    return packed(config, product, held or resolve(config, product))
 
 
 def measure_workload(
@@ -91,9 +91,9 @@ def measure_workload(
     return Workload(files, width, len(rows.columns), columns, seconds)
 
 
-def forecast(rows: DataFrame, config: Config, workload: Workload, deadline: float | None) -> Plan:
+def forecaster(rows: DataFrame, config: Config, workload: Workload) -> Forecaster:
     landed = proportional_partitions(rows, config.features, config.layout, workload.rows)
-    return Forecaster(config, workload, landed, task_slots(rows.sparkSession)).plan(deadline)
+    return Forecaster(config, workload, landed, task_slots(rows.sparkSession))
 
 
 def _model_seconds(rows: DataFrame, config: Config, ensemble: Ensemble) -> dict[Slice, float]:

@@ -34,15 +34,22 @@ def scored_rows(
 ) -> DataFrame:
     """`rows` may be only a part of the product's, of which there are `count`."""
     features = config.features
-    # The same in every row, so they need not cross to Python and back.
     constants = {features.date: F.lit(date)}
     if features.product_column:
         constants[features.product_column] = typed_literal(product, rows, features.product_column)
-    kept = [*features.output_columns, *([LABEL] if features.label else [])]
-    copied = [name for name in kept if name not in constants]
-    scored = score_audited(rows, ensemble, copied, config.quality.most_rejected(count), output)
+    tolerated = config.quality.most_rejected(count)
+    scored = score_audited(rows, ensemble, copied_columns(features), tolerated, output)
     if features.label:
         refuse_an_unfit_label(scored, features.label)
     return scored.withColumns(constants).select(
-        *map(column, [*kept, PREDICTION, REASON, TASK_RECORD])
+        *map(column, [*_kept(features), PREDICTION, REASON, TASK_RECORD])
     )
+
+
+def copied_columns(features: Features) -> list[str]:
+    """The date and the product are the same in every row, so they need not cross to Python."""
+    return [n for n in _kept(features) if n not in (features.date, features.product_column)]
+
+
+def _kept(features: Features) -> list[str]:
+    return [*features.output_columns, *([LABEL] if features.label else [])]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from inference_assets.errors import some_of
-from inference_assets.scoring.task import TaskRecord
+from inference_assets.scoring.records import TaskRecord
 from inference_assets.steps.messages import Report
 
 

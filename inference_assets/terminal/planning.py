@@ -16,16 +16,20 @@ from inference_assets.planning.forecast import MOST_WORKERS
 from inference_assets.planning.plan import Plan
 from inference_assets.reports.units import duration, money
 from inference_assets.resources.deployment import resources_for
-from inference_assets.steps.messages import PlanRequest
+from inference_assets.steps.messages import PlanRequest, Request
 from inference_assets.terminal.running import materialize
 from inference_assets.terminal.summary import materialized, print_problems
 
 
 def make_plan(request: PlanRequest) -> Plan:
-    config = request.config
-    _make_sample(config, request.date)
-    with dg.build_resources(resources_for(config)) as resources:
-        return Plan.model_validate(resources.compute.run(request).result)
+    return Plan.model_validate(ask(request))
+
+
+def ask(request: Request) -> dict:
+    """The result of a step that is no asset."""
+    _make_sample(request.config, request.date)
+    with dg.build_resources(resources_for(request.config)) as resources:
+        return resources.compute.run(request).result
 
 
 def print_plan(console: Console, plan: Plan) -> None:

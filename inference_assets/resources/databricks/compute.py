@@ -24,6 +24,7 @@ from inference_assets.resources.databricks.volume import Volume
 from inference_assets.resources.databricks.workspace import connected
 from inference_assets.steps.messages import (
     CompareRequest,
+    DiagnoseRequest,
     EnsembleRequest,
     PlanRequest,
     PredictionsRequest,
@@ -104,6 +105,8 @@ def _needs(jobs: Submitter, request: Request) -> Needs:
     if isinstance(request, PredictionsRequest):
         if noted := jobs.volume.read(_note(request)):
             return json.loads(noted)
+        return _look_up(jobs, request, [request.product])["requirements"]
+    if isinstance(request, DiagnoseRequest):
         return _look_up(jobs, request, [request.product])["requirements"]
     if isinstance(request, PlanRequest | CompareRequest):
         return _look_up(jobs, request, list(request.config.products))["requirements"]

@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from inference_assets.errors import ConfigError, ModelError, some_of
+from inference_assets.models.environment import belongs_to_the_runtime
 
 # Wide, so that what the runtime has is kept where it will do.
 OWN_REQUIREMENTS = (
@@ -21,7 +22,9 @@ OWN_REQUIREMENTS = (
     "llvmlite>=0.44",
     "mlflow-skinny>=3,<4",
     "numpy>=2",
+    "packaging",
     "pandas>=2.2,<3",
+    "pillow>=10",
     "platformdirs",
     "pyarrow>=18",
     "pydantic>=2.11,<3",
@@ -29,7 +32,6 @@ OWN_REQUIREMENTS = (
     "tenacity>=9",
     "threadpoolctl>=3.5",
 )
-_NEVER_INSTALLED = re.compile(r"pyspark(-.*)?|py4j|delta-spark|databricks-connect|dagster(-.*)?")
 _CLUSTER = {
     "sys_platform": "linux",
     "platform_system": "Linux",
@@ -85,7 +87,7 @@ def _chosen_name(line: str) -> str:
             f"compute.requirements: {line!r} is not understood. Write a requirement such as "
             "lightgbm==4.6.0, or the path of a wheel in a Volume."
         ) from error
-    if _NEVER_INSTALLED.fullmatch(canonicalize_name(name)):
+    if belongs_to_the_runtime(name):
         raise ConfigError(
             f"compute.requirements: a job uses the runtime's Spark, and no Dagster. Remove {line}."
         )
@@ -101,7 +103,7 @@ def _adapt(wanted: Requirement) -> bool:
         floors = [f">={pin.version}" for pin in wanted.specifier if pin.operator in ("==", ">=")]
         wanted.specifier = SpecifierSet(",".join([*floors, ">=3", "<4"]).replace(".*", ""))
         wanted.extras = set()  # mlflow[databricks] can bring a second Spark client
-    return applies and not _NEVER_INSTALLED.fullmatch(wanted.name)
+    return applies and not belongs_to_the_runtime(wanted.name)
 
 
 def _conflict(wishes: Mapping[Requirement, list[str]]) -> str | None:

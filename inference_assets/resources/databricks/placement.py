@@ -7,6 +7,7 @@ from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError, did_you_mean
 from inference_assets.steps.messages import (
     CompareRequest,
+    DiagnoseRequest,
     LayoutRequest,
     PredictionsRequest,
     Request,
@@ -24,7 +25,7 @@ def settings_of(config: Config) -> Databricks:
 def cluster_for(request: Request) -> str | None:
     """A name under `clusters`, or None for serverless compute."""
     config, own = request.config, None
-    if isinstance(request, PredictionsRequest):
+    if isinstance(request, PredictionsRequest | DiagnoseRequest):
         own = config.products[request.product].cluster
     elif isinstance(request, LayoutRequest | CompareRequest):
         # Serverless is the last resort, since it refuses the settings that protect the salt.

@@ -1,0 +1,76 @@
+"""What a scoring task measures of itself."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import mean
+
+import numpy as np
+import pyarrow as pa
+
+from inference_assets.models.backoff import Backoff
+from inference_assets.scoring.worker import MODELS, peak_mb
+
+
+@dataclass(frozen=True)
+class TaskRecord:
+    """What a task says about itself, which works on every kind of Spark."""
+
+    rows: int
+    start: float
+    end: float
+    model_seconds: float
+    unseen: dict[str, int]
+    # For each input, the rows with a null or NaN.
+    missing: dict[str, int]
+    worker_peak_mb: int
+    # Staging can hold the records of an earlier release, so a new field needs a default.
+    retries: int = 0
+    backoff_seconds: float = 0.0
+    model_reloads: int = 0
+    gpu_use: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+class Meter:
+    def __init__(self, inputs: Iterable[str]) -> None:
+        self._start, self._reloads = time.time(), MODELS.reloads
+        self._rows, self._model_seconds, self._unseen = 0, 0.0, Counter[str]()
+        self._retries, self._backoff_seconds = 0, 0.0
+        self._missing = dict.fromkeys(inputs, 0)
+
+    def add(
+        self, batch: pa.RecordBatch, model_seconds: float, unseen: Counter[str], backoff: Backoff
+    ) -> None:
+        self._rows += len(batch)
+        self._model_seconds += model_seconds
+        self._unseen += unseen
+        self._retries += backoff.retries
+        self._backoff_seconds += backoff.seconds
+        for name in self._missing:
+            self._missing[name] += _count_missing(batch[name])
+
+    def record(self, gpu_readings: Sequence[float]) -> TaskRecord:
+        return TaskRecord(
+            rows=self._rows,
+            start=self._start,
+            end=time.time(),
+            model_seconds=self._model_seconds,
+            unseen=dict(self._unseen),
+            missing=self._missing,
+            worker_peak_mb=peak_mb(),
+            retries=self._retries,
+            backoff_seconds=self._backoff_seconds,
+            model_reloads=MODELS.reloads - self._reloads,
+            gpu_use=mean(gpu_readings) if gpu_readings else None,
+        )
+
+
+def _count_missing(values: pa.Array) -> int:
+    if not pa.types.is_floating(values.type):
+        return values.null_count
+    return int(np.count_nonzero(np.isnan(values.to_numpy(zero_copy_only=False))))

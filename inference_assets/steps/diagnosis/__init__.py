@@ -1,0 +1,1 @@
+"""The `diagnose` step: time a sample, and look for the known faults."""
