@@ -149,6 +149,31 @@ def compare(
         raise typer.Exit(1)
 
 
+@app.command()
+def diagnose(
+    date: DateOption,
+    product: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
+    rows: Annotated[
+        int | None, typer.Option(min=100, help="The sample's size; about 2 s of scoring.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Time a sample, name the bottleneck, and print the config lines that mend known faults."""
+    project = load_config(config)
+    from inference_assets.steps.messages import DiagnoseRequest
+    from inference_assets.terminal.diagnosing import make_diagnosis, one_product, print_diagnosis
+    from inference_assets.terminal.running import dates_between
+
+    dates_between(project, date, date)
+    chosen = one_product(project, product)
+    found = make_diagnosis(DiagnoseRequest(config=project, date=date, product=chosen, rows=rows))
+    if as_json:
+        print(found.model_dump_json(indent=2))
+    else:
+        print_diagnosis(console, found)
+
+
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def dev(context: typer.Context, config: ConfigOption = None) -> None:
     """Open Dagster's UI on this project's history. Other options go to `dagster dev`."""

@@ -11,6 +11,7 @@ for variable in ("DAGSTER_HOME", "INFERENCE_CONFIG"):
     os.environ.pop(variable, None)
 
 import signal  # noqa: E402
+import sys  # noqa: E402
 import time  # noqa: E402
 
 import pytest  # noqa: E402
@@ -53,3 +54,26 @@ def project(spark, registry, tmp_path):
     from inference_assets_tests.project import Project
 
     return Project(spark, registry, tmp_path / "my project")
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs the command in this process, which shares the tests' Spark session."""
+    from inference_assets import cli
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["inference-assets", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def service():
+    from inference_assets_tests.service import Service
+
+    yield (started := Service())
+    started.close()

@@ -10,25 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from inference_assets import cli
 from inference_assets.config.loading import load_config
 from inference_assets_tests.project import NEXT_DAY, feature_rows
 
 ROOT = Path(__file__).parents[1]
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs the command in this process, which shares the tests' Spark session."""
-
-    def run(*arguments):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["inference-assets", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            cli.main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 def own_predictions(rows, name):

@@ -5,13 +5,13 @@ import datetime as dt
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
 from inference_assets.errors import DataError, first_line
 from inference_assets.lake import tables
 from inference_assets.lake.columns import is_date
 from inference_assets.lake.csv import with_landed_numbers
 from inference_assets.lake.dates import rows_on
+from inference_assets.lake.narrow_reads import spread_if_narrow
 from inference_assets.lake.sources import delta_source
 from inference_assets.lake.storage import Storage
 from inference_assets.lake.tables import Table
@@ -38,15 +38,16 @@ def read_features(
         ) from error
 
 
-def land(
-    spark: SparkSession, table: Table, rows: DataFrame, features: Features, date: dt.date
-) -> None:
+def land(table: Table, rows: DataFrame, config: Config, date: dt.date) -> None:
+    spark, features = rows.sparkSession, config.features
     # Looking first runs the query twice, so do it only when there is something to lose.
     if tables.has_date(spark, table, features.date, date) and rows.isEmpty():
         raise no_rows(date)
     is_inferred = features.source.format == "csv" and not features.source.ddl
     if is_inferred and (landed := tables.schema_of(spark, table)):
         rows = with_landed_numbers(rows, landed, features)
+    if config.layout.spread:
+        rows = spread_if_narrow(rows, features, date)
     rows = tables.prepare(spark, table, rows, partition_by=[features.date])
     tables.save(table, tables.replacing(rows, is_date(features.date, date)))
 

@@ -9,10 +9,10 @@ _MILLISECONDS_APART = 100
 
 
 @contextmanager
-def gpu_readings(address: str | None) -> Iterator[list[float]]:
+def gpu_readings(address: str | None, wanted: bool) -> Iterator[list[float]]:
     """Filled on exit with shares from 0 to 1. Without an address, it reads the first GPU."""
     readings: list[float] = []
-    if not (program := shutil.which("nvidia-smi")):
+    if not wanted or not (program := shutil.which("nvidia-smi")):
         yield readings
         return
     query = ["--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"]

@@ -5,7 +5,6 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -63,7 +62,7 @@ class ScoringTask:
         ensemble, meter, output = self._ensemble(), Meter(self.binding.values()), None
         faults = None if self.tolerated is None else Faults(self.tolerated)
         named = (batch.rename_columns(self.columns) for batch in batches)
-        with gpu_readings(task_gpu()) if self.timing.watches_gpu else nullcontext([]) as readings:
+        with gpu_readings(task_gpu(), self.timing.watches_gpu) as readings:
             for batch in ensemble.batches(named, self.binding):
                 nothing, began = pa.nulls(len(batch), pa.string()), time.perf_counter()
                 if self.timing.is_trivial:

@@ -27,7 +27,7 @@ def pin_features(spark: SparkSession, request: FeaturesRequest) -> Report:
         refuse_to_cut_times(source, features, date, "features.key")
     source_rows, undated = rows_on(source, features, date), count_undated(source, features)
     if table == Storage(config).landed_features:
-        land(spark, table, source_rows, features, date)
+        land(table, source_rows, config, date)
     version = tables.latest_version(spark, table)
     rows = read_features(spark, config, date, version)
     slices = tally_slices(rows, features, rows.columns)

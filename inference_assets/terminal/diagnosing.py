@@ -2,9 +2,12 @@
 
 from rich.console import Console
 
+from inference_assets.config.schema import Config
+from inference_assets.errors import ConfigError, some_of
 from inference_assets.reports.diagnosis import Diagnosis
 from inference_assets.steps.messages import DiagnoseRequest
 from inference_assets.terminal.planning import ask
+from inference_assets.terminal.running import chosen_products
 
 _RATES = {
     "input": "input: reading, decoding and the way to Python",
@@ -13,6 +16,13 @@ _RATES = {
     "ensemble": "the ensemble, through the scoring path",
     "trivial_model": "a trivial model, through the same path",
 }
+
+
+def one_product(config: Config, product: str | None) -> str:
+    first, *others = chosen_products(config, None if product is None else [product])
+    if others:
+        raise ConfigError(f"Choose one of {some_of(config.products)} with --product.")
+    return first
 
 
 def make_diagnosis(request: DiagnoseRequest) -> Diagnosis:

@@ -14,6 +14,8 @@ import psutil
 import pyspark
 import pytest
 
+from inference_assets_tests.conftest import QUICK_JVM, QUICK_JVM_OPTIONS
+
 
 class Servers:
     spark_bin = Path(pyspark.__file__).with_name("bin")
@@ -50,6 +52,38 @@ class Servers:
             with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
                 return
             time.sleep(0.2)
+
+    def master(self, hosts=("127.0.0.1",), **environment):
+        """A standalone cluster's URL. Each host has a worker with one core."""
+        spark_class, port = self.spark_bin / "spark-class", self.free_port()
+        quick, url = {"SPARK_DAEMON_JAVA_OPTS": QUICK_JVM_OPTIONS}, f"spark://127.0.0.1:{port}"
+        self.start(
+            *(spark_class, "org.apache.spark.deploy.master.Master", "--host", "127.0.0.1"),
+            *("--port", port, "--webui-port", self.free_port()),
+            port=port,
+            SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false",
+            **quick,
+        )
+        for host in hosts:
+            self.start(
+                *(spark_class, "org.apache.spark.deploy.worker.Worker", "--host", host),
+                *("--cores", 1, "--webui-port", self.free_port()),
+                *("--work-dir", self.folder / host, url),
+                **quick | environment,
+            )
+        return url
+
+    @property
+    def driver_settings(self):
+        return QUICK_JVM | {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.ui.enabled": "false",
+            "spark.pyspark.python": str(self.python),
+            "spark.executor.extraJavaOptions": QUICK_JVM_OPTIONS,
+            "spark.sql.shuffle.partitions": "4",
+            "spark.databricks.delta.snapshotPartitions": "1",
+        }
 
     def stop(self):
         for process in self.processes:

@@ -7,31 +7,9 @@ import psutil
 import pytest
 from pyspark import TaskContext
 
-from inference_assets_tests.conftest import QUICK_JVM_OPTIONS
 from inference_assets_tests.driver import Driver
 from inference_assets_tests.project import DAY, Project, feature_rows
 from inference_assets_tests.registry import Registry
-
-
-@pytest.fixture
-def master(servers):
-    """Two workers with a core each, on two addresses: a speculative task needs another host."""
-    spark_class, port = servers.spark_bin / "spark-class", servers.free_port()
-    quick, url = {"SPARK_DAEMON_JAVA_OPTS": QUICK_JVM_OPTIONS}, f"spark://127.0.0.1:{port}"
-    servers.start(
-        *(spark_class, "org.apache.spark.deploy.master.Master", "--host", "127.0.0.1"),
-        *("--port", port, "--webui-port", servers.free_port()),
-        port=port,
-        SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false",
-        **quick,
-    )
-    for host in ("127.0.0.1", "127.0.0.2"):
-        servers.start(
-            *(spark_class, "org.apache.spark.deploy.worker.Worker", "--host", host, "--cores", 1),
-            *("--webui-port", servers.free_port(), "--work-dir", servers.folder / host, url),
-            **quick,
-        )
-    return url
 
 
 def troublemaker(orders):
@@ -57,7 +35,7 @@ def troublemaker(orders):
 
 
 @pytest.mark.slow
-def test_a_lost_executor_and_a_straggler_change_nothing(spark, servers, master, tmp_path):
+def test_a_lost_executor_and_a_straggler_change_nothing(spark, servers, tmp_path):
     (store := tmp_path / "mlflow").mkdir()
     (orders := tmp_path / "orders").mkdir()
     project = Project(spark, Registry(store), tmp_path / "my project")
@@ -67,17 +45,10 @@ def test_a_lost_executor_and_a_straggler_change_nothing(spark, servers, master, 
     shutil.rmtree(store)  # so that nothing can ask the registry
     project.settings["compute"] = {
         "kind": "spark",
-        "master": master,
+        "master": servers.master(hosts=("127.0.0.1", "127.0.0.2")),  # a speculative copy needs two
         "speculation": True,
-        "spark_config": project.settings["compute"]["spark_config"]
+        "spark_config": servers.driver_settings
         | {
-            "spark.driver.host": "127.0.0.1",
-            "spark.driver.bindAddress": "127.0.0.1",
-            "spark.ui.enabled": "false",
-            "spark.pyspark.python": str(servers.python),
-            "spark.executor.extraJavaOptions": QUICK_JVM_OPTIONS,
-            "spark.sql.shuffle.partitions": "4",
-            "spark.databricks.delta.snapshotPartitions": "1",
             "spark.speculation.task.duration.threshold": "20s",
             "spark.speculation.efficiency.enabled": "false",
             "spark.speculation.quantile": "0.5",

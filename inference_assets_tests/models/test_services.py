@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from inference_assets import load_ensemble
+from inference_assets.errors import ThrottledError
+from inference_assets_tests.project import feature_rows
+from inference_assets_tests.registry import training_frame
+
+
+def test_a_refused_call_is_made_again_after_longer_and_longer_waits(registry, service, monkeypatch):
+    waits, frame = [], training_frame(5)
+    ensemble = load_ensemble([service.model(registry)], scoring={"retries": 4})
+    monkeypatch.setattr(
+        "inference_assets.models.backoff.time", type("", (), {"sleep": waits.append})
+    )
+    service.refusals = 4
+    np.testing.assert_array_equal(ensemble.predict(frame), 2 * frame.x)
+    assert [2**n / 2 <= wait <= 2**n for n, wait in enumerate(waits)] == [True] * 4
+
+    service.refusals = 5
+    with pytest.raises(ThrottledError, match=r"after 4 retries.*429.*max_tasks"):
+        ensemble.predict(frame)
+
+
+def test_a_models_own_error_is_not_retried(registry):
+    def picky(frame):
+        raise ValueError("cannot parse 'error 429: too many requests'")
+
+    ensemble = load_ensemble([registry.add_function(picky)], scoring={"backoff_seconds": 0.001})
+    with pytest.raises(Exception, match="raised ValueError"):
+        ensemble.predict(training_frame(5))
+    assert ensemble.native.backoff.retries == 0
+
+
+def test_a_run_keeps_to_its_cap_and_loses_no_row_to_throttling(project, registry, service):
+    service.seconds, service.refusals = 0.02, 3
+    project.settings["layout"] = {"scenario": "none", "spread": False}
+    project.members(service.model(registry))
+    scoring = {"max_tasks": 1, "batch_size": 10, "backoff_seconds": 0.01}
+    project.settings["products"]["A"]["scoring"] = scoring
+    project.write(rows := feature_rows(products="A"), files=4)
+    assert project.score().rows == len(rows)
+    assert project.read("predictions_a").prediction.tolist() == (2 * rows.x).tolist()
+    assert (service.most_open, len(service.refused_at)) == (1, 3)
+
+    service.capacity = 0
+    with pytest.raises(ThrottledError):
+        project.predict(force=True)
+    assert len(project.read("predictions_a")) == len(rows)
