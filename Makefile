@@ -4,11 +4,14 @@ PYTHON ?= python3
 RUNTIME_PYTHON ?= python3.12
 BIN := .venv/bin
 READY := .venv/.ready
+# A second environment, so that only those who ask for PyTorch and TensorFlow get them.
+HEAVY := .cache/frameworks
 
 export DAGSTER_DISABLE_TELEMETRY := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: help install demo dev flights test test-all test-runtime lint bench bench-scale pins java
+.PHONY: help install demo dev flights extraction resnet test test-all test-runtime lint
+.PHONY: bench bench-resnet bench-scale pins java
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -21,20 +24,31 @@ demo: $(READY) ## Make the sample and score a date; ARGS="--rows N --models N" s
 dev: $(READY) ## Open Dagster's UI on the history that demo and run wrote
 	@$(BIN)/inference-assets dev $(ARGS)
 
-flights: export MLFLOW_LOGGING_LEVEL := ERROR
-flights: export MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR := false
+flights extraction resnet: export MLFLOW_LOGGING_LEVEL := ERROR
+flights extraction resnet: export MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR := false
 flights: java ## Train on public flight data, score two later days, and print the error
 	$(BIN)/python examples/flights/prepare.py
 	$(BIN)/inference-assets run --config examples/flights/inference.yaml \
 		--date 2013-10-01 --to 2013-10-02 --refresh-models
 	$(BIN)/python examples/flights/evaluate.py
 
+extraction: java ## Read fields out of text, and print their accuracy
+	$(BIN)/python examples/extraction/prepare.py
+	$(BIN)/inference-assets run --config examples/extraction/inference.yaml \
+		--date 2026-01-01 --refresh-models
+
+resnet: java $(HEAVY)/.ready ## Classify a folder of photos with a pretrained ResNet
+	$(HEAVY)/bin/python examples/resnet/prepare.py
+	$(HEAVY)/bin/inference-assets run --config examples/resnet/inference.yaml \
+		--date 2026-01-01 --refresh-models
+	$(HEAVY)/bin/python examples/resnet/evaluate.py
+
 # Small Spark jobs mostly wait for one driver thread, so two processes share the files.
 test: java ## Run the tests, on real Spark, Delta, MLflow and Dagster
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-test-all: java ## Also the slow tests: real clusters, an object store, kills and a backfill
-	$(BIN)/pytest -m "" $(ARGS)
+test-all: java $(HEAVY)/.ready ## Also the slow tests: PyTorch, Keras, real clusters and kills
+	$(HEAVY)/bin/pytest -m "" $(ARGS)
 
 test-runtime: ## Run the cluster-side tests on the versions of Databricks Runtime 17.3 LTS
 	$(RUNTIME_PYTHON) -m venv .cache/runtime
@@ -53,6 +67,10 @@ bench: java ## Print the benchmark tables; run it on an idle machine
 	$(BIN)/python -m benchmarks.feed
 	$(BIN)/python -m benchmarks.many_models
 	$(BIN)/python -m benchmarks.forecast
+	$(BIN)/python -m benchmarks.generic
+
+bench-resnet: java $(HEAVY)/.ready ## Time a ResNet, with prefetch on and off
+	$(HEAVY)/bin/python -m benchmarks.resnet
 
 bench-scale: java ## Score 5M and 50M rows; needs 14 GB of disk
 	$(BIN)/python -m benchmarks.scale
@@ -69,4 +87,11 @@ $(READY): pyproject.toml constraints.txt
 	@echo "Installing into .venv; this takes a few minutes, once."
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+$(HEAVY)/.ready: $(READY) frameworks-constraints.txt
+	@echo "Installing PyTorch and TensorFlow into $(HEAVY); this takes 9 GB, once."
+	@$(PYTHON) -m venv $(HEAVY)
+	@$(HEAVY)/bin/pip install --quiet --constraint constraints.txt \
+		--constraint frameworks-constraints.txt --editable '.[dev,torch,tensorflow]' timm
 	@touch $@

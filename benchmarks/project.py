@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,20 +38,29 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
     return work(), time.perf_counter() - began
 
 
-def registered_models(count: int) -> list[str]:
-    """The URIs of distinct LightGBM models, of 100 trees and 31 leaves on 32 features."""
+def register(name: str, save: Callable[[str], object]) -> str:
+    """`save` writes the model to a folder, unless an earlier benchmark did."""
     MODELS.mkdir(parents=True, exist_ok=True)
     mlflow.set_tracking_uri(TRACKING_URI)
-    client, signature = mlflow.MlflowClient(), infer_signature(workload.make_table(2).to_pandas())
-    known = {model.name for model in mlflow.search_registered_models()}
-    for number, file in enumerate(workload.lightgbm_files(count)):
-        if (name := f"m{number}") not in known:
-            shutil.rmtree(MODELS / name, ignore_errors=True)
-            booster, folder = lightgbm.Booster(model_file=file), str(MODELS / name)
-            mlflow.lightgbm.save_model(booster, folder, signature=signature, pip_requirements=[])
-            client.create_registered_model(name)
-            client.create_model_version(name, folder)
-    return [f"models:/m{number}/1" for number in range(count)]
+    client, folder = mlflow.MlflowClient(), str(MODELS / name)
+    if not client.search_model_versions(f"name = '{name}'"):
+        shutil.rmtree(folder, ignore_errors=True)
+        save(folder)
+        client.create_registered_model(name)
+        client.create_model_version(name, folder)
+    return f"models:/{name}/1"
+
+
+def registered_models(count: int) -> list[str]:
+    """The URIs of distinct LightGBM models, of 100 trees and 31 leaves on 32 features."""
+    signature = infer_signature(workload.make_table(2).to_pandas())
+
+    def save(file: Path, folder: str) -> None:
+        booster = lightgbm.Booster(model_file=file)
+        mlflow.lightgbm.save_model(booster, folder, signature=signature, pip_requirements=[])
+
+    files = enumerate(workload.lightgbm_files(count))
+    return [register(f"m{number}", partial(save, file)) for number, file in files]
 
 
 def write_table(spark: SparkSession, path: Path, rows: int, files: int | None = None) -> Path:

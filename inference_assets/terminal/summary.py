@@ -1,6 +1,7 @@
 """What a run did, in a few lines."""
 
 import datetime as dt
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from inference_assets.assets.predictions import predictions_name
 from inference_assets.config.schema import Config
 
 RunResult = dg.ExecuteInProcessResult | dg.JobExecutionResult
+_LABEL_METRIC = re.compile("mae|rmse|bias|r2|accuracy.*")
 
 
 def materialized(result: RunResult) -> dict[str, dict[str, Any]]:
@@ -56,6 +58,10 @@ def print_summary(
         table.add_row(product, *cells, found.get("outcome", "not published"))
     if any(predictions_name(config, product) in assets for product in products):
         console.print(table)
+    for product in products:
+        found = assets.get(predictions_name(config, product), {})
+        if metrics := [f"{k} {v:.4g}" for k, v in found.items() if _LABEL_METRIC.fullmatch(k)]:
+            console.print(f"{product}, against {config.features.label}: {', '.join(metrics)}")
     print_problems(console, result)
     if result.success:
         checks = result.get_asset_check_evaluations()
