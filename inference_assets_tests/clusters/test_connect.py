@@ -50,6 +50,16 @@ def test_the_commands_run_through_a_connect_server(project, remote, command):
     done = command("compare")
     assert (done.returncode, "Measured" in done.stdout) == (0, True), done.stderr
 
+    source, files = project.settings["features"]["source"], project.folder / "files"
+    (project.folder / "features.sql").write_text(
+        f"SELECT * EXCEPT (id, n), id * 100 + n AS id FROM parquet.`{files}` "
+        "LATERAL VIEW explode(sequence(1, 50)) AS n"
+    )
+    project.settings["features"]["source"] = {"sql": "features.sql"}
+    done = command("diagnose", "--rows", "1000")
+    assert "turns 600 rows into 30,000" in done.stdout, done.stderr
+    project.settings["features"]["source"] = source
+
     project.members(project.registry.add_function(lambda frame: frame.no_such_thing))
     done = command("run")
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
