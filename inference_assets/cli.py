@@ -43,6 +43,7 @@ ConfigOption = Annotated[
     Path | None,
     typer.Option("--config", help="Defaults to $INFERENCE_CONFIG, then ./inference.yaml."),
 ]
+NewConfigOption = Annotated[Path, typer.Option(help="Where to put the config.")]
 DateOption = Annotated[dt.date, typer.Option(parser=_date, metavar="YYYY-MM-DD", help="The date.")]
 
 
@@ -50,7 +51,7 @@ DateOption = Annotated[dt.date, typer.Option(parser=_date, metavar="YYYY-MM-DD",
 def demo(
     rows: Annotated[int | None, typer.Option(min=1000, help="Rows a date.")] = None,
     models: Annotated[int | None, typer.Option(min=1, help="Models in all; at least 12.")] = None,
-    config: Annotated[Path, typer.Option(help="Where to put the config.")] = Path(CONFIG_NAME),
+    config: NewConfigOption = Path(CONFIG_NAME),
 ) -> None:
     """Make the sample project in the current folder, and run it."""
     from inference_assets.sample.project import write_sample_config
@@ -67,6 +68,24 @@ def demo(
     command = "make dev" if "MAKELEVEL" in os.environ else "inference-assets dev"
     elsewhere = "" if config == Path(CONFIG_NAME) else f" --config {config}"
     console.print(f"\nNext, see the assets and their checks in Dagster:  {command}{elsewhere}")
+
+
+@app.command()
+def init(
+    source: Annotated[str, typer.Argument(help="A file, a folder or a catalog table's name.")],
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="URI", help="A model to score with; repeatable.")
+    ] = None,
+    option: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="An option of the source's reader; repeatable."),
+    ] = None,
+    config: NewConfigOption = Path(CONFIG_NAME),
+) -> None:
+    """Write a config for your own data, with its guesses marked."""
+    from inference_assets.terminal.starting import start_project
+
+    start_project(console, source, model or [], option or [], config)
 
 
 @app.command()

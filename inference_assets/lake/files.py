@@ -1,19 +1,19 @@
-"""List and open files from Python tasks, for the formats that Spark has no faithful reader for."""
+"""Find a source's files, and open them from Python tasks where Spark has no faithful reader."""
 
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 from pyarrow import fs
 from pyspark.sql import DataFrame, SparkSession
 
 from inference_assets.errors import DataError, first_line
-from inference_assets.lake.session import is_embedded, task_slots
-from inference_assets.lake.shipping import _add, _own_code
+from inference_assets.lake.session import task_slots
+from inference_assets.lake.shipping import ship_code
 
 _BYTES_A_TASK = 64 * 2**20
 _BYTES_A_BATCH = 8 * 2**20
@@ -31,8 +31,7 @@ def find_files(
             found = [file for file in _files_at(path) if is_wanted(file["name"])]
         yield pa.RecordBatch.from_pylist(found, _LISTING)
 
-    if not is_embedded(spark):
-        _add(spark, _own_code(), is_code=True)
+    ship_code(spark)
     # In a task, since a Connect client may not see the files.
     lister = spark.range(1, numPartitions=1)
     files = lister.mapInArrow(list_them, "name string, location string, size long").toArrow()
@@ -59,6 +58,12 @@ def file_system(path: str) -> tuple[fs.FileSystem, str]:
     if ":/" not in path:  # not as a URI, in which % and ? would have a meaning
         return fs.LocalFileSystem(), path
     return fs.FileSystem.from_uri(re.sub("^s3a:", "s3:", path))
+
+
+def refuse_a_name_like_a_pattern(path: str) -> None:
+    """Asked for the file `rows [1].csv`, Spark would read `rows 1.csv`."""
+    if re.search(r"[\[{]", path) and Path(path).exists():
+        raise DataError(f"Spark takes the [ or {{ in {path} for a pattern. Rename it.")
 
 
 @contextmanager

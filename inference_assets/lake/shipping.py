@@ -31,11 +31,16 @@ def code_archive(folder: Path) -> Path:
     return path
 
 
+def ship_code(spark: SparkSession) -> None:
+    if not is_embedded(spark):
+        _add(spark, _own_code(), is_code=True)
+
+
 def ship(spark: SparkSession, bundle: Path) -> str | None:
     """The name under which executors find the bundle, or None if they share this machine."""
     if is_embedded(spark):
         return None
-    _add(spark, _own_code(), is_code=True)
+    ship_code(spark)
     _add(spark, archive := _bundle_archive(bundle), is_code=False)
     return archive.name
 

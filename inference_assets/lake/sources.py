@@ -14,6 +14,7 @@ from inference_assets.errors import ConfigError, DataError, did_you_mean, first_
 from inference_assets.lake import tables
 from inference_assets.lake.csv import read_csv
 from inference_assets.lake.dates import with_configured_columns
+from inference_assets.lake.files import refuse_a_name_like_a_pattern
 from inference_assets.lake.images import read_images
 from inference_assets.lake.json import read_json
 from inference_assets.lake.options import reader_options
@@ -32,6 +33,7 @@ _DEFAULT_OPTIONS = {
 # Spark would read Store=007 as the number 7.
 _ZERO_PADDED_FOLDER = re.compile(r"=0\d+/")
 _IN_A_TASK = re.compile(r"FAILED_READ_FILE|inference_assets\.errors\.|ModuleNotFoundError")
+DATABASE_ERROR = re.compile(r"\b[\w.]+\.\w*SQL\w*Exception: (.+)")
 _NO_FORMAT = re.compile(r"DATA_SOURCE_NOT_FOUND|Failed to find data source")
 _NO_DRIVER = re.compile(r"No suitable driver|ClassNotFoundException")
 
@@ -122,6 +124,10 @@ def _open(spark: SparkSession, features: Features, date: dt.date) -> DataFrame:
                 "Spark has no JDBC driver for this database. Check features.source.options.url "
                 "and .driver, and name the driver's Maven package in features.source.packages."
             ) from error
+        if source.format == "jdbc" and DATABASE_ERROR.search(
+            str(error)
+        ):  # likewise left to the step
+            raise
         raise DataError(
             f"The source cannot be read: {spark_message(error)} Correct features.source."
         ) from error
@@ -144,6 +150,8 @@ def _read_format(spark: SparkSession, features: Features) -> DataFrame:
         return read_images(spark, str(source.path))
     if source.format == "tfrecord":
         return read_tfrecords(spark, source)
+    if source.format in FILE_FORMATS:
+        refuse_a_name_like_a_pattern(str(source.path))
 
     def read() -> DataFrame:
         if source.format == "csv":

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import (
     ArrayType,
@@ -27,31 +28,39 @@ _MARKER = re.compile(r"(.*/)?(_SUCCESS|_(started|committed)_\w+|\.[^/]*\.crc|\.D
 # For each kind of feature: its default type, and the types that `schema` can give it.
 _TYPES: dict[str, tuple[DataType, tuple[str, ...]]] = {
     "bytes": (StringType(), ("string", "binary")),
+    "binary": (BinaryType(), ("binary",)),  # bytes that are not all UTF-8
     "float": (FloatType(), ("float", "double")),
     "int64": (LongType(), ("bigint",)),
 }
-_FOUND = pa.schema({"name": pa.string(), "kind": pa.string(), "longest": pa.int64()})
+_FOUND = pa.schema(
+    {"name": pa.string(), "kind": pa.string(), "longest": pa.int64(), "is_binary": pa.bool_()}
+)
 
 
-def read_tfrecords(spark: SparkSession, source: Source, as_binary: bool = False) -> DataFrame:
-    """`as_binary` leaves every bytes feature undecoded."""
+def read_tfrecords(spark: SparkSession, source: Source) -> DataFrame:
     path = str(source.path)
     files = find_files(spark, path, lambda name: not _MARKER.fullmatch(name), "TFRecord files")
     examples = partial(_examples, path, source.options.get("compression", "detect"))
 
     def survey(listing: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         longest: dict[tuple[str, str], int] = {}
+        binary: set[str] = set()
         for features, _ in examples(listing):
             for name, (kind, values) in features.items():
                 if kind:
                     longest[name, kind] = max(longest.get((name, kind), 0), len(values))
-        rows = [{"name": name, "kind": kind, "longest": n} for (name, kind), n in longest.items()]
+                if kind == "bytes" and name not in binary and not all(map(_is_text, values)):
+                    binary.add(name)
+        rows = [
+            {"name": name, "kind": kind, "longest": count, "is_binary": name in binary}
+            for (name, kind), count in longest.items()
+        ]
         yield pa.RecordBatch.from_pylist(rows, _FOUND)
 
-    found = files.mapInArrow(survey, "name string, kind string, longest long")
-    kinds = found.groupBy("name", "kind").max("longest").collect()
+    found = files.mapInArrow(survey, "name string, kind string, longest long, is_binary boolean")
+    kinds = found.groupBy("name", "kind").agg(F.max("longest"), F.max("is_binary")).collect()
     declared = spark.createDataFrame([], source.ddl).schema if source.ddl else StructType()
-    schema = _schema(sorted(kinds), declared, path, as_binary)
+    schema = _schema(sorted(kinds), declared, path)
     arrow_schema = to_arrow_schema(schema)
 
     def load(listing: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -72,20 +81,20 @@ def _examples(
             yield from read_examples(stream, location)
 
 
-def _schema(found: list[Any], declared: StructType, path: str, as_binary: bool) -> StructType:
-    names = [name for name, _, _ in found]
+def _schema(found: list[Any], declared: StructType, path: str) -> StructType:
+    names = [name for name, *_ in found]
     if not names:
         raise DataError(f"The files at {path} hold no features. Correct features.source.path.")
     for name in set(declared.names) - set(names):
         remedy = did_you_mean(name, names) or f" They have {some_of(names, 20)}."
         raise DataError(f"features.source.schema names {name!r}, which the files lack.{remedy}")
     schema = StructType()
-    for name, kind, longest in found:
+    for name, kind, longest, is_binary in found:
         if names.count(name) > 1:
             kinds = " and as ".join(each[1] for each in found if each[0] == name)
             raise DataError(f"The feature {name!r} is written as {kinds}. Write it as one kind.")
+        kind = "binary" if is_binary else kind
         item, allowed = _TYPES[kind]
-        item = BinaryType() if as_binary and kind == "bytes" else item
         dtype = ArrayType(item) if longest > 1 else item
         if name in declared.names:
             dtype = declared[name].dataType
@@ -101,14 +110,16 @@ def _schema(found: list[Any], declared: StructType, path: str, as_binary: bool) 
 
 def _column(examples: list[dict], field: pa.Field) -> pa.Array:
     features = [example.get(field.name, (None, [])) for example in examples]
-    if is_list := pa.types.is_list(field.type):
+    if pa.types.is_list(field.type):
         values = [values if kind else None for kind, values in features]
     else:
         values = [values[0] if values else None for _, values in features]
+    return pa.array(values, field.type)
+
+
+def _is_text(value: bytes) -> bool:
     try:
-        return pa.array(values, field.type)
-    except pa.ArrowInvalid as error:
-        raise DataError(
-            f"The feature {field.name!r} is not UTF-8 text. To keep its bytes, add "
-            f"`{field.name}` {'array<binary>' if is_list else 'binary'} to features.source.schema."
-        ) from error
+        value.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -11,7 +11,7 @@ from pyspark.errors import PySparkException
 from inference_assets import errors
 from inference_assets.config.features import Source
 from inference_assets.lake.options import without_secrets
-from inference_assets.lake.sources import spark_message
+from inference_assets.lake.sources import DATABASE_ERROR, spark_message
 
 _OURS = re.compile(r"^inference_assets\.errors\.(\w+): (.+)$", re.MULTILINE)
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named (\S+)")
@@ -19,7 +19,6 @@ _UNREADABLE_FILE = re.compile(
     r"\[(?:FAILED_READ_FILE|MALFORMED_|CANNOT_READ_FILE|CANNOT_MERGE_)[\w.]*\] (.+)"
     r"|(CSV header does not conform.*\n.*\n.*|Number of column in CSV header.*\n.*)"
 )
-_DATABASE = re.compile(r"\b[\w.]+\.\w*SQL\w*Exception: (.+)")
 # The SQL standard's class for data errors: a bad cast, a division by zero and the like.
 _BAD_VALUE = re.compile(r"SQLSTATE: 22\w{3}")
 
@@ -44,7 +43,7 @@ def explained() -> Iterator[None]:
             if "CSV header" in said:
                 remedy = "Give every file the same header, or narrow features.source.path."
             raise errors.DataError(f"A file cannot be read. {said} {remedy}") from error
-        if refusal := _DATABASE.search(text):
+        if refusal := DATABASE_ERROR.search(text):
             raise errors.DataError(
                 f"The database failed: {refusal[1]} Check it, and features.source.options."
             ) from error

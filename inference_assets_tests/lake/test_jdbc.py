@@ -67,10 +67,14 @@ def test_a_mistake_is_named_without_the_secret(project, source, monkeypatch):
     monkeypatch.setenv("DB_URL", f"jdbc:nothing:db;password={PASSWORD}")
     with pytest.raises(ConfigError, match=r"no JDBC driver.*features\.source\.packages"):
         project.features()
-    source["options"]["driver"] = "org.apache.derby.jdbc.EmbeddedDriver"
-    with pytest.raises(InferenceError, match=r"\*\*\*") as caught:  # Spark quotes the URL
+
+
+def test_a_secret_that_the_database_quotes_is_hidden(project, source, monkeypatch):
+    monkeypatch.setenv("DB_TABLE", secret := "no_such".upper())
+    source["options_from_env"]["dbtable"] = "DB_TABLE"
+    with pytest.raises(InferenceError, match=r"'\*\*\*' does not exist") as caught:
         project.features()
-    assert PASSWORD not in "".join(traceback.format_exception(caught.value))
+    assert secret not in "".join(traceback.format_exception(caught.value))
 
 
 @pytest.mark.slow

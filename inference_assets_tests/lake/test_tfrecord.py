@@ -21,7 +21,7 @@ def test_plain_and_gzipped_files_give_a_column_a_feature(spark, tmp_path):
     (tmp_path / "_a.tfrecord").write_bytes(tfrecords(FIRST, example(id=7, day=b"2026-01-01")))
     (tmp_path / "b.tfrecord.gz").write_bytes(gzip.compress(tfrecords(SECOND)))
     (tmp_path / "_SUCCESS").write_text("{}")
-    assert read_day(spark, format="tfrecord", path=str(tmp_path), schema="raw binary") == ROWS
+    assert read_day(spark, format="tfrecord", path=str(tmp_path)) == ROWS
 
 
 def test_any_damage_is_an_error():
@@ -47,7 +47,7 @@ def test_any_damage_is_an_error():
         ("a", WHOLE[:-1], None, "cut off in record 2"),
         ("a.gz", gzip.compress(WHOLE)[:-9], None, "cannot be read.*Truncated"),
         ("a", gzip.compress(WHOLE), None, "options.compression to gzip"),
-        ("a", WHOLE, None, "`raw` binary to features.source.schema"),
+        ("a", WHOLE, "raw string", "Use one of 'binary'"),
         ("a", WHOLE, "v float", "up to 2 float values"),
         ("a", WHOLE, "citi binary", "Did you mean 'city'"),
         ("a", tfrecords(FIRST, example(x=1)), None, "'x' is written as float and as int64"),
@@ -85,5 +85,5 @@ def test_files_that_tensorflow_wrote(spark, tmp_path):
             for row in (first, second):
                 written = tf.train.Example(features={"feature": row | {"day": day}})
                 writer.write(written.SerializeToString())
-        source = {"path": str(tmp_path / f"{name}-*"), "options": options, "schema": "raw binary"}
+        source = {"path": str(tmp_path / f"{name}-*"), "options": options}
         assert read_day(spark, format="tfrecord", **source) == ROWS

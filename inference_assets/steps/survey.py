@@ -1,0 +1,97 @@
+"""Look at a source that has no config yet, and guess its `features` section."""
+
+import datetime as dt
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame, SparkSession
+
+from inference_assets.config.features import Features, Source
+from inference_assets.errors import DataError
+from inference_assets.lake import column_guess
+from inference_assets.lake.date_spellings import fitting_patterns, option_for
+from inference_assets.lake.dates import count_undated, dates_in, rows_on
+from inference_assets.lake.source_guess import guess_separator
+from inference_assets.lake.sources import open_source
+
+# Stands for the key until there is one.
+NO_KEY = "YOUR_KEY_COLUMN"
+
+
+@dataclass(frozen=True)
+class Survey:
+    features: Features
+    first_date: dt.date
+    last_date: dt.date
+    products: tuple[str, ...] = ()
+    # What the source has, and how many rows the key was tried on.
+    columns: tuple[str, ...] = ()
+    rows_seen: int = 0
+
+
+def survey_source(spark: SparkSession, source: Source, today: dt.date) -> Survey:
+    if source.format == "images":
+        features = Features(source=source, key=("path",))
+        columns = tuple(open_source(spark, features, today).columns)
+        return Survey(features, today, today, columns=columns)
+    features = Features(source=source, key=(NO_KEY,))
+    is_guessed = source.format == "csv" and "delimiter" not in source.options
+    if is_guessed and (separator := guess_separator(spark, source)) != ",":
+        features = _with_option(features, "sep", separator)
+    features, rows = _opened(spark, features, today)
+    if rows.isEmpty():
+        raise DataError(f"{source.path or source.table} has no rows. Name a source that has some.")
+    columns, first, last = tuple(rows.columns), today, today
+
+    sample = column_guess.sample_as_text(rows)
+    if date := column_guess.guess_date(rows, sample, source.format == "csv"):
+        features = features.model_copy(update={"date_column": date})
+        if source.format == "csv" and len(patterns := fitting_patterns(rows, date)) == 1:
+            features = _with_option(features, option_for(patterns[0]), patterns[0])
+            rows = open_source(spark, features, today)
+        only_dated = features.model_copy(update={"key": ()})
+        first, last = _date_range(rows, only_dated, today)
+        sample = column_guess.sample_as_text(rows_on(rows, only_dated, last)).drop(columns=date)
+
+    product, split = column_guess.guess_slices(rows, sample)
+    products = column_guess.product_values(rows, product) if product else []
+    slices = {"product_column": product, "split_column": split} if products else {}
+    key = column_guess.guess_key(sample, [name for name in slices.values() if name])
+    features = features.model_copy(update={**slices, "key": tuple(key or [NO_KEY])})
+    return Survey(features, first, last, tuple(products), columns, len(sample))
+
+
+def _opened(spark: SparkSession, features: Features, today: dt.date) -> tuple[Features, DataFrame]:
+    """With a CSV's decimal mark, where only one fits."""
+    try:
+        return features, open_source(spark, features, today)
+    except DataError as error:
+        if "options.decimal" not in str(error):
+            raise
+        fitting = []
+        for mark in ",.":
+            marked = _with_option(features, "decimal", mark)
+            with suppress(DataError):
+                fitting.append((marked, open_source(spark, marked, today)))
+        if len(fitting) != 1:
+            raise
+        return fitting[0]
+
+
+def _date_range(rows: DataFrame, features: Features, today: dt.date) -> tuple[dt.date, dt.date]:
+    count_undated(rows, features)  # explains text that is no date
+    dates = dates_in(rows, features.date, dt.date(1970, 1, 1), today)
+    if not dates:
+        raise DataError(
+            f"{features.date!r} seems to be the date column, but has no date from 1970 to today, "
+            "and a run cannot score the future. Rename it if it is only a feature."
+        )
+    return dates[0], dates[-1]
+
+
+def _with_option(features: Features, name: str, value: str) -> Features:
+    """The user's own setting wins."""
+    source = features.source
+    if name.casefold() not in map(str.casefold, source.options):
+        source = source.model_copy(update={"options": source.options | {name: value}})
+    return features.model_copy(update={"source": source})

@@ -1,0 +1,90 @@
+"""The `init` command."""
+
+import datetime as dt
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+from rich.console import Console
+
+from inference_assets.config.compute import Local
+from inference_assets.config.features import Features, Source
+from inference_assets.config.loading import CONFIG_NAME, CONFIG_VARIABLE
+from inference_assets.config.member_uri import check_uri
+from inference_assets.config.mistakes import describe_mistakes
+from inference_assets.errors import ConfigError, DataError
+from inference_assets.lake.session import local_session
+from inference_assets.lake.source_guess import guess_source, is_in_catalog
+from inference_assets.steps.failures import explained
+from inference_assets.steps.survey import NO_KEY, Survey, survey_source
+from inference_assets.terminal.starter_config import starter_config
+
+
+def start_project(
+    console: Console, name: str, models: Sequence[str], options: Sequence[str], path: Path
+) -> None:
+    if os.path.lexists(path):
+        raise ConfigError(
+            f"{path} exists, and init never overwrites. Name a new file with --config."
+        )
+    for model in models:
+        try:
+            check_uri(model)
+        except ValueError as error:
+            raise ConfigError(f"--model: {error}") from error
+    source, folder = _with_options(guess_source(name), options), path.absolute().parent
+    if source.format not in (None, "images") and folder.is_relative_to(str(source.path)):
+        raise ConfigError(
+            f"{path} and the results would be inside {name}, and be read as data. Run init from "
+            "the folder above, or name another place with --config."
+        )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        survey = _survey(source, folder / ".inference")
+        text = starter_config(survey, list(dict.fromkeys(models)), source.options, folder)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be written: {error}. Use another --config.") from error
+
+    console.print(f"Wrote {path}:\n\n{text}")
+    if not survey.columns:
+        console.print(
+            f"Local Spark does not see {name}, so nothing was read. Add the `compute` that does."
+        )
+    is_found = path == Path(CONFIG_NAME) and not os.environ.get(CONFIG_VARIABLE)
+    command = ["inference-assets", "run", "--date", str(survey.last_date)]
+    command += [] if is_found else ["--config", str(path)]
+    is_whole = models and survey.features.key != (NO_KEY,)
+    first = "check the guesses" if is_whole else "complete the lines marked FILL IN"
+    console.print(f"Next, {first} and run:  {shlex.join(command)}")
+
+
+def _with_options(source: Source, options: Sequence[str]) -> Source:
+    if malformed := [option for option in options if option.find("=") < 1]:
+        raise ConfigError(f"--option {malformed[0]} is not NAME=VALUE, such as encoding=UTF-16.")
+    given = dict(option.split("=", 1) for option in options)
+    try:
+        return Source.model_validate(source.model_dump() | {"options": given})
+    except ValidationError as error:
+        raise ConfigError(f"--option: {describe_mistakes(error).strip()}") from error
+
+
+def _survey(source: Source, state: Path) -> Survey:
+    spark, today = local_session(Local(), state), dt.datetime.now(dt.UTC).date()
+    if source.table and not is_in_catalog(spark, source.table):
+        if source.table.count(".") < 2:
+            raise ConfigError(
+                f"There is no file, folder or table {source.table!r}. Correct the name. For a "
+                "table of another cluster, write catalog.schema.table."
+            )
+        return Survey(Features(source=source, key=(NO_KEY,)), today, today)
+    try:
+        with explained():
+            return survey_source(spark, source, today)
+    except DataError as error:
+        if "features.source.options" not in str(error):
+            raise
+        raise DataError(f"{error} Give init an option as --option NAME=VALUE.") from error
