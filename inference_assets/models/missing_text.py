@@ -20,7 +20,7 @@ def missing_text(model: object) -> float | None:
 
 def _markers(part: Any) -> Iterator[object]:
     if type(part).__module__.startswith("sklearn."):
-        held = vars(part)
+        held = getattr(part, "__dict__", {})
         if "missing_values" in held:
             yield held["missing_values"]
         for labels in held.get("categories_", ()):

@@ -55,7 +55,7 @@ class Staging:
                 return Kept(Cut(**notes[0].facts["cut"]), chunks, audit(self.read(), identity))
         return Kept()
 
-    def add(self, cut: Cut, scored: Mapping[int, DataFrame], one_at_a_time: bool) -> None:
+    def add(self, cut: Cut, scored: Mapping[int, DataFrame], one_at_a_time: bool = False) -> None:
         """The caller holds the table's lock."""
         if scored:
             tables.prepare(self.spark, self.table, scored[min(scored)], properties=_NO_CHECKPOINTS)
