@@ -6,6 +6,7 @@ import struct
 import google_crc32c
 
 from inference_assets.config.features import Features
+from inference_assets.lake.csv_numbers import refuse_numbers_as_text
 from inference_assets.lake.dates import count_undated, rows_on
 from inference_assets.lake.sources import open_source
 from inference_assets.steps.failures import explained
@@ -17,6 +18,7 @@ def read_day(spark, **source):
     features = Features(source=source, key="id", date_column="day")
     with explained():
         frame = open_source(spark, features, DAY)
+        refuse_numbers_as_text(frame, features, ())
         count_undated(frame, features)
         rows = rows_on(frame, features, DAY).drop("day").collect()
     return sorted((row.asDict() for row in rows), key=lambda row: row["id"])

@@ -17,7 +17,12 @@ from pyspark.sql.types import (
 from inference_assets.config.features import Features
 from inference_assets.errors import DataError
 from inference_assets.lake.columns import as_text, column
-from inference_assets.lake.csv_numbers import needs_rewriting, rewritten, survey_commas
+from inference_assets.lake.csv_numbers import (
+    check_declared,
+    needs_rewriting,
+    rewritten,
+    survey_commas,
+)
 from inference_assets.lake.options import reader_options
 
 _DEFAULT_OPTIONS = {
@@ -38,10 +43,11 @@ _UNDECODED = "\ufffd"
 
 def read_csv(spark: SparkSession, features: Features) -> DataFrame:
     source = features.source
-    given = {name.casefold(): value for name, value in source.options.items()}
+    given = {name.casefold() for name in source.options}
+    defaults = dict(_DEFAULT_OPTIONS)
 
     def load(schema: StructType | str | None = None, **options: str) -> DataFrame:
-        reader = spark.read.options(**reader_options(source, _DEFAULT_OPTIONS | options))
+        reader = spark.read.options(**reader_options(source, defaults | options))
         return reader.load(source.path, "csv", schema)
 
     if source.ddl:
@@ -50,15 +56,19 @@ def read_csv(spark: SparkSession, features: Features) -> DataFrame:
     else:
         text = load(inferSchema="false")
         _check_header(text.columns, features)
+        # Spark's check of headers refuses pandas' nameless index, and one file needs no check.
+        if _nameless(text.columns) and len(text.inputFiles()) == 1:
+            defaults["enforceSchema"] = "true"
+            text = load(inferSchema="false")
         schema = load(inferSchema="true").schema
     doubtful = [field for field in schema if _may_be_misread(field, features, "locale" in given)]
     undecoded, has_blank_rows, surveys = _survey(text, doubtful, features)
-    if undecoded and not given.keys() & {"encoding", "charset"}:
+    if undecoded and not given & {"encoding", "charset"}:
         raise _not_utf8(undecoded, features)
 
     types: dict[str, DataType] = {}
     numbers: dict[str, Column] = {}
-    mark = given.get("decimal")
+    mark = source.options.get("decimal")
     for field, found in zip(doubtful, surveys, strict=True):
         name = field.name
         if _is_date(name, features):
@@ -66,10 +76,12 @@ def read_csv(spark: SparkSession, features: Features) -> DataFrame:
                 types[name] = DateType()
         elif found.is_changed and not source.ddl:
             types[name] = StringType()
-        elif needs_rewriting(name, found.commas, mark, bool(source.ddl)):
+        elif needs_rewriting(found.commas, mark):
             types[name] = StringType()
             number = field.dataType if source.ddl else DoubleType()
             numbers[name] = rewritten(column(name), str(mark)).cast(number)
+        elif source.ddl:
+            check_declared(field, found.commas)
         elif found.commas.example is not None:
             types[name] = StringType()
     rows = load(_retyped(schema, types)).withColumns(numbers)
@@ -86,8 +98,8 @@ def with_landed_numbers(rows: DataFrame, landed: StructType, features: Features)
             if found := rows.where(text.isNotNull() & changed).select(text).take(1):
                 raise DataError(
                     f"The column {name!r} has landed as {old.simpleString()}, but holds "
-                    f"{found[0][0]!r} on this date. Mend it, or if it means a missing value, set "
-                    "features.source.options.nullValue. To make it text, use a new `storage`."
+                    f"{found[0][0]!r} on this date. Mend it, or set features.source.options."
+                    "nullValue or .decimal. To make it text, use a new `storage`."
                 )
             rows = rows.withColumn(name, number)
     return rows
@@ -96,11 +108,15 @@ def with_landed_numbers(rows: DataFrame, landed: StructType, features: Features)
 def _check_header(names: list[str], features: Features) -> None:
     if any(_UNDECODED in name or "\0" in name for name in names):
         raise _not_utf8(",".join(names), features)
-    if len(names) == 1 and len(features.output_columns) > 1:
+    if names and _nameless(names) == names[1:] and len(features.output_columns) > 1:
         raise DataError(
             f"The first line of {features.source.path} reads as the one column {names[0]!r}. Set "
             "features.source.options.sep to the separator, or remove the lines above the header."
         )
+
+
+def _nameless(names: list[str]) -> list[str]:
+    return [name for place, name in enumerate(names) if name == f"_c{place}"]
 
 
 def _not_utf8(example: str, features: Features) -> DataError:
@@ -115,8 +131,9 @@ def _may_be_misread(field: StructField, features: Features, has_locale: bool) ->
         return isinstance(field.dataType, FractionalType) and not has_locale
     if _is_date(field.name, features):
         return isinstance(field.dataType, IntegralType)
-    is_plain = isinstance(field.dataType, NumericType | StringType)
-    return is_plain or _is_identity(field.name, features)
+    if isinstance(field.dataType, StringType):
+        return "decimal" in features.source.options
+    return isinstance(field.dataType, NumericType) or _is_identity(field.name, features)
 
 
 def _survey(

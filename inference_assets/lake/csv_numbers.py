@@ -1,9 +1,14 @@
-"""Numbers with commas, which Spark would drop, reading 1,5 as 15."""
+"""Numbers with commas, which Spark would leave as text, or read 1,5 as the decimal 15."""
 
-from pyspark.sql import Column, Row
+from collections.abc import Collection
+
+from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
+from pyspark.sql.types import DecimalType, StructField
 
+from inference_assets.config.features import Features
 from inference_assets.errors import DataError
+from inference_assets.lake.columns import column
 
 _GROUPING = {",": ".", ".": ","}
 
@@ -17,19 +22,29 @@ def survey_commas(text: Column) -> Column:
     )
 
 
-def needs_rewriting(name: str, found: Row, mark: str | None, is_declared: bool) -> bool:
+def needs_rewriting(found: Row, mark: str | None) -> bool:
     """Whether the column holds numbers that Spark cannot be left to parse."""
-    if mark and found[mark]:
-        return found.example is not None or (mark == "," and found.has_point)
-    marks = [repr(each) for each in _GROUPING if found[each]]
-    if found.example is not None and (marks or is_declared):
-        remedy = f"Set features.source.options.decimal to its decimal mark, {' or '.join(marks)}"
-        raise DataError(
-            f"The column {name!r} holds {found.example!r}, and a comma can mark decimals or "
-            f"thousands. {remedy if marks else 'Write all its numbers alike'}. If it is text, say "
-            "so in a `schema`."
-        )
-    return False
+    is_unusual = found.example is not None or (mark == "," and found.has_point)
+    return bool(mark and found[mark] and is_unusual)
+
+
+def check_declared(field: StructField, found: Row) -> None:
+    """Spark drops a decimal's commas, which is right only where they must group thousands."""
+    is_grouped = isinstance(field.dataType, DecimalType) and found["."] and not found[","]
+    if found.example is not None and not is_grouped:
+        raise _unknown_mark(field.name, found)
+
+
+def refuse_numbers_as_text(rows: DataFrame, features: Features, landed: Collection[str]) -> None:
+    """Before a column first lands, since that fixes its type."""
+    if features.source.format != "csv" or features.source.ddl:
+        return
+    settled = {name.casefold() for name in (*landed, *features.identity, features.date)}
+    names = [n for n, dtype in rows.dtypes if dtype == "string" and n.casefold() not in settled]
+    surveys = rows.agg(*(survey_commas(column(n)) for n in names)).collect()[0] if names else ()
+    for name, found in zip(names, surveys, strict=True):
+        if found.example is not None and (found[","] or found["."]):
+            raise _unknown_mark(name, found)
 
 
 def rewritten(text: Column, mark: str) -> Column:
@@ -39,3 +54,13 @@ def rewritten(text: Column, mark: str) -> Column:
 def _number(mark: str) -> str:
     whole = rf"(\d*|[1-9]\d{{0,2}}(\{_GROUPING[mark]}\d{{3}})+)"
     return rf"^(?=.*\d)[-+]?{whole}(\{mark}\d+)?([eE][-+]?\d+)?$"
+
+
+def _unknown_mark(name: str, found: Row) -> DataError:
+    marks = " or ".join(repr(mark) for mark in _GROUPING if found[mark])
+    remedy = f"Set features.source.options.decimal to its decimal mark, {marks}"
+    return DataError(
+        f"The column {name!r} holds {found.example!r}, and a comma can mark decimals or "
+        f"thousands. {remedy if marks else 'Write all its numbers alike'}. If it is text, say "
+        "so in a `schema`."
+    )

@@ -56,6 +56,8 @@ def delta_source(spark: SparkSession, source: Source) -> Table | None:
 
 def open_source(spark: SparkSession, features: Features, date: dt.date) -> DataFrame:
     rows = _open(spark, features, date)
+    if not rows.columns:
+        raise DataError("The source is empty: it has no columns. Correct features.source.")
     refuse_too_many_columns(rows)
     return rows
 
@@ -111,6 +113,11 @@ def _open(spark: SparkSession, features: Features, date: dt.date) -> DataFrame:
                 f"{source.path} has timestamps in nanoseconds, which Spark cannot read. Save them "
                 'in microseconds (in pandas, to_parquet(..., coerce_timestamps="us")), or give '
                 "features.source a `schema` that leaves those columns out."
+            ) from error
+        if source.format == "json" and "MALFORMED_RECORD" in str(error):
+            raise DataError(
+                f"{source.path} is not valid JSON, as an object a line or one array a file. Mend "
+                "it, or set features.source.options, such as encoding, multiLine or allowComments."
             ) from error
         if source.format and _NO_FORMAT.search(str(error)):
             remedy = did_you_mean(source.format, (*FILE_FORMATS, "jdbc")) or (

@@ -39,9 +39,12 @@ def explained() -> Iterator[None]:
             ) from error
         if causes := [cause or header for cause, header in _UNREADABLE_FILE.findall(text)]:
             said = " ".join(" ".join(dict.fromkeys(causes)).split())[:700]
-            remedy = "Mend the file, or set features.source.options, such as sep or dateFormat."
+            remedy = "Mend it, or set features.source.options, such as sep, lineSep or dateFormat."
             if "CSV header" in said:
-                remedy = "Give every file the same header, or narrow features.source.path."
+                remedy = (
+                    "Give every file the same header, in which each column has its own name, or "
+                    "narrow features.source.path."
+                )
             raise errors.DataError(f"A file cannot be read. {said} {remedy}") from error
         if refusal := DATABASE_ERROR.search(text):
             raise errors.DataError(

@@ -4,6 +4,7 @@ from pyspark.sql import SparkSession
 
 from inference_assets.config.features import Features
 from inference_assets.lake import tables
+from inference_assets.lake.csv_numbers import refuse_numbers_as_text
 from inference_assets.lake.dates import (
     count_undated,
     refuse_to_cut_times,
@@ -27,6 +28,8 @@ def pin_features(spark: SparkSession, request: FeaturesRequest) -> Report:
         refuse_to_cut_times(source, features, date, "features.key")
     source_rows, undated = rows_on(source, features, date), count_undated(source, features)
     if table == Storage(config).landed_features:
+        landed = tables.schema_of(spark, table)
+        refuse_numbers_as_text(source, features, landed.names if landed else ())
         land(table, source_rows, config, date)
     version = tables.latest_version(spark, table)
     rows = read_features(spark, config, date, version)

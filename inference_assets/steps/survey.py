@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 from inference_assets.config.features import Features, Source
 from inference_assets.errors import DataError
 from inference_assets.lake import column_guess
+from inference_assets.lake.csv_numbers import refuse_numbers_as_text
 from inference_assets.lake.date_spellings import fitting_patterns, option_for
 from inference_assets.lake.dates import count_undated, dates_in, rows_on
 from inference_assets.lake.source_guess import guess_separator
@@ -63,16 +64,21 @@ def survey_source(spark: SparkSession, source: Source, today: dt.date) -> Survey
 
 def _opened(spark: SparkSession, features: Features, today: dt.date) -> tuple[Features, DataFrame]:
     """With a CSV's decimal mark, where only one fits."""
+
+    def attempt(features: Features) -> tuple[Features, DataFrame]:
+        rows = open_source(spark, features, today)
+        refuse_numbers_as_text(rows, features, ())
+        return features, rows
+
     try:
-        return features, open_source(spark, features, today)
+        return attempt(features)
     except DataError as error:
         if "options.decimal" not in str(error):
             raise
         fitting = []
         for mark in ",.":
-            marked = _with_option(features, "decimal", mark)
             with suppress(DataError):
-                fitting.append((marked, open_source(spark, marked, today)))
+                fitting.append(attempt(_with_option(features, "decimal", mark)))
         if len(fitting) != 1:
             raise
         return fitting[0]

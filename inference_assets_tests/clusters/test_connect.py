@@ -2,12 +2,16 @@ import json
 import os
 
 import pytest
+from pyspark.sql.connect.session import SparkSession as ConnectSession
 
 from inference_assets.config.compute import Local
+from inference_assets.errors import DataError
+from inference_assets.lake.images import read_images
 from inference_assets.lake.java import delta_jars
 from inference_assets.lake.session import spark_settings
 from inference_assets_tests.conftest import QUICK_JVM
 from inference_assets_tests.project import feature_rows
+from inference_assets_tests.sources import example, read_day, tfrecords
 
 
 @pytest.fixture
@@ -64,6 +68,27 @@ def test_the_commands_run_through_a_connect_server(project, remote, command):
     done = command("run")
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "raised AttributeError" in done.stderr
+
+
+@pytest.mark.slow
+def test_each_kind_of_file_is_read_through_a_connect_server(remote, tmp_path):
+    spark = ConnectSession(remote)
+    for name, data, options in [
+        ("csv", b"id;day;x\n1;2.1.2026;0,5", {"sep": ";", "decimal": ",", "dateFormat": "d.M.y"}),
+        ("json", b'[\n{"id": 1, "day": "2026-01-02", "x": 0.5}\n]', {}),
+        ("tfrecord", tfrecords(example(id=1, day=b"2026-01-02", x=0.5)), {}),
+    ]:
+        (path := tmp_path / name).write_bytes(data)
+        assert read_day(spark, format=name, path=str(path), options=options) == [
+            {"id": 1, "x": 0.5}
+        ]
+    with pytest.raises(DataError, match="fails its checksum"):
+        read_day(spark, format="tfrecord", path=str(tmp_path / "csv"))
+    (tmp_path / "a.png").write_bytes(b"pixels")
+    assert [tuple(row) for row in read_images(spark, str(tmp_path)).collect()] == [
+        ("a.png", b"pixels")
+    ]
+    spark.stop()
 
 
 def test_a_server_that_is_not_there_is_named_at_once(project, servers, command):

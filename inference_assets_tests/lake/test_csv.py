@@ -39,7 +39,7 @@ def test_gzip_and_a_spreadsheets_empty_rows_change_nothing(spark, tmp_path):
         (numbered("1.234,5"), "options.decimal to its decimal mark, ','\\.", {"decimal": ","}),
         slow(numbered("1234,5"), "options.decimal to its decimal mark, ','\\.", {"decimal": ","}),
         slow(numbered("1,234.5"), "options.decimal to its decimal mark, '.'", {"decimal": "."}),
-        (
+        slow(
             dated("02/01/2026", "03/01/2026"),
             "ambiguous.*options.dateFormat to 'd/M/yyyy' or 'M/d/yyyy'",
             {"dateFormat": "d/M/yyyy"},
@@ -52,10 +52,11 @@ def test_gzip_and_a_spreadsheets_empty_rows_change_nothing(spark, tmp_path):
             "timestampFormat to 'd.M.yyyy H:mm';",
             {"timestampFormat": "d.M.yyyy H:mm"},
         ),
-        (CLEAN.encode("latin-1"), "options.encoding", {"encoding": "ISO-8859-1"}),
+        slow(CLEAN.encode("latin-1"), "options.encoding", {"encoding": "ISO-8859-1"}),
+        slow(CLEAN.replace("\n", "\r\n", 2).encode(), "lineSep", {"lineSep": "\n"}),
         slow(CLEAN.encode("utf-16"), "options.encoding", {"encoding": "UTF-16"}),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_the_option_that_a_message_names_gives_the_clean_rows(
     spark, tmp_path, data, message, remedy
@@ -81,3 +82,18 @@ def test_a_point_groups_thousands_where_a_comma_marks_decimals(spark, tmp_path):
 @pytest.mark.slow
 def test_a_list_of_numbers_stays_text(spark, tmp_path):
     assert read(spark, tmp_path, numbered("1,2,3"))[0]["x"] == "1,2,3"
+
+
+@pytest.mark.slow
+def test_a_declared_decimal_needs_no_option_for_commas_that_must_group_thousands(spark, tmp_path):
+    assert read(spark, tmp_path, numbered("1,234.5"), schema=SCHEMA) == ROWS
+
+
+@pytest.mark.slow
+def test_a_nameless_column_is_kept_and_a_title_is_named(spark, tmp_path):
+    rows = read(spark, tmp_path, CLEAN.replace("\n", ";\n").encode())
+    assert rows == [row | {"_c4": None} for row in ROWS]
+    with pytest.raises(DataError, match=r"'Report'.*remove the lines above the header"):
+        read(spark, tmp_path, f"Report;;;\n{CLEAN}".encode())
+    with pytest.raises(DataError, match="is empty"):
+        read(spark, tmp_path, b"")

@@ -25,7 +25,7 @@ def test_lines_and_an_array_give_the_same_rows(spark, tmp_path, text):
     [
         ([LINES], {"multiline": "true"}, "has an object a line"),
         ([json.dumps(DATED, indent=8), LINES], {}, "has an object a line"),
-        ([LINES[:-5]], {}, "cannot be read"),
+        ([LINES[:-5]], {}, "not valid JSON"),
     ],
     ids=["multiLine", "both forms", "cut off"],
 )

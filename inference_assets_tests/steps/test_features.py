@@ -143,3 +143,25 @@ def test_a_word_among_a_csvs_numbers_stops_only_its_own_date(project):
     assert project.features().data_version == first
     with pytest.raises(DataError, match=r"holds 'N/A' on this date.*nullValue"):
         project.features(NEXT_DAY)
+
+
+@pytest.mark.slow
+def test_numbers_with_commas_do_not_land_as_text_unless_their_column_has(project):
+    path, text = project.folder / "rows.csv", 'id,line,half,day,sizes\n1,A,low,2026-01-01,"{}"\n'
+    project.settings["features"]["source"] = {"format": "csv", "path": "rows.csv"}
+    path.write_text(text.format("1,5"))
+    with pytest.raises(DataError, match=r"options\.decimal"):
+        project.features()
+    for sizes in ("1,5,8", "1,5"):
+        path.write_text(text.format(sizes))
+        project.features()
+    assert project.read("features").sizes.tolist() == ["1,5"]
+
+
+@pytest.mark.slow
+def test_a_catalog_table_is_landed_unless_it_is_delta(project):
+    for kind, is_landed in (("delta", False), ("parquet", True)):
+        project.frame(feature_rows(7)).write.format(kind).saveAsTable(name := f"rows_as_{kind}")
+        project.settings["features"]["source"] = {"table": f"spark_catalog.default.{name}"}
+        assert project.features().rows == 7
+        assert (project.folder / "warehouse" / "features").exists() == is_landed
