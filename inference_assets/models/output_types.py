@@ -89,6 +89,16 @@ def conform(column: pa.Array, dtype: pa.DataType) -> pa.Array:
     return cast
 
 
+def extends(dtype: pa.DataType, stored: pa.DataType) -> bool:
+    """Whether a column of `stored` can take it. Delta adds new named outputs to the old."""
+    if pa.types.is_struct(dtype) and pa.types.is_struct(stored):
+        old = {field.name.casefold(): field.type for field in stored}
+        return all(extends(f.type, old.get(f.name.casefold(), f.type)) for f in dtype)
+    if pa.types.is_list(dtype) and pa.types.is_list(stored):
+        return extends(dtype.value_type, stored.value_type)
+    return dtype == stored
+
+
 def _overlay(found: pa.DataType, declared: pa.DataType) -> pa.DataType:
     if pa.types.is_struct(found) and pa.types.is_struct(declared):
         types = {field.name: field.type for field in declared}

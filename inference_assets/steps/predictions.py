@@ -21,7 +21,7 @@ from inference_assets.lake.pins import current_pin
 from inference_assets.lake.session import task_slots
 from inference_assets.lake.storage import Storage
 from inference_assets.models.ensemble import Ensemble
-from inference_assets.models.output_types import NUMBER
+from inference_assets.models.output_types import NUMBER, extends
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.spreading import Survey, survey
 from inference_assets.steps import checks
@@ -138,7 +138,7 @@ class _Scoring:
         self, attempt: Attempt, source: ScoringInput, seen: Survey
     ) -> tuple[DataFrame, Audit]:
         """Score the chunks that no earlier run of the same work left."""
-        output = output_type(source.rows, self.ensemble, self._stored_type())
+        output = self._output_type(source.rows)
         typed = [] if output == NUMBER else [str(output)]
         work_id = digest(attempt.work_id, sorted(seen.buckets.items()), *typed)
         staging = Staging(self.spark, self.scratch, self.date, work_id)
@@ -164,9 +164,16 @@ class _Scoring:
         }
         return (rows := staging.read()), audit(rows, self.features.identity)
 
-    def _stored_type(self) -> pa.DataType | None:
-        stored = tables.schema_of(self.spark, self.predictions)
-        return to_arrow_type(stored[PREDICTION].dataType) if stored else None
+    def _output_type(self, rows: DataFrame) -> pa.DataType:
+        if (schema := tables.schema_of(self.spark, self.predictions)) is None:
+            return output_type(rows, self.ensemble)
+        stored = to_arrow_type(schema[PREDICTION].dataType)
+        if not extends(output := output_type(rows, self.ensemble, stored), stored):
+            raise DataError(
+                f"The members now return {output}, but {self.predictions.location} holds {stored}. "
+                "Give the product another `name`, and so a new table, or change the members."
+            )
+        return output
 
     def _slots(self, source: ScoringInput) -> int:
         found = task_slots(self.spark)
