@@ -40,7 +40,7 @@ def main() -> None:
     logged = mlflow.pyfunc.log_model(
         name="order_fields",
         python_model=str(HERE / "model.py"),
-        signature=mlflow.models.infer_signature(pd.DataFrame({"text": ["a message"]})),
+        input_example=pd.DataFrame({"text": ["Order PO-00001: 2 units, $9.50 in all."]}),
         pip_requirements=["pandas"],
     )
     version = mlflow.register_model(logged.model_uri, "order_fields").version

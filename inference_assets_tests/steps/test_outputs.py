@@ -31,6 +31,6 @@ def test_named_outputs_are_published_with_their_types_and_accuracy(project, regi
 
     project.members(project.model)
     del project.settings["features"]["label"]
-    with pytest.raises(InferenceError, match="now return double.*another `name`"):
+    with pytest.raises(InferenceError, match=r"now return double.*another `name`"):
         project.score(NEXT_DAY)
     assert len(project.read("predictions_a")) == 1999
