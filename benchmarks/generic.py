@@ -6,7 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow.sklearn
-import numpy as np
 import pandas as pd
 from mlflow.models import infer_signature
 from pyspark.ml.functions import predict_batch_udf
@@ -54,10 +53,12 @@ def batch_udf(rows: DataFrame, uri: str, batch_size: int) -> DataFrame:
     def load():
         model = mlflow.sklearn.load_model(folder)
         del model.feature_names_in_  # it gets a bare matrix, which is the quickest
-        return lambda *columns: model.predict(np.column_stack(columns))
+        return model.predict
 
-    udf = predict_batch_udf(load, return_type=DoubleType(), batch_size=batch_size)
-    return rows.select("Id", udf(*FEATURES).alias("prediction"))
+    udf = predict_batch_udf(
+        load, return_type=DoubleType(), batch_size=batch_size, input_tensor_shapes=[[len(FEATURES)]]
+    )
+    return rows.select("Id", udf(F.struct(*FEATURES)).alias("prediction"))
 
 
 def one_linear_model(spark: SparkSession, folder: Path, rows: int) -> None:

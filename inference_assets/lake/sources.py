@@ -131,10 +131,8 @@ def _open(spark: SparkSession, features: Features, date: dt.date) -> DataFrame:
                 "Spark has no JDBC driver for this database. Check features.source.options.url "
                 "and .driver, and name the driver's Maven package in features.source.packages."
             ) from error
-        if source.format == "jdbc" and DATABASE_ERROR.search(
-            str(error)
-        ):  # likewise left to the step
-            raise
+        if source.format == "jdbc" and DATABASE_ERROR.search(str(error)):
+            raise  # likewise left to the step
         raise DataError(
             f"The source cannot be read: {spark_message(error)} Correct features.source."
         ) from error

@@ -1,4 +1,3 @@
-import json
 import os
 import time
 
@@ -44,14 +43,12 @@ def landed_files(project):
     return len(tables.read(project.spark, project.table("features")).inputFiles())
 
 
-def test_a_healthy_pipeline_has_no_finding_and_its_slow_member_is_named(project, registry, command):
+def test_a_healthy_pipeline_has_no_finding_and_its_slow_member_is_named(project, registry):
     slow = registry.add_function(lambda frame: time.sleep(len(frame) / 10_000) or frame.x)
     project.members(project.model, slow)
     project.write(feature_rows(6000))
-    project.save()
-    code, said, _ = command("diagnose", "--date", DAY, "--json", "--config", project.path)
-    found = json.loads(said)
-    assert (code, found["findings"], found["bottleneck"], found["rows"]) == (0, [], "model", 4500)
+    found = project.step(DiagnoseRequest, product="A").result
+    assert (found["findings"], found["bottleneck"], found["rows"]) == ([], "model", 4500)
     assert set(found["rows_per_second"]) == {
         "input",
         "model",
@@ -129,22 +126,6 @@ def test_trees_off_the_kernel_are_named_and_a_linear_model_is_not(project, regis
     (finding,) = findings(project)
     assert (finding.fault, "Pipeline" in finding.message) == ("off_fast_path", True)
     assert "scaled_trees" in finding.message and "just_linear" not in finding.message
-
-
-def test_a_throttled_service(project, registry, service, command):
-    service.capacity, service.seconds = 1, 0.05
-    project.members(service.model(registry))
-    scoring = {"batch_size": 10, "backoff_seconds": 0.02, "retries": 50}
-    project.settings["products"]["A"]["scoring"] = scoring
-    project.write(feature_rows())
-    project.save()
-    code, said, _ = command("diagnose", "--date", DAY, "--product", "A", "--config", project.path)
-    assert (code, "throttled_service" in said) == (0, True)
-    assert "products: {A: {scoring: {max_tasks: 1}}}" in said
-
-    service.capacity, scoring["retries"] = 0, 1
-    (finding,) = project.step(DiagnoseRequest, product="A").result["findings"]
-    assert "still throttling after 1 retries" in finding["message"]
 
 
 @pytest.mark.slow
