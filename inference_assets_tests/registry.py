@@ -51,13 +51,13 @@ class Registry:
     def add(self, model, name=None, flavor=mlflow.lightgbm, **options):
         return self.register(self.save(flavor, model, **options), name)
 
-    def add_function(self, function, name=None, example=None, **options):
+    def add_function(self, function, name=None, example=None, output=None, **options):
         """A pyfunc model that returns `function(frame)`. Pass a lambda, which pickles by value."""
 
         class Function(mlflow.pyfunc.PythonModel):
             def predict(self, context, model_input, params=None):
                 return function(model_input)
 
-        signature = infer_signature(training_frame(2) if example is None else example)
+        signature = infer_signature(training_frame(2) if example is None else example, output)
         path = self.save(mlflow.pyfunc, python_model=Function(), signature=signature, **options)
         return self.register(path, name)

@@ -16,7 +16,7 @@ _BUSY = {429, 503}
 _UNREACHABLE = {408, 502, 504}
 _SAYS_BUSY = re.compile(
     r"too ?many ?requests|rate.?limit|throttl(ed|ing)|REQUEST_LIMIT_EXCEEDED"
-    r"|\b(HTTP|status|code|error)\W{1,3}(429|503)\b",
+    r"|service unavailable|\b(HTTP|status|code|error|failed|too many)\W{1,3}(429|503)\b",
     re.IGNORECASE,
 )
 # Python's own, and those of the same name in requests, httpx, urllib3 and clients built on them.

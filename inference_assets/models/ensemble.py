@@ -110,7 +110,8 @@ class Ensemble:
         manifest, runners = self.bundle.manifest, self.bundle.runners
         if manifest.must_combine or any(runner.engine == "kernel" for runner in runners):
             return True
-        return manifest.combine != "none" and all(is_number(each.output) for each in runners)
+        fit = (is_number(each.output) and each.output != pa.int64() for each in runners)
+        return manifest.combine != "none" and all(fit)
 
     def output_type(
         self, seen: Sequence[pa.Array], stored: pa.DataType | None = None
@@ -118,8 +119,11 @@ class Ensemble:
         """From outputs that were seen, the signatures, and the type of earlier predictions."""
         declared = [stored or pa.null(), *(runner.output for runner in self.bundle.runners)]
         found = common_type(seen, list(dict.fromkeys(declared)))
-        if is_number(found) and self.bundle.manifest.combine != "none":
-            return common_type(seen, [NUMBER])  # which leaves whole numbers that it would round
+        if self.bundle.manifest.combine != "none":
+            as_number = common_type(seen, [NUMBER])  # leaves whole numbers that it would round
+            has_values = any(column.null_count < len(column) for column in seen)
+            if is_number(found) or (has_values and as_number == NUMBER and stored is None):
+                return as_number
         return NUMBER if pa.types.is_null(found) else found
 
     @cached_property

@@ -15,6 +15,9 @@ from packaging.utils import canonicalize_name
 _BUILD = re.compile(r"-(cpu|gpu|skinny|macos|headless|binary)$")
 # A model logged inside Spark lists these, and changing them would break the run.
 _RUNTIME = re.compile(r"pyspark(-.*)?|py4j|delta-spark|databricks-connect|dagster(-.*)?")
+_INDEX_OPTION = re.compile(r"(-i|-f|--index-url|--extra-index-url|--find-links)[ =]")
+# A password or a token, which a warning must not show.
+_LOGIN = re.compile(r"://(?!git@)[^/]*@")
 _MOST_SHOWN = 6
 
 
@@ -40,7 +43,8 @@ def mismatch(
 ) -> str | None:
     """What differs and the command that mends it, or None if nothing does."""
     wishes: dict[str, dict[Requirement, str]] = {}
-    for line, uri in {line: uri for uri, lines in by_model.items() for line in lines}.items():
+    askers = {line: uri for uri, lines in by_model.items() for line in lines}
+    for line, uri in askers.items():
         if wanted := _parsed(line):
             wishes.setdefault(_package(wanted.name), {})[wanted] = uri
     if not wishes:
@@ -58,13 +62,13 @@ def mismatch(
             f"{asked[wanted]} asks for {wanted.name}{wanted.specifier}, but {state} installed"
         )
         versions = SpecifierSet({clause for each in asked for clause in each.specifier})
-        pins = [
-            each.version for each in versions if each.operator == "==" and "*" not in each.version
-        ]
-        if pins and not any(versions.filter(pins, prereleases=True)):
+        if _cannot_hold(versions):
             contested.append(wanted.name)
         else:
-            commands.append(f"{name or wanted.name}{versions}")
+            extras = ",".join(sorted({extra for each in asked for extra in each.extras}))
+            # By its name alone, pip would take a stranger's package for a private one.
+            origin = f" @ {wanted.url}" if wanted.url else versions
+            commands.append(f"{name or wanted.name}{f'[{extras}]' if extras else ''}{origin}")
     if not differences:
         return None
     more = len(differences) - _MOST_SHOWN
@@ -72,7 +76,18 @@ def mismatch(
     said = f"The packages {place} differ from those that were logged: {shown}."
     if contested:
         said += f" The models disagree on {', '.join(contested)}; log them again with one version."
-    return f"{said} Run: {shlex.join(['pip', 'install', *commands])}" if commands else said
+    indexes = [word for line in askers if _INDEX_OPTION.match(line) for word in line.split()]
+    command = shlex.join(
+        _LOGIN.sub("://", word) for word in ("pip", "install", *indexes, *commands)
+    )
+    return f"{said} Run: {command}" if commands else said
+
+
+def _cannot_hold(versions: SpecifierSet) -> bool:
+    if hasattr(versions, "is_unsatisfiable"):  # a cluster may have an older `packaging`
+        return versions.is_unsatisfiable()
+    pins = [each.version for each in versions if each.operator == "==" and "*" not in each.version]
+    return bool(pins) and not any(versions.filter(pins, prereleases=True))
 
 
 def _package(name: str) -> str:

@@ -29,13 +29,14 @@ class NativeMembers:
         self._folder, self._bundle, self._threads, self._gpu = folder, bundle, threads, gpu
         megabytes = scoring.model_memory_mb
         self._budget = megabytes * 10**6 if megabytes else share_of_memory(threads)
+        self._as_numbers = partial(as_numbers, exact=not bundle.manifest.must_combine)
         self.cache: ModelCache[LoggedModel] = ModelCache()
         self.backoff = Backoff(scoring)
 
     def numbers(self, batch: Batch, member: int, rows: Rows, faults: Faults | None) -> np.ndarray:
         """NaN for the rows that fail."""
         values = np.full(len(batch), np.nan)
-        for part, numbers in self._parts(batch, member, rows, faults, as_numbers):
+        for part, numbers in self._parts(batch, member, rows, faults, self._as_numbers):
             values[part] = numbers
         return values[rows]
 

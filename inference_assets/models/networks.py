@@ -1,9 +1,10 @@
 """Call PyTorch and Keras models on tensors, on the GPU that a task was given."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -62,33 +63,39 @@ class _Torch:
     def __init__(self, module: Any, device: str) -> None:
         self._module, self._device = module, device
         self._takes_any_strides: bool | None = None
+        self._forward = inspect.Signature()
+        with suppress(ValueError, TypeError):  # TorchScript does not show its parameters
+            self._forward = inspect.signature(module.forward)
 
     def __call__(self, tensors: Tensors) -> Any:
-        arrays = list(tensors.values()) if isinstance(tensors, dict) else [tensors]
-        if all(array.flags.c_contiguous for array in arrays):
+        arrays = tensors if isinstance(tensors, dict) else {"": tensors}
+        if all(array.flags.c_contiguous for array in arrays.values()):
             return self._run(arrays)
         # Decoded images have their colours side by side, which convolutions run faster on.
         if self._takes_any_strides is None:
-            self._takes_any_strides = self._agrees([array[:2] for array in arrays])
-        return self._run(arrays if self._takes_any_strides else _contiguous(arrays))
+            self._takes_any_strides = self._agrees({n: array[:2] for n, array in arrays.items()})
+        return self._run(arrays if self._takes_any_strides else _copies(arrays, "C"))
 
-    def _agrees(self, arrays: list[np.ndarray]) -> bool:
-        expected = self._run(_contiguous(arrays))
+    def _agrees(self, arrays: dict[str, np.ndarray]) -> bool:
+        expected = self._run(_copies(arrays, "C"))
         with suppress(RuntimeError, ValueError, TypeError):  # such as from a `view` in the model
-            got = self._run([array.copy("K") for array in arrays])
+            got = self._run(_copies(arrays, "K"))
             return bool(np.abs(got - expected).max() <= 1e-4 * np.abs(expected).max())
         return False
 
-    def _run(self, arrays: list[np.ndarray]) -> Any:
+    def _run(self, arrays: dict[str, np.ndarray]) -> Any:
         import torch
 
+        given = {name: torch.from_numpy(array).to(self._device) for name, array in arrays.items()}
         with torch.no_grad():
-            given = [torch.from_numpy(array).to(self._device) for array in arrays]
-            return _to_numpy(self._module(*given))
+            if given.keys() <= self._forward.parameters.keys():
+                bound = self._forward.bind(**given)  # an exported module takes no keywords
+                return _to_numpy(self._module(*bound.args, **bound.kwargs))
+            return _to_numpy(self._module(*given.values()))
 
 
-def _contiguous(arrays: list[np.ndarray]) -> list[np.ndarray]:
-    return [array.copy("C") for array in arrays]
+def _copies(arrays: dict[str, np.ndarray], order: Literal["C", "K"]) -> dict[str, np.ndarray]:
+    return {name: array.copy(order) for name, array in arrays.items()}
 
 
 def _to_numpy(output: Any) -> Any:

@@ -81,6 +81,8 @@ def conform(column: pa.Array, dtype: pa.DataType) -> pa.Array:
         lists = pa.concat_arrays([column.cast(pa.list_(column.type.value_type))])
         values = conform(lists.values, dtype.value_type)
         return pa.ListArray.from_arrays(lists.offsets, values, dtype, mask=lists.is_null())
+    if is_number(dtype) and pa.types.is_list(column.type) and _has_one_item_a_row(column):
+        return conform(pc.list_element(column, 0), dtype)
     if storable(column.type) != dtype and not (is_number(column.type) and is_number(dtype)):
         raise TypeError(f"{column.type} is not {dtype}")
     cast = column.cast(dtype)
@@ -97,6 +99,23 @@ def extends(dtype: pa.DataType, stored: pa.DataType) -> bool:
     if pa.types.is_list(dtype) and pa.types.is_list(stored):
         return extends(dtype.value_type, stored.value_type)
     return dtype == stored
+
+
+def refuse_what_delta_lacks(dtype: pa.DataType, name: str = "prediction") -> None:
+    if pa.types.is_list(dtype):
+        refuse_what_delta_lacks(dtype.value_type, name)
+    elif pa.types.is_struct(dtype) and dtype.num_fields:
+        for field in dtype:
+            refuse_what_delta_lacks(field.type, f"{name}.{field.name}")
+    elif pa.types.is_struct(dtype) or pa.types.is_duration(dtype) or pa.types.is_time(dtype):
+        raise ModelError(
+            f"The members return {name} as {dtype}, which Delta cannot store. Return a number or "
+            "text in its place."
+        )
+
+
+def _has_one_item_a_row(lists: pa.Array) -> bool:
+    return bool(pc.all(pc.equal(pc.list_value_length(lists), 1)).as_py())
 
 
 def _overlay(found: pa.DataType, declared: pa.DataType) -> pa.DataType:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,13 @@ from inference_assets.models.output_types import conform, storable
 _ARROW_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
-def as_numbers(output: Any, rows: int, uri: str) -> np.ndarray:
+def as_numbers(output: Any, rows: int, uri: str, exact: bool = False) -> np.ndarray:
+    """With `exact`, a whole number is refused where a double would round it."""
     if isinstance(output, dict) and len(output) == 1:
         (output,) = output.values()
+    elif isinstance(output, list) and output and isinstance(output[0], dict):
+        with suppress(*_ARROW_ERRORS):
+            (output,) = _from_values(output).flatten()
     remedy = (
         "One number a row is needed to combine members, or to add to a table of numbers. Wrap "
         "the model in a PythonModel that returns that, or keep its output with `combine: none`."
@@ -28,6 +33,10 @@ def as_numbers(output: Any, rows: int, uri: str) -> np.ndarray:
         raise PredictError(f"{uri} does not return numbers ({error}). {remedy}") from error
     if values.shape not in ((rows,), (rows, 1)) and not (rows == 1 and values.shape == ()):
         raise ModelError(f"{uri} returned shape {values.shape} for {rows} rows. {remedy}")
+    if exact and (np.abs(values) > 2**53).any() and np.asarray(output).dtype.kind in "iu":
+        raise PredictError(
+            f"{uri} returned a whole number too large for a double. Set `combine: none` to keep it."
+        )
     return values.reshape(rows)
 
 
@@ -37,6 +46,9 @@ def as_column(output: Any, rows: int, uri: str, dtype: pa.DataType | None) -> pa
         column = _column(output, rows)
         column = conform(column, dtype or storable(column.type))
     except _ARROW_ERRORS as error:
+        if dtype is None:  # NumPy takes mixed kinds of number, and decimals of any length
+            with suppress(ModelError):
+                return pa.array(as_numbers(output, rows, uri))
         raise PredictError(
             f"{uri} returned what {f'a column of {dtype}' if dtype else 'one column'} cannot hold "
             f"({first_line(error)}). Return one type for every row, and log the model with a "
@@ -100,6 +112,8 @@ def _column(output: Any, rows: int) -> pa.Array:
     array = np.asarray(output.toarray() if hasattr(output, "toarray") else output)
     if array.shape == (rows, 1) or not array.shape:
         array = array.reshape(-1)
+    elif rows == 1 and len(array) != 1:  # a model's `squeeze` takes the axis of a lone row
+        array = array[np.newaxis]
     return _from_array(array)
 
 

@@ -88,6 +88,8 @@ class LoggedModel:
             count, output = len(frame), self._call(self._model.predict, frame)
             if self.method == "predict_proba" and getattr(output, "shape", None) == (count, 2):
                 output = np.asarray(output)[:, 1]
+            elif isinstance(output, tuple) and all(getattr(each, "ndim", 0) for each in output):
+                output = self._named(output)
             results.append((part, convert(output, count, self.uri)))
         return results
 
@@ -100,8 +102,10 @@ class LoggedModel:
         by_name = len(names) > 1 or (names and self.network is None)
         tensors: Tensors = dict(zip(names, arrays, strict=True)) if by_name else arrays[0]
         output = self._call(self.network or self._model.predict, tensors)
-        if self.network is None or not isinstance(output, list | tuple):
-            return output
+        return self._named(output) if self.network and isinstance(output, list | tuple) else output
+
+    def _named(self, output: Sequence[Any]) -> dict[Any, Any]:
+        """Several outputs, each with a value for every row."""
         signed = self.output_schema.input_names() if self.output_schema else []
         if len(signed) != len(output) or not self.output_schema.has_input_names():
             signed = [f"output_{position}" for position in range(len(output))]

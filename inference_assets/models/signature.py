@@ -77,7 +77,8 @@ def model_inputs(
 
 def model_output(model: LoggedModel) -> pa.DataType:
     """The null type stands for what the signature does not say."""
-    specs = model.output_schema.inputs if model.output_schema else []
+    # MLflow infers a signature from `predict`, whichever method the model was logged to call.
+    specs = model.output_schema.inputs if model.output_schema and model.method == "predict" else []
     types = [storable(_declared(spec)) for spec in specs]
     if len(specs) <= 1:
         return types[0] if types else pa.null()

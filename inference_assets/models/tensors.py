@@ -42,6 +42,8 @@ def to_tensor(values: pa.Array, wanted: Input) -> np.ndarray:
         shape = list(tensor.shape)
     elif tensor.shape is not None and len(shape) < len(tensor.shape):
         shape = list(tensor.shape)
+    elif not shape and tensor.shape is None:  # as a frame of one column is a matrix
+        shape = [1]
     return _typed(values, wanted.name, np.dtype(tensor.dtype)).reshape(rows, *shape)
 
 

@@ -59,3 +59,6 @@ def config_line(*path: str, value: Any) -> str:
         value, default_flow_style=True, sort_keys=False, allow_unicode=True, width=math.inf
     )
     return f"{path[0]}: {flow.strip()}"
+
+
+SPREAD = config_line("layout", "spread", value=True)

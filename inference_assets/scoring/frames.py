@@ -15,7 +15,7 @@ from inference_assets.lake.shipping import ship
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.output_types import NUMBER
 from inference_assets.scoring.probing import output_type
-from inference_assets.scoring.task import ScoringTask, Timing, numbered_names
+from inference_assets.scoring.task import Overrides, ScoringTask, numbered_names
 
 TASK_RECORD = "_task_record"
 
@@ -39,13 +39,13 @@ def score_audited(
     copied: Sequence[str],
     tolerated: int = 0,
     output: pa.DataType = NUMBER,
-    timing: Timing | None = None,
+    overrides: Overrides | None = None,
 ) -> DataFrame:
     """The copied columns, a prediction or a reason, and one extra row a task with its record."""
     needed = dict.fromkeys([*copied, *ensemble.bind(frame.columns).values()])
     frame = frame.select(*map(column, needed))
     task = replace(
-        _task(frame, ensemble, len(copied), tolerated, output), timing=timing or Timing()
+        _task(frame, ensemble, len(copied), tolerated, output), overrides=overrides or Overrides()
     )
     return _map(frame, task, task.audited, [REASON, TASK_RECORD])
 

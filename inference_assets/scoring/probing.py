@@ -15,7 +15,7 @@ from inference_assets.models.batch import Batch
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs import Input
-from inference_assets.models.output_types import NUMBER, storable
+from inference_assets.models.output_types import NUMBER, refuse_what_delta_lacks, storable
 from inference_assets.scoring.timing import first_inputs
 
 _MOST_ROWS = 256
@@ -36,7 +36,9 @@ def output_type(
             seen.append(values)
             if _is_settled(ensemble.output_type(seen, stored)):
                 break
-    return storable(ensemble.output_type(seen, stored), unknown=pa.string())
+    dtype = storable(ensemble.output_type(seen, stored), unknown=pa.string())
+    refuse_what_delta_lacks(dtype)
+    return dtype
 
 
 def _is_settled(dtype: pa.DataType) -> bool:

@@ -26,7 +26,7 @@ NOT_FINITE = "the prediction is NaN or infinite"
 
 
 @dataclass(frozen=True)
-class Timing:
+class Overrides:
     """What `diagnose` changes in a task."""
 
     # Everything but the members is done, and every prediction is null.
@@ -49,7 +49,7 @@ class ScoringTask:
     tolerated: int | None
     scoring: Scoring
     output: pa.DataType
-    timing: Timing = Timing()
+    overrides: Overrides = Overrides()
 
     def predictions(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """The copied columns and the prediction."""
@@ -62,10 +62,10 @@ class ScoringTask:
         ensemble, meter, output = self._ensemble(), Meter(self.binding.values()), None
         faults = None if self.tolerated is None else Faults(self.tolerated)
         named = (batch.rename_columns(self.columns) for batch in batches)
-        with gpu_readings(task_gpu(), self.timing.watches_gpu) as readings:
+        with gpu_readings(task_gpu(), self.overrides.watches_gpu) as readings:
             for batch in ensemble.batches(named, self.binding):
                 nothing, began = pa.nulls(len(batch), pa.string()), time.perf_counter()
-                if self.timing.is_trivial:
+                if self.overrides.is_trivial:
                     verdicts, unseen = (pa.nulls(len(batch), self.output), nothing), Counter[str]()
                 else:
                     scores = ensemble.score(batch, faults, self.output)
@@ -81,10 +81,10 @@ class ScoringTask:
 
     def _ensemble(self) -> Ensemble:
         folder = Path(SparkFiles.get(self.archive)) if self.archive else self.folder
-        size = self.timing.batch_size or self.scoring.batch_size
+        size = self.overrides.batch_size or self.scoring.batch_size
         scoring = self.scoring.model_copy(update={"batch_size": size})
-        ensemble = task_ensemble(folder, scoring, self.timing.threads)
-        if self.timing.threads:  # another count loads the models again, which is not to be timed
+        ensemble = task_ensemble(folder, scoring, self.overrides.threads)
+        if self.overrides.threads:  # another count loads the models again, which is not to be timed
             for member in (member for route in ensemble.routes for member in route.native):
                 ensemble.native.loaded(member)
         return ensemble

@@ -52,9 +52,7 @@ def _print_timings(console: Console, found: Diagnosis) -> None:
     if found.gpu_utilization is not None:
         console.print(f"The GPU was busy {found.gpu_utilization:.0%} of the time.")
     if found.trials:
-        console.print(
-            "\nThe ensemble with other settings; ignore a gap under a fifth:", style="bold"
-        )
+        console.print("\nThe ensemble, writing nothing; ignore a gap under a fifth:", style="bold")
     for trial in found.trials:
         console.print(f"{_rate(trial.rows_per_second)}  {trial.setting}")
     if found.members:

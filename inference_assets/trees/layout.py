@@ -8,9 +8,8 @@ MOST_SWEPT_LEAVES = 256
 TREES_A_GROUP = 4
 
 # The sorted cuts that some models use on one column, as a complete search tree stored by level.
+# A value's rank is 1 + the number of the scale's cuts below it, and a missing one's is 0.
 SCALE = np.dtype([("column", "i8"), ("first_cut", "i8"), ("depth", "i8")])
-# A value's rank is 1 + the number of the scale's cuts below it.
-MISSING_RANK = 0
 
 # A lane is one signed byte a row, looked up by rank in a table.
 LANE = np.dtype([("scale", "i8"), ("table", "i8")])

@@ -42,6 +42,16 @@ def test_a_mismatch_gives_one_command_that_a_shell_takes():
     assert said.endswith("Run: pip install NumPy==1.26.4 'spacy>=3' xgboost-cpu==2.1.0")
 
 
+def test_the_command_keeps_where_a_package_comes_from_but_no_password():
+    lines = (
+        "--extra-index-url https://me:secret@index.test/a",
+        "own[all] @ git+https://git.test/own",
+    )
+    assert mismatch({"a": lines}, INSTALLED).endswith(
+        "pip install --extra-index-url https://index.test/a 'own[all] @ git+https://git.test/own'"
+    )
+
+
 def test_models_that_disagree_get_no_command_that_would_fail():
     said = mismatch({"a": ["numpy==1.26.4"], "b": ["numpy==2.1.0"]}, INSTALLED)
     assert "disagree on numpy" in said and "pip install" not in said

@@ -67,6 +67,31 @@ def test_torch_and_keras_on_columns_combine(spark, registry):
         np.testing.assert_allclose(got, expected, atol=1e-5)
 
 
+def test_torch_takes_one_column_as_a_matrix(registry):
+    import mlflow.pytorch
+    import torch
+
+    linear = torch.nn.Linear(1, 1)
+    uri = registry.add(linear, flavor=mlflow.pytorch, serialization_format="pickle")
+    got = load_ensemble([{"model": uri, "inputs": ["x"]}]).predict(FRAME)
+    expected = linear(torch.from_numpy(MATRIX[:, :1])).detach().ravel()
+    np.testing.assert_allclose(got, expected, atol=1e-6)
+
+
+def test_torch_takes_named_tensors_by_their_names(registry):
+    import mlflow.pytorch
+    import torch
+
+    class Difference(torch.nn.Module):
+        def forward(self, x, scale=1, y=0):
+            return scale * (x - y)
+
+    signature = infer_signature({"y": MATRIX[:, 1], "x": MATRIX[:, 0]})
+    options = {"signature": signature, "serialization_format": "pickle"}
+    got = load_ensemble([registry.add(Difference(), flavor=mlflow.pytorch, **options)])
+    np.testing.assert_allclose(got.predict(FRAME), FRAME.x - FRAME.y, atol=1e-6)
+
+
 def test_keras_on_images_with_named_outputs(registry):
     import keras
 

@@ -22,6 +22,16 @@ def test_a_refused_call_is_made_again_after_longer_and_longer_waits(registry, se
         ensemble.predict(frame)
 
 
+@pytest.mark.parametrize("text", ["too many 429 error responses", "503 Service Unavailable"])
+def test_a_client_may_only_say_that_it_was_refused(registry, text):
+    def refused(frame):
+        raise OSError(text)
+
+    ensemble = load_ensemble([registry.add_function(refused)], scoring={"backoff_seconds": 0.001})
+    with pytest.raises(ThrottledError):
+        ensemble.predict(training_frame(5))
+
+
 def test_a_models_own_error_is_not_retried(registry):
     def picky(frame):
         raise ValueError("cannot parse 'error 429: too many requests'")

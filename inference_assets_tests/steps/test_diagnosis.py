@@ -57,11 +57,10 @@ def test_a_healthy_pipeline_has_no_finding_and_its_slow_member_is_named(project,
         "trivial_model",
     }
     assert [member["engine"] for member in found["members"]] == ["pyfunc", "kernel"]
-    tried = [
-        yaml.safe_load(trial["setting"])["compute"]["spark_config"] for trial in found["trials"]
-    ]
-    assert {"spark.sql.execution.arrow.maxRecordsPerBatch": 2048} in tried
-    assert tried[-2:] == [{"spark.task.cpus": 1}, {"spark.task.cpus": 2}]
+    unchanged, *others = (yaml.safe_load(trial["setting"]) for trial in found["trials"])
+    arrow = "spark.sql.execution.arrow.maxRecordsPerBatch"
+    tried = [each["compute"]["spark_config"] for each in others]
+    assert (unchanged, tried) == (None, [{arrow: 512}, {arrow: 2048}, {"spark.task.cpus": 2}])
     assert [path.name for path in (project.folder / "warehouse").iterdir()] == ["_locks"]
 
 

@@ -9,9 +9,15 @@ from inference_assets.models.bundle import Bundle
 from inference_assets.planning.costs import RowCosts
 from inference_assets.planning.salt import MIN_ROWS_PER_FILE
 from inference_assets.planning.spread import TaskLoad, fastest
-from inference_assets.reports.diagnosis import Finding, config_line
+from inference_assets.reports.diagnosis import SPREAD, Finding, config_line
 from inference_assets.scoring.records import TaskRecord
-from inference_assets.steps.diagnosis.source_faults import SPREAD
+from inference_assets.trees.readers.requirements import CLASS_LABELS
+
+_LOG_BARE = (
+    "Log one that the kernel covers by itself, with its library's flavor, and move any "
+    "preparation into the feature SQL."
+)
+_LOG_PROBABILITY = 'If one probability will do, log it with pyfunc_predict_fn="predict_proba".'
 
 
 def few_tasks(loads: Sequence[TaskLoad], columns: int, config: Config, slots: int) -> list[Finding]:
@@ -54,19 +60,18 @@ def refused(message: str, tasks: int, config: Config, product: str) -> Finding:
     return Finding(fault="throttled_service", message=message, fix=fix)
 
 
-def off_fast_path(bundle: Bundle, product: str) -> list[Finding]:
+def off_fast_path(bundle: Bundle) -> list[Finding]:
     by_reason: dict[str | None, list[str]] = {}
     for model, runner in zip(bundle.manifest.models, bundle.runners, strict=True):
         if runner.has_trees and runner.engine == "pyfunc":
             by_reason.setdefault(runner.reason, []).append(model.uri)
-    members = [{"model": "models:/THE_BARE_MODEL@champion"}]
     return [
         Finding(
             fault="off_fast_path",
             message=f"{some_of(uris, 3)}: its trees run through pyfunc, and not on the kernel, "
-            f"because {reason}. Log one that the kernel covers by itself, with its library's "
-            "flavor; move any preparation into the feature SQL; and replace the member.",
-            fix=config_line("products", product, "ensemble", "members", value=members),
+            f"because {reason}. {_LOG_PROBABILITY if reason == CLASS_LABELS else _LOG_BARE}",
+            # Not the list of members, which would replace the others.
+            fix='model: "models:/THE_NEW_MODEL@champion"  # in that member',
         )
         for reason, uris in by_reason.items()
     ]

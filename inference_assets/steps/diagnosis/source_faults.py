@@ -12,10 +12,9 @@ from inference_assets.lake.columns import column, row_hash
 from inference_assets.lake.narrow_reads import compressed_files, is_one_query, largest_scan
 from inference_assets.planning.salt import MIN_ROWS_PER_FILE
 from inference_assets.planning.schedule import core_use
-from inference_assets.reports.diagnosis import Finding, config_line
+from inference_assets.reports.diagnosis import SPREAD, Finding, config_line
 
 MOSTLY_BUSY = 0.6
-SPREAD = config_line("layout", "spread", value=True)
 _LARGE_FAN_OUT = 5
 
 

@@ -20,7 +20,7 @@ from inference_assets.planning.spread import TaskLoad
 from inference_assets.reports.diagnosis import Diagnosis
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.spreading import group_seconds, survey
-from inference_assets.scoring.task import Timing
+from inference_assets.scoring.task import Overrides
 from inference_assets.steps.diagnosis import scoring_faults
 from inference_assets.steps.diagnosis.key_faults import key_findings
 from inference_assets.steps.diagnosis.members import costliest_members
@@ -70,7 +70,7 @@ class Examination:
         findings = [
             *self.source_faults,
             *key_findings(own, count, config.features, self.slots),
-            *scoring_faults.off_fast_path(self.ensemble.bundle, product),
+            *scoring_faults.off_fast_path(self.ensemble.bundle),
         ]
         self.result = Diagnosis(product=product, rows=count, slots=self.slots, findings=findings)
         self._row_seconds = np.zeros(len(self.seen.rows))
@@ -95,7 +95,7 @@ class Examination:
             trials = Trials(sample, result.sample_rows, self.slots, *about)
             with scanning(self.spark, task_a_file=True):
                 trials.warm_up()
-                real, trivial = trials.write(scored), trials.run(Timing(is_trivial=True))
+                real, trivial = trials.write(scored), trials.run(Overrides(is_trivial=True))
                 rates = {
                     "input": self._input_rate(rows_per_second(trivial)),
                     "model": rows_per_second(real, [task.model_seconds for task in real]),

@@ -19,13 +19,13 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.reports.diagnosis import Trial, config_line
 from inference_assets.scoring.frames import TASK_RECORD, score_audited
 from inference_assets.scoring.records import TaskRecord
-from inference_assets.scoring.task import Timing
+from inference_assets.scoring.task import Overrides
 from inference_assets.steps.audit import audit
 from inference_assets.steps.product_rows import copied_columns
 
 _ARROW_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
-_ARROW_SIZES = (2048, 8192, 32768)
-_THREADS = (1, 2, 4)
+_ARROW_SIZES = (512, 2048, 8192, 32768)
+_THREADS = (2, 4)
 # Enough for the writing to outweigh its commit.
 _WRITTEN_ROWS_A_SLOT = 500_000
 _WRITTEN_BYTES_A_SLOT = 64_000_000
@@ -47,16 +47,16 @@ class Trials:
     ensemble: Ensemble
     output: pa.DataType
 
-    def run(self, timing: Timing, rows: DataFrame | None = None) -> list[TaskRecord]:
-        return audit(self._scored(self.sample if rows is None else rows, timing), [REASON]).tasks
+    def run(self, overrides: Overrides, rows: DataFrame | None = None) -> list[TaskRecord]:
+        return audit(self._scored(self.sample if rows is None else rows, overrides), [REASON]).tasks
 
     def warm_up(self) -> None:
         """Start each worker, and load its models."""
         share = min(1.0, max(0.05, 16 * self.slots / self.rows))
-        self.run(Timing(), self.sample.sample(share, seed=0))
+        self.run(Overrides(), self.sample.sample(share, seed=0))
 
     def write(self, table: Table) -> list[TaskRecord]:
-        scored = self._scored(self.sample, Timing(watches_gpu=True))
+        scored = self._scored(self.sample, Overrides(watches_gpu=True))
         tables.append(table, tables.prepare(scored.sparkSession, table, scored).write)
         return audit(tables.read(scored.sparkSession, table), [REASON]).tasks
 
@@ -78,36 +78,42 @@ class Trials:
         return copies * self.rows / (2 * max(whole - commit, whole / 4))
 
     def settings(self) -> list[Trial]:
-        return [*self._arrow_sizes(), *self._batch_sizes(), *self._thread_counts()]
+        """None writes its rows, so the first is the one to compare the others with."""
+        unchanged = _trial(self.run(Overrides()), "# the settings as they are")
+        return [unchanged, *self._arrow_sizes(), *self._batch_sizes(), *self._thread_counts()]
 
     def _arrow_sizes(self) -> list[Trial]:
-        trials = []
+        """Sizes above a task's rows all do the same work."""
+        spark, a_task = self.sample.sparkSession, self.rows / self.slots
+        tried, trials = {min(int(spark.conf.get(_ARROW_ROWS) or 0), a_task)}, []
         for size in _ARROW_SIZES:
-            with configured(self.sample.sparkSession, {_ARROW_ROWS: str(size)}):
-                trials.append(_trial(self.run(Timing()), _spark_setting(_ARROW_ROWS, size)))
-            if size >= self.rows / self.slots:  # larger ones would be the same trial
-                break
+            if min(size, a_task) not in tried:
+                tried.add(min(size, a_task))
+                with configured(spark, {_ARROW_ROWS: str(size)}):
+                    trials.append(_trial(self.run(Overrides()), _spark_setting(_ARROW_ROWS, size)))
         return trials
 
     def _batch_sizes(self) -> list[Trial]:
         now = self.ensemble.batch_size
         sizes = dict.fromkeys((max(now // 4, 1), now * 4) if now else ())
         path = "products", self.product, "scoring", "batch_size"
-        return [_trial(self.run(Timing(batch_size=n)), config_line(*path, value=n)) for n in sizes]
+        return [
+            _trial(self.run(Overrides(batch_size=n)), config_line(*path, value=n)) for n in sizes
+        ]
 
     def _thread_counts(self) -> list[Trial]:
         """The same cores, as fewer tasks with more threads each."""
         cpus = int(self.sample.sparkSession.conf.get("spark.task.cpus", "1") or 1)
         trials = []
-        for threads in (count for count in _THREADS if cpus <= count <= self.slots * cpus):
+        for threads in (count for count in _THREADS if cpus < count <= self.slots * cpus):
             fewer = self.sample.coalesce(self.slots * cpus // threads)
-            tasks = self.run(Timing(threads=threads), fewer)
+            tasks = self.run(Overrides(threads=threads), fewer)
             trials.append(_trial(tasks, _spark_setting("spark.task.cpus", threads)))
         return trials
 
-    def _scored(self, rows: DataFrame, timing: Timing) -> DataFrame:
+    def _scored(self, rows: DataFrame, overrides: Overrides) -> DataFrame:
         copied = copied_columns(self.config.features)
-        return score_audited(rows, self.ensemble, copied, self.rows, self.output, timing)
+        return score_audited(rows, self.ensemble, copied, self.rows, self.output, overrides)
 
 
 def _trial(tasks: Sequence[TaskRecord], setting: str) -> Trial:

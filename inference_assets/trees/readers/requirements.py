@@ -2,6 +2,8 @@
 
 from inference_assets.trees.forest import UnsupportedModel
 
+CLASS_LABELS = "it predicts class labels"
+
 
 def require_type(model: object, known: tuple[type, ...]) -> None:
     # A subclass may predict anything, so only the exact types pass.
@@ -11,6 +13,6 @@ def require_type(model: object, known: tuple[type, ...]) -> None:
 
 def require_method(method: str, *, is_classifier: bool) -> None:
     if is_classifier and method == "predict":
-        raise UnsupportedModel("it predicts class labels")
+        raise UnsupportedModel(CLASS_LABELS)
     if method != ("predict_proba" if is_classifier else "predict"):
         raise UnsupportedModel(f"the kernel does not reproduce its {method} method")
