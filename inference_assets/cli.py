@@ -14,7 +14,7 @@ from inference_assets.config.loading import CONFIG_NAME, find_config, load_confi
 from inference_assets.errors import InferenceError
 
 app = typer.Typer(
-    help="Score a Delta feature table with MLflow models on Spark, one date at a time.",
+    help="Score a table or files with MLflow models on Spark, one date at a time.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

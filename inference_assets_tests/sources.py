@@ -1,4 +1,4 @@
-"""Read a source as the features step does, short of landing it."""
+"""Read a source as the features step does, short of landing it. Its warning is raised."""
 
 import datetime as dt
 import struct
@@ -6,7 +6,8 @@ import struct
 import google_crc32c
 
 from inference_assets.config.features import Features
-from inference_assets.lake.csv_numbers import refuse_numbers_as_text
+from inference_assets.errors import DataError
+from inference_assets.lake.csv_numbers import numbers_as_text
 from inference_assets.lake.dates import count_undated, rows_on
 from inference_assets.lake.sources import open_source
 from inference_assets.steps.failures import explained
@@ -18,7 +19,8 @@ def read_day(spark, **source):
     features = Features(source=source, key="id", date_column="day")
     with explained():
         frame = open_source(spark, features, DAY)
-        refuse_numbers_as_text(frame, features, ())
+        if warning := numbers_as_text(frame, features, ()):
+            raise DataError(warning)
         count_undated(frame, features)
         rows = rows_on(frame, features, DAY).drop("day").collect()
     return sorted((row.asDict() for row in rows), key=lambda row: row["id"])

@@ -107,6 +107,28 @@ def test_a_key_can_have_two_columns_and_a_date_of_birth_is_not_the_date(init, pr
     assert 'YOUR_MODEL@champion"  # FILL IN' in project.path.read_text()
 
 
+@pytest.mark.slow
+def test_subfolders_are_read_and_iso_times_need_no_pattern(init, project):
+    for number, name in enumerate(("data/a.csv", "data/more/b.csv")):
+        (project.folder / name).parent.mkdir()
+        (project.folder / name).write_text(
+            f"id,date\n{number},2026-01-0{number + 1}T23:30:00-05:00\n"
+        )
+    config, following = init("data")
+    assert config.features.source.options == {"recursiveFileLookup": "true"}
+    assert (config.start_date, following[-1]) == (NEXT_DAY, "2026-01-03")
+
+
+@pytest.mark.slow
+def test_a_missing_header_and_a_date_that_is_none_are_pointed_out(init, refusal, project):
+    for text in ("1,2026-01-01,0.5\n2,2026-01-01,1.5\n", "Report,Jan,\nid,a,b\n1,2,3\n"):
+        (project.folder / "a.csv").write_text(text)
+        assert "does not read as a header" in refusal("a.csv")
+    (project.folder / "a.csv").write_text("id,date\n1,46023\n2,46023\n")
+    init("a.csv")
+    assert "FILL IN: date holds no dates" in project.path.read_text()
+
+
 def test_a_table_of_another_cluster_is_left_to_fill_in(init, project):
     assert init("main.sales.features")[0].features.source.table == "main.sales.features"
     assert "key: [YOUR_KEY_COLUMN]  # FILL IN" in project.path.read_text()

@@ -77,6 +77,13 @@ class Source(Section):
             raise ValueError("tfrecord's only option is `compression: gzip`. Remove the others.")
         if self.format == "csv" and self.options.get("decimal", ".") not in (",", "."):
             raise ValueError('options.decimal is the decimal mark. Write "," or ".", in quotes.')
+        for name, pattern in self.options.items():
+            is_pattern = name.casefold() in ("dateformat", "timestampformat")
+            if is_pattern and {"d", "m"} <= set(pattern) and not {"M", "L"} & set(pattern):
+                raise ValueError(
+                    f"options.{name} has no month, so every date would be in January. Write the "
+                    "month as MM; mm is minutes."
+                )
         return self
 
 

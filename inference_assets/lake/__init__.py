@@ -1,1 +1,1 @@
-"""All that knows Delta: the session, sources, tables and layouts."""
+"""The Spark session, the sources, and the Delta tables with their layouts."""

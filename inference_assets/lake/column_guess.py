@@ -36,7 +36,7 @@ def sample_as_text(rows: DataFrame) -> pd.DataFrame:
         and field.name.casefold() not in (PREDICTION, ENSEMBLE_ID, REASON, ATTEMPT_ID)
         and "`" not in field.name
     ]
-    names.sort(key=lambda name: not (_is_id(name) or _is_run_date(name) or _is_product(name)))
+    names.sort(key=lambda name: not (_is_id(name) or is_run_date(name) or _is_product(name)))
     # Cut, since a column may hold whole documents.
     values = [F.substring(as_text(name), 1, 100).alias(name) for name in names[:_MOST_COLUMNS]]
     return rows.select(values).limit(SAMPLE_ROWS).toArrow().to_pandas()
@@ -44,10 +44,10 @@ def sample_as_text(rows: DataFrame) -> pd.DataFrame:
 
 def guess_date(rows: DataFrame, sample: pd.DataFrame, can_be_respelt: bool) -> str | None:
     """Not a date of birth or of joining, since a run scores the rows of only one date."""
-    for name in sorted(sample, key=lambda name: not _is_run_date(name)):
+    for name in sorted(sample, key=lambda name: not is_run_date(name)):
         values = sample[name].dropna()
         has_few = values.nunique() <= min(_MOST_DATES, len(values) / 2)
-        if values.empty or not (_is_run_date(name) or has_few):
+        if values.empty or not (is_run_date(name) or has_few):
             continue
         if values.str.fullmatch(_ISO_DATE).any():
             return name
@@ -91,7 +91,7 @@ def _is_id(name: str) -> bool:
     return bool(_ID.fullmatch(name))
 
 
-def _is_run_date(name: str) -> bool:
+def is_run_date(name: str) -> bool:
     return bool(_RUN_DATE.fullmatch(slug(name)))
 
 

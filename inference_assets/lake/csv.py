@@ -12,6 +12,7 @@ from pyspark.sql.types import (
     StringType,
     StructField,
     StructType,
+    TimestampType,
 )
 
 from inference_assets.config.features import Features
@@ -39,6 +40,9 @@ _DEFAULT_OPTIONS = {
 }
 # What Java puts in place of bytes that the encoding does not have.
 _UNDECODED = "\ufffd"
+# A code such as 007 or 12D, and a time of day, to which Spark would add today's date.
+_CODE = r"^(0\d|\+\d+$)|\d[dDfF]$"
+_TIME_ALONE = r"^T?\d\d?:"
 
 
 def read_csv(spark: SparkSession, features: Features) -> DataFrame:
@@ -61,10 +65,13 @@ def read_csv(spark: SparkSession, features: Features) -> DataFrame:
             defaults["enforceSchema"] = "true"
             text = load(inferSchema="false")
         schema = load(inferSchema="true").schema
-    doubtful = [field for field in schema if _may_be_misread(field, features, "locale" in given)]
-    undecoded, has_blank_rows, surveys = _survey(text, doubtful, features)
-    if undecoded and not given & {"encoding", "charset"}:
+    doubtful = [field for field in schema if _may_be_misread(field, features, given)]
+    undecoded, has_blank_rows, ends_in_a_break, surveys = _survey(text, doubtful, features)
+    lines = spark.read.options(**reader_options(source, {})).text(str(source.path))
+    if undecoded and not given & {"encoding", "charset"} and not _is_utf8(lines):
         raise _not_utf8(undecoded, features)
+    if ends_in_a_break and not given & {"multiline", "quote", "escape"}:
+        _refuse_an_open_quote(lines)
 
     types: dict[str, DataType] = {}
     numbers: dict[str, Column] = {}
@@ -88,20 +95,23 @@ def read_csv(spark: SparkSession, features: Features) -> DataFrame:
     return rows.where(~_is_blank(rows)) if has_blank_rows else rows
 
 
-def with_landed_numbers(rows: DataFrame, landed: StructType, features: Features) -> DataFrame:
+def with_landed_types(rows: DataFrame, landed: StructType, features: Features) -> DataFrame:
     """Types are inferred from every date, so a word on one date would turn them all to text."""
     was = {field.name.casefold(): field.dataType for field in landed}
     for name, dtype in rows.dtypes:
-        if dtype == "string" and isinstance(old := was.get(name.casefold()), NumericType):
-            text, number = column(name), column(name).try_cast(old)
-            changed = number.isNull() | text.rlike(_changed_as_a_number(name, features))
+        old = was.get(name.casefold())
+        if dtype == "string" and isinstance(old, NumericType | TimestampType):
+            text, typed = column(name), column(name).try_cast(old)
+            changed = typed.isNull()
+            if isinstance(old, NumericType):
+                changed |= text.rlike(_changed_as_a_number(name, features))
             if found := rows.where(text.isNotNull() & changed).select(text).take(1):
                 raise DataError(
                     f"The column {name!r} has landed as {old.simpleString()}, but holds "
                     f"{found[0][0]!r} on this date. Mend it, or set features.source.options."
                     "nullValue or .decimal. To make it text, use a new `storage`."
                 )
-            rows = rows.withColumn(name, number)
+            rows = rows.withColumn(name, typed)
     return rows
 
 
@@ -122,38 +132,57 @@ def _nameless(names: list[str]) -> list[str]:
 def _not_utf8(example: str, features: Features) -> DataError:
     return DataError(
         f"{features.source.path} is not UTF-8: it reads as {example[:60]!r}. Save it as UTF-8, or "
-        "set features.source.options.encoding, such as ISO-8859-1 or UTF-16."
+        "set features.source.options.encoding, such as windows-1252 or UTF-16."
     )
 
 
-def _may_be_misread(field: StructField, features: Features, has_locale: bool) -> bool:
+def _is_utf8(lines: DataFrame) -> bool:
+    """Scraped text often holds the replacement character itself."""
+    return lines.where(~F.is_valid_utf8("value")).isEmpty()
+
+
+def _refuse_an_open_quote(lines: DataFrame) -> None:
+    """In the last column, it takes the rest of the file for one value."""
+    quotes = F.sum(F.regexp_count("value", F.lit('"')))
+    by_file = lines.groupBy(F.col("_metadata.file_path")).agg(quotes.alias("quotes"))
+    if found := by_file.where(F.col("quotes") % 2 == 1).first():
+        raise DataError(
+            f"{found[0]} has a quote that is never closed, so rows would be lost. Close it, or "
+            "set features.source.options.multiLine: to false if no value holds a line break, and "
+            "to true if the file is right."
+        )
+
+
+def _may_be_misread(field: StructField, features: Features, given: set[str]) -> bool:
     if features.source.ddl:
-        return isinstance(field.dataType, FractionalType) and not has_locale
+        return isinstance(field.dataType, FractionalType) and "locale" not in given
     if _is_date(field.name, features):
         return isinstance(field.dataType, IntegralType)
     if isinstance(field.dataType, StringType):
         return "decimal" in features.source.options
-    return isinstance(field.dataType, NumericType) or _is_identity(field.name, features)
+    if _is_identity(field.name, features):
+        return True
+    is_inferred_time = isinstance(field.dataType, TimestampType) and "timestampformat" not in given
+    return is_inferred_time or isinstance(field.dataType, NumericType)
 
 
 def _survey(
     text: DataFrame, doubtful: list[StructField], features: Features
-) -> tuple[str | None, bool, list[Row]]:
-    """In one pass: a line that was not decoded, whether a row is blank, and each column's facts."""
+) -> tuple[str | None, bool, bool, list[Row]]:
+    """In one pass: an undecoded line, a blank row, a break in a last value, and columns' facts."""
     line = F.concat_ws(",", *map(as_text, text.columns))
     columns = [
         F.struct(
-            # A code like 02134, or a key like 1e5.
-            F.bool_or(as_text(name).rlike(_changed_as_a_number(name, features))).alias(
-                "is_changed"
-            ),
-            survey_commas(as_text(name)).alias("commas"),
+            F.bool_or(as_text(field.name).rlike(_changed(field, features))).alias("is_changed"),
+            survey_commas(as_text(field.name)).alias("commas"),
         )
-        for name in (field.name for field in doubtful)
+        for field in doubtful
     ]
     undecoded = F.max(F.when(line.contains(_UNDECODED), line))
-    (found,) = text.agg(undecoded, F.bool_or(_is_blank(text)), *columns).collect()
-    return found[0], found[1], list(found[2:])
+    last = F.concat_ws("", *map(as_text, text.columns[-1:]))
+    facts = undecoded, F.bool_or(_is_blank(text)), F.bool_or(last.contains("\n"))
+    (found,) = text.agg(*facts, *columns).collect()
+    return found[0], found[1], found[2], list(found[3:])
 
 
 def _is_blank(rows: DataFrame) -> Column:
@@ -169,8 +198,15 @@ def _is_date(name: str, features: Features) -> bool:
     return name.casefold() == (features.date_column or "").casefold()
 
 
+def _changed(field: StructField, features: Features) -> str:
+    """A pattern for the values that the inferred type would change."""
+    if isinstance(field.dataType, TimestampType) and not _is_identity(field.name, features):
+        return _TIME_ALONE
+    return _changed_as_a_number(field.name, features)
+
+
 def _changed_as_a_number(name: str, features: Features) -> str:
-    return r"^(?!(0|-?[1-9]\d*)$)" if _is_identity(name, features) else r"^(0\d|\+\d+$)"
+    return r"^(?!(0|-?[1-9]\d*)$)" if _is_identity(name, features) else _CODE
 
 
 def _is_identity(name: str, features: Features) -> bool:

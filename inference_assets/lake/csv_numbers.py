@@ -1,4 +1,4 @@
-"""Numbers with commas, which Spark would leave as text, or read 1,5 as the decimal 15."""
+"""CSV's numbers that Spark would leave as text, or misread, as it takes 1,5 for the decimal 15."""
 
 from collections.abc import Collection
 
@@ -11,6 +11,7 @@ from inference_assets.errors import DataError
 from inference_assets.lake.columns import column
 
 _GROUPING = {",": ".", ".": ","}
+_MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "nan", "\\N", "-", "?")
 
 
 def survey_commas(text: Column) -> Column:
@@ -30,25 +31,40 @@ def needs_rewriting(found: Row, mark: str | None) -> bool:
 
 def check_declared(field: StructField, found: Row) -> None:
     """Spark drops a decimal's commas, which is right only where they must group thousands."""
-    is_grouped = isinstance(field.dataType, DecimalType) and found["."] and not found[","]
+    dtype = field.dataType
+    is_grouped = (
+        isinstance(dtype, DecimalType) and found["."] and (dtype.scale < 3 or not found[","])
+    )
     if found.example is not None and not is_grouped:
-        raise _unknown_mark(field.name, found)
+        raise DataError(_unknown_mark(field.name, found))
 
 
-def refuse_numbers_as_text(rows: DataFrame, features: Features, landed: Collection[str]) -> None:
-    """Before a column first lands, since that fixes its type."""
+def numbers_as_text(rows: DataFrame, features: Features, landed: Collection[str]) -> str | None:
+    """Which option would make numbers of a text column that has not landed yet."""
     if features.source.format != "csv" or features.source.ddl:
-        return
+        return None
     settled = {name.casefold() for name in (*landed, *features.identity, features.date)}
     names = [n for n, dtype in rows.dtypes if dtype == "string" and n.casefold() not in settled]
-    surveys = rows.agg(*(survey_commas(column(n)) for n in names)).collect()[0] if names else ()
-    for name, found in zip(names, surveys, strict=True):
+    surveys = rows.agg(*map(_survey_text, map(column, names))).collect()[0] if names else ()
+    for name, (missing, found) in zip(names, surveys, strict=True):
+        if missing is not None and (found[","] or found["."]):
+            return (
+                f"The column {name!r} is read as text, for {missing!r} among its numbers. If that "
+                f"means a missing value, set features.source.options.nullValue to {missing!r}."
+            )
         if found.example is not None and (found[","] or found["."]):
-            raise _unknown_mark(name, found)
+            return _unknown_mark(name, found)
+    return None
 
 
 def rewritten(text: Column, mark: str) -> Column:
     return F.translate(text, mark + _GROUPING[mark], ".")
+
+
+def _survey_text(text: Column) -> Column:
+    is_missing = text.isin(*_MISSING)
+    missing = F.when(~F.bool_or(text.rlike(r"^0\d")), F.max(F.when(is_missing, text)))  # no codes
+    return F.struct(missing, survey_commas(F.when(~is_missing, text)))
 
 
 def _number(mark: str) -> str:
@@ -56,10 +72,10 @@ def _number(mark: str) -> str:
     return rf"^(?=.*\d)[-+]?{whole}(\{mark}\d+)?([eE][-+]?\d+)?$"
 
 
-def _unknown_mark(name: str, found: Row) -> DataError:
+def _unknown_mark(name: str, found: Row) -> str:
     marks = " or ".join(repr(mark) for mark in _GROUPING if found[mark])
     remedy = f"Set features.source.options.decimal to its decimal mark, {marks}"
-    return DataError(
+    return (
         f"The column {name!r} holds {found.example!r}, and a comma can mark decimals or "
         f"thousands. {remedy if marks else 'Write all its numbers alike'}. If it is text, say "
         "so in a `schema`."

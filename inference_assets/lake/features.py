@@ -9,7 +9,7 @@ from inference_assets.config.schema import Config
 from inference_assets.errors import DataError, first_line
 from inference_assets.lake import tables
 from inference_assets.lake.columns import is_date
-from inference_assets.lake.csv import with_landed_numbers
+from inference_assets.lake.csv import with_landed_types
 from inference_assets.lake.dates import rows_on
 from inference_assets.lake.narrow_reads import spread_if_narrow
 from inference_assets.lake.sources import delta_source
@@ -45,7 +45,7 @@ def land(table: Table, rows: DataFrame, config: Config, date: dt.date) -> None:
         raise no_rows(date)
     is_inferred = features.source.format == "csv" and not features.source.ddl
     if is_inferred and (landed := tables.schema_of(spark, table)):
-        rows = with_landed_numbers(rows, landed, features)
+        rows = with_landed_types(rows, landed, features)
     if config.layout.spread:
         rows = spread_if_narrow(rows, features, date)
     rows = tables.prepare(spark, table, rows, partition_by=[features.date])

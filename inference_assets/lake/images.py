@@ -3,6 +3,7 @@
 Spark's `binaryFile` would skip empty files, and names like a camera's `_DSC0001.JPG`.
 """
 
+import re
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -20,11 +21,13 @@ LARGE_ROW_SETTINGS = {
     "parquet.column.statistics.enabled#content": "false",
     "parquet.enable.dictionary#content": "false",
 }
+# The notes that macOS keeps beside a file, and folders such as .ipynb_checkpoints.
+_HIDDEN = re.compile(r"(^|/)\.(_|[^/]*/)")
 _ROWS = pa.schema({"path": pa.string(), "content": pa.binary()})
 
 
 def is_image(name: str) -> bool:
-    return name.lower().endswith((".jpg", ".jpeg", ".png"))
+    return name.lower().endswith((".jpg", ".jpeg", ".png")) and not _HIDDEN.search(name)
 
 
 def read_images(spark: SparkSession, path: str) -> DataFrame:

@@ -8,27 +8,37 @@ from inference_assets.errors import DataError
 from inference_assets.lake.options import reader_options
 
 _OPENS_AN_ARRAY = r"^\s*\[(?!.*\]\s*$)"
-# In an array, every object but the last is followed by a comma.
-_WHOLE_VALUE = r"^(\{.*\}|\[.*\])\s*$"
+_BETWEEN_VALUES = " \t\r\n,\ufeff"
 
 
 def read_json(spark: SparkSession, source: Source) -> DataFrame:
     options = reader_options(source, {"mode": "FAILFAST", "multiLine": ""})
-    lines = spark.read.options(**options).text(str(source.path)).where(F.col("value").rlike(r"\S"))
+
+    def texts(is_whole: bool) -> DataFrame:
+        read = spark.read.options(**options).text(str(source.path), wholetext=is_whole)
+        return read.where(F.col("value").rlike(r"\S"))
+
     if not options["multiLine"]:
-        first = lines.select(F.col("value").rlike(_OPENS_AN_ARRAY)).first()
+        first = texts(is_whole=False).select(F.col("value").rlike(_OPENS_AN_ARRAY)).first()
         options["multiLine"] = "true" if first and first[0] else "false"
-    if options["multiLine"].lower() == "true":
-        _refuse_to_read_only_the_first(lines)
+    if options["mode"].upper() == "FAILFAST":
+        is_whole = options["multiLine"].lower() == "true"
+        _require_one_value(texts(is_whole), options, is_whole)
     return spark.read.options(**options).load(source.path, "json", source.ddl)
 
 
-def _refuse_to_read_only_the_first(lines: DataFrame) -> None:
-    """With multiLine, Spark takes a file's first value and drops the rest without a word."""
-    whole = lines.where(F.col("value").rlike(_WHOLE_VALUE))
-    counts = whole.groupBy(F.col("_metadata.file_path")).count()
-    if found := counts.where(F.col("count") > 1).first():
+def _require_one_value(texts: DataFrame, options: dict[str, str], is_whole: bool) -> None:
+    """Spark takes the first value of a line or a file, and drops the rest without a word."""
+    text = F.btrim("value", F.lit(_BETWEEN_VALUES))
+    # The parser reaches `end` only if exactly one value stands before it.
+    wrapped = F.concat(F.lit('{"value":'), text, F.lit('\n,"end":true}'))
+    syntax = {name: value for name, value in options.items() if name.lower().startswith("allow")}
+    is_cut = F.from_json(wrapped, "end boolean", syntax)["end"].isNull()
+    is_utf16 = text.contains("\0")  # which the text reader cannot decode
+    bad = texts.where(text.rlike(r"^[\[{]") & is_cut & ~is_utf16)
+    if found := bad.select("_metadata.file_path").first():
         raise DataError(
-            f"{found[0]} has an object a line, but the source is read as one array a file. Save "
-            "every file in one form, and remove features.source.options.multiLine if it is set."
+            f"{found[0]} is not valid JSON as one value a {'file' if is_whole else 'line'}, so "
+            "rows would be lost. Save every file with an object a line, or every file as one "
+            "array. features.source.options.multiLine says which, and is best left out."
         )

@@ -3,14 +3,13 @@
 import datetime as dt
 import re
 from pathlib import Path
-from typing import Any
 
 from pyspark.sql import DataFrame
 
 from inference_assets.config.features import Features, Source
 from inference_assets.lake.columns import row_hash
 from inference_assets.lake.query import with_run_date
-from inference_assets.lake.session import is_connect, task_slots
+from inference_assets.lake.session import task_slots
 from inference_assets.lake.sources import read_query
 
 # Of Spark's codecs for text, only bzip2 can be read from the middle.
@@ -33,17 +32,6 @@ def spread_if_narrow(rows: DataFrame, features: Features, date: dt.date) -> Data
     return rows.repartition(row_hash(rows, features.identity))  # Spark chooses the number by size
 
 
-def largest_scan(collected: DataFrame) -> int:
-    """The rows that the largest input gave a query that has run, by Spark's own metrics."""
-    if not is_connect(collected.sparkSession):
-        return _largest_leaf(collected._jdf.queryExecution().executedPlan())
-    nodes = getattr(collected.executionInfo, "metrics", None)
-    listed = nodes.toDict().values() if nodes else ()
-    scans = [node for node in listed if re.search("Scan|Range", node["name"])]
-    counts = (m["value"] for scan in scans for m in scan["metrics"] if m["name"] == "numOutputRows")
-    return max(counts, default=0)
-
-
 def _is_narrow(rows: DataFrame, source: Source, date: dt.date) -> bool:
     spark = rows.sparkSession
     few_files = len(rows.inputFiles()) < task_slots(spark)
@@ -56,14 +44,3 @@ def _is_narrow(rows: DataFrame, source: Source, date: dt.date) -> bool:
     if _MULTIPLIES.search(plan):  # Spark merges a shuffle's small tasks, blind to what follows
         return few_files or "Exchange hashpartitioning" in plan
     return few_files and "Join" in plan
-
-
-def _largest_leaf(node: Any) -> int:
-    if node.nodeName() == "AdaptiveSparkPlan":
-        return _largest_leaf(node.executedPlan())
-    if node.nodeName().endswith("QueryStage"):
-        return _largest_leaf(node.plan())
-    if (children := node.children()).size():
-        return max(_largest_leaf(children.apply(n)) for n in range(children.size()))
-    counted = node.metrics().get("numOutputRows")
-    return counted.get().value() if counted.isDefined() else 0

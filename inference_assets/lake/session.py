@@ -26,6 +26,8 @@ SESSION_SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     # `${...}` in a name or a path is text.
     "spark.sql.variable.substitute": "false",
+    # Spark's own short list of encodings lacks Excel's, windows-1252.
+    "spark.sql.legacy.javaCharsets": "true",
     # Both would undo the salt.
     "spark.databricks.delta.optimizeWrite.enabled": "false",
     "spark.databricks.delta.autoCompact.enabled": "false",

@@ -5,11 +5,11 @@ from collections import Counter
 from pathlib import Path
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from inference_assets.config.features import Source
-from inference_assets.errors import ConfigError, some_of
+from inference_assets.errors import ConfigError, DataError, some_of
 from inference_assets.lake.files import refuse_a_name_like_a_pattern
 from inference_assets.lake.images import is_image
 from inference_assets.lake.tables import Table
@@ -22,6 +22,7 @@ _FORMAT_BY_ENDING = {
     "tfrecord": re.compile(r".*\.tfrec(ords?)?(-\d+-of-\d+)?(\.gz)?"),
 }
 _TABLE_NAME = re.compile(r"([\w-]+|`[^`]+`)(\.([\w-]+|`[^`]+`)){0,2}")
+_A_VALUE = re.compile(r"\d{4}-\d\d-\d\d|-?\d+\.\d+")
 _SEPARATORS = ",;\t|"
 
 
@@ -55,7 +56,18 @@ def guess_source(name: str) -> Source:
             f"Beside its {kind} files, {name} holds {some_of(others, 3)}. Name one file, or a "
             "folder that holds only the data."
         )
-    return Source(format=kind, path=str(path))
+    if kind in ("images", "tfrecord"):
+        return Source(format=kind, path=str(path))
+    data = [file for file in files if _format_of(file.name)]
+    if skipped := [file.name for file in data if file.name.startswith("_")]:
+        raise ConfigError(f"Spark skips a file whose name starts with _. Rename {skipped[0]!r}.")
+    # Spark enters only folders such as day=2026-01-01, which are a column.
+    folders = {
+        part for file in data if file != path for part in file.parent.relative_to(path).parts
+    }
+    is_nested = folders and not any("=" in folder for folder in folders)
+    options = {"recursiveFileLookup": "true"} if is_nested else {}
+    return Source(format=kind, path=str(path), options=options)
 
 
 def is_in_catalog(spark: SparkSession, name: str) -> bool:
@@ -68,9 +80,24 @@ def is_in_catalog(spark: SparkSession, name: str) -> bool:
 def guess_separator(spark: SparkSession, source: Source) -> str:
     """The one that a CSV's header has most of."""
     refuse_a_name_like_a_pattern(str(source.path))
-    lines = spark.read.text(str(source.path)).where(F.col("value").rlike(r"\S"))
+    lines = (
+        spark.read.options(**source.options)
+        .text(str(source.path))
+        .where(F.col("value").rlike(r"\S"))
+    )
     header = re.sub('"[^"]*"', "", "".join(line for (line,) in lines.take(1)))
     return max(_SEPARATORS, key=header.count)
+
+
+def require_a_header(rows: DataFrame) -> None:
+    """A first line of values, or a title, would pass for the columns' names."""
+    values = list(filter(_A_VALUE.fullmatch, rows.columns))
+    unnamed = [name for place, name in enumerate(rows.columns) if place and name == f"_c{place}"]
+    if values or (unnamed and not rows.select(unnamed).dropna(how="all").isEmpty()):
+        raise DataError(
+            f"The first line, {some_of(rows.columns, 6)}, does not read as a header. Put a line "
+            "of names first, or if it is one, set features.source.options.header to true."
+        )
 
 
 def _format_of(name: str) -> str | None:

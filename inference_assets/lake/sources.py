@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from inference_assets.config.features import FILE_FORMATS, Features, Source
 from inference_assets.config.limits import MOST_COLUMNS
-from inference_assets.errors import ConfigError, DataError, did_you_mean, first_line
+from inference_assets.errors import ConfigError, DataError
 from inference_assets.lake import tables
 from inference_assets.lake.csv import read_csv
 from inference_assets.lake.dates import with_configured_columns
@@ -20,6 +20,7 @@ from inference_assets.lake.json import read_json
 from inference_assets.lake.options import reader_options
 from inference_assets.lake.query import with_run_date
 from inference_assets.lake.session import configured
+from inference_assets.lake.source_errors import raise_explained, spark_message
 from inference_assets.lake.tables import Table
 from inference_assets.lake.tfrecord import read_tfrecords
 
@@ -32,10 +33,6 @@ _DEFAULT_OPTIONS = {
 }
 # Spark would read Store=007 as the number 7.
 _ZERO_PADDED_FOLDER = re.compile(r"=0\d+/")
-_IN_A_TASK = re.compile(r"FAILED_READ_FILE|inference_assets\.errors\.|ModuleNotFoundError")
-DATABASE_ERROR = re.compile(r"\b[\w.]+\.\w*SQL\w*Exception: (.+)")
-_NO_FORMAT = re.compile(r"DATA_SOURCE_NOT_FOUND|Failed to find data source")
-_NO_DRIVER = re.compile(r"No suitable driver|ClassNotFoundException")
 
 
 def delta_source(spark: SparkSession, source: Source) -> Table | None:
@@ -106,42 +103,7 @@ def _open(spark: SparkSession, features: Features, date: dt.date) -> DataFrame:
         _ = rows.schema  # Spark Connect finds mistakes only when it is asked
         return rows
     except (PySparkException, Py4JJavaError) as error:
-        if _IN_A_TASK.search(str(error)):  # can strike in any job, so the step explains it
-            raise
-        if "TIMESTAMP(NANOS" in str(error):
-            raise DataError(
-                f"{source.path} has timestamps in nanoseconds, which Spark cannot read. Save them "
-                'in microseconds (in pandas, to_parquet(..., coerce_timestamps="us")), or give '
-                "features.source a `schema` that leaves those columns out."
-            ) from error
-        if source.format == "json" and "MALFORMED_RECORD" in str(error):
-            raise DataError(
-                f"{source.path} is not valid JSON, as an object a line or one array a file. Mend "
-                "it, or set features.source.options, such as encoding, multiLine or allowComments."
-            ) from error
-        if source.format and _NO_FORMAT.search(str(error)):
-            remedy = did_you_mean(source.format, (*FILE_FORMATS, "jdbc")) or (
-                " Correct it, or name its Maven package in features.source.packages."
-            )
-            raise ConfigError(
-                f"features.source.format: Spark has no format {source.format!r}.{remedy}"
-            ) from error
-        if source.format == "jdbc" and _NO_DRIVER.search(str(error)):
-            raise ConfigError(
-                "Spark has no JDBC driver for this database. Check features.source.options.url "
-                "and .driver, and name the driver's Maven package in features.source.packages."
-            ) from error
-        if source.format == "jdbc" and DATABASE_ERROR.search(str(error)):
-            raise  # likewise left to the step
-        raise DataError(
-            f"The source cannot be read: {spark_message(error)} Correct features.source."
-        ) from error
-
-
-def spark_message(error: PySparkException | Py4JJavaError) -> str:
-    if isinstance(error, Py4JJavaError):  # its own first line only says that a call failed
-        return str(error.java_exception.toString()).splitlines()[0]
-    return first_line(error)
+        raise_explained(error, source)
 
 
 def _read_format(spark: SparkSession, features: Features) -> DataFrame:

@@ -111,7 +111,8 @@ class Batch:
             kind = "categories" if wanted.labels else wanted.dtype or "numbers"
             raise DataError(
                 f"The column {self._binding[wanted]!r} is {values.type}, but a model takes it "
-                f"as {kind}: {first_line(error)}. Correct or cast the column in the source."
+                f"as {kind}: {first_line(error)}. Correct or cast the column in the source; in "
+                "CSV, features.source.options.decimal or .nullValue may make it numbers."
             ) from error
 
 

@@ -1,1 +1,1 @@
-"""The comparison of layouts: its data, charts and page."""
+"""What `compare` and `diagnose` report: their data, and the comparison's charts and page."""

@@ -11,7 +11,7 @@ from pyspark.errors import PySparkException
 from inference_assets import errors
 from inference_assets.config.features import Source
 from inference_assets.lake.options import without_secrets
-from inference_assets.lake.sources import DATABASE_ERROR, spark_message
+from inference_assets.lake.source_errors import DATABASE_ERROR, spark_message
 
 _OURS = re.compile(r"^inference_assets\.errors\.(\w+): (.+)$", re.MULTILINE)
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named (\S+)")
@@ -39,7 +39,10 @@ def explained() -> Iterator[None]:
             ) from error
         if causes := [cause or header for cause, header in _UNREADABLE_FILE.findall(text)]:
             said = " ".join(" ".join(dict.fromkeys(causes)).split())[:700]
-            remedy = "Mend it, or set features.source.options, such as sep, lineSep or dateFormat."
+            remedy = (
+                "Check that it is whole and of its format. For CSV, set features.source.options, "
+                'such as sep, dateFormat, or for mixed line ends, lineSep: "\\n".'
+            )
             if "CSV header" in said:
                 remedy = (
                     "Give every file the same header, in which each column has its own name, or "

@@ -4,7 +4,7 @@ from pyspark.sql import SparkSession
 
 from inference_assets.config.features import Features
 from inference_assets.lake import tables
-from inference_assets.lake.csv_numbers import refuse_numbers_as_text
+from inference_assets.lake.csv_numbers import numbers_as_text
 from inference_assets.lake.dates import (
     count_undated,
     refuse_to_cut_times,
@@ -27,9 +27,11 @@ def pin_features(spark: SparkSession, request: FeaturesRequest) -> Report:
     if features.date.casefold() in map(str.casefold, features.key):
         refuse_to_cut_times(source, features, date, "features.key")
     source_rows, undated = rows_on(source, features, date), count_undated(source, features)
+    warnings = _warnings(features, undated)
     if table == Storage(config).landed_features:
         landed = tables.schema_of(spark, table)
-        refuse_numbers_as_text(source, features, landed.names if landed else ())
+        if doubt := numbers_as_text(source, features, landed.names if landed else ()):
+            warnings.append(f"{doubt} It has landed as text, so numbers need a new `storage`.")
         land(table, source_rows, config, date)
     version = tables.latest_version(spark, table)
     rows = read_features(spark, config, date, version)
@@ -61,7 +63,7 @@ def pin_features(spark: SparkSession, request: FeaturesRequest) -> Report:
             checks.keys_unique(duplicate_keys(rows, features)),
             checks.rows_have_a_product(counts, config),
         ],
-        warnings=_warnings(features, undated),
+        warnings=warnings,
     )
 
 

@@ -29,8 +29,8 @@ from inference_assets.steps.audit import Audit, audit, commonest_reasons
 from inference_assets.steps.chunking import Chunking
 from inference_assets.steps.coverage import coverage_warnings
 from inference_assets.steps.ensemble import describe, packed
-from inference_assets.steps.label_errors import add_label_errors
 from inference_assets.steps.messages import Check, PredictionsRequest, Report, columns_of
+from inference_assets.steps.metric_logging import add_label_errors
 from inference_assets.steps.product_rows import scored_rows
 from inference_assets.steps.publishing import Attempt, clean_up, publish, published_rows
 from inference_assets.steps.quality import Profile, drift_checks, previous_of, profile_of

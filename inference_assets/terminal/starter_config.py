@@ -9,31 +9,31 @@ import yaml
 
 from inference_assets.config.features import Source
 from inference_assets.errors import some_of
-from inference_assets.steps.survey import NO_KEY, Survey
+from inference_assets.steps.guessing import NO_KEY, Guesses
 
 NO_MODEL = "models:/YOUR_MODEL@champion"
 _PLAIN = re.compile(r"(?!(null|Null|NULL)$)\w[\w./-]*", re.ASCII)
 
 
 def starter_config(
-    survey: Survey, models: Sequence[str], given_options: Collection[str], folder: Path
+    guesses: Guesses, models: Sequence[str], given_options: Collection[str], folder: Path
 ) -> str:
-    features = survey.features
+    features = guesses.features
     start = "the source's first date" if features.date_column else "today"
     lines = [
         "# Check each GUESS, and complete each FILL IN. Paths are relative to this file.",
         "storage: warehouse  # where the Delta tables go",
-        f"start_date: {survey.first_date}  # GUESS: {start}; no earlier date can run",
+        f"start_date: {guesses.first_date}  # GUESS: {start}; no earlier date can run",
         _mlflow(folder),
         "",
         "features:",
         "  source:",
         *(f"    {line}" for line in _source(features.source, given_options, folder)),
-        *(f"  {line}" for line in _columns(survey)),
+        *(f"  {line}" for line in _columns(guesses)),
         "",
         "products:  # each gets a table of predictions",
     ]
-    for product in survey.products or ["all"]:
+    for product in guesses.products or ["all"]:
         lines += [f"  {_text(product)}:", "    ensemble:", "      members:  # these are averaged"]
         lines += [f"        - {_text(model)}" for model in models]
         lines += [] if models else [f"        - {_text(NO_MODEL)}  # FILL IN"]
@@ -63,15 +63,15 @@ def _source(source: Source, given_options: Collection[str], folder: Path) -> Ite
         yield f"  {_text(name)}: {_text(value)}{mark}"
 
 
-def _columns(survey: Survey) -> Iterator[str]:
-    features = survey.features
-    if survey.columns:
-        yield f"# The columns are {some_of(survey.columns, 12)}."
+def _columns(guesses: Guesses) -> Iterator[str]:
+    features = guesses.features
+    if guesses.columns:
+        yield f"# The columns are {some_of(guesses.columns, 12)}."
     key = f"key: [{', '.join(map(_text, features.key))}]"
     if features.key == (NO_KEY,):
         yield f"{key}  # FILL IN: the columns that identify a row"
-    elif survey.rows_seen:
-        yield f"{key}  # GUESS: identifies each of the {survey.rows_seen:,} rows that were read"
+    elif guesses.rows_seen:
+        yield f"{key}  # GUESS: identifies each of the {guesses.rows_seen:,} rows that were read"
     else:
         yield key
     for role, meaning in (
@@ -81,6 +81,10 @@ def _columns(survey: Survey) -> Iterator[str]:
     ):
         if name := getattr(features, role):
             yield f"{role}: {_text(name)}  # GUESS: {meaning}"
+        elif role == "date_column" and guesses.unread_date:
+            yield f"# FILL IN: {_text(guesses.unread_date)} holds no dates like 2026-01-31. If it"
+            yield "# is the date, convert it in a SQL source, or each run will score every row."
+            yield f"# {role}: NAME"
         else:
             yield f"# {role}: NAME  # GUESS: there is none. With one, {meaning}"
     yield "# keep: [NAME]  # more columns to copy to the predictions"

@@ -18,7 +18,7 @@ from inference_assets.errors import ConfigError, DataError
 from inference_assets.lake.session import local_session
 from inference_assets.lake.source_guess import guess_source, is_in_catalog
 from inference_assets.steps.failures import explained
-from inference_assets.steps.survey import NO_KEY, Survey, survey_source
+from inference_assets.steps.guessing import NO_KEY, Guesses, guess_features
 from inference_assets.terminal.starter_config import starter_config
 
 
@@ -34,7 +34,8 @@ def start_project(
             check_uri(model)
         except ValueError as error:
             raise ConfigError(f"--model: {error}") from error
-    source, folder = _with_options(guess_source(name), options), path.absolute().parent
+    given = _parsed(options)
+    source, folder = _with_options(guess_source(name), given), path.absolute().parent
     if source.format not in (None, "images") and folder.is_relative_to(str(source.path)):
         raise ConfigError(
             f"{path} and the results would be inside {name}, and be read as data. Run init from "
@@ -42,37 +43,40 @@ def start_project(
         )
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        survey = _survey(source, folder / ".inference")
-        text = starter_config(survey, list(dict.fromkeys(models)), source.options, folder)
+        guesses = _guess(source, folder / ".inference")
+        text = starter_config(guesses, list(dict.fromkeys(models)), given, folder)
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
         raise ConfigError(f"{path} cannot be written: {error}. Use another --config.") from error
 
     console.print(f"Wrote {path}:\n\n{text}")
-    if not survey.columns:
+    if not guesses.columns:
         console.print(
             f"Local Spark does not see {name}, so nothing was read. Add the `compute` that does."
         )
     is_found = path == Path(CONFIG_NAME) and not os.environ.get(CONFIG_VARIABLE)
-    command = ["inference-assets", "run", "--date", str(survey.last_date)]
+    command = ["inference-assets", "run", "--date", str(guesses.last_date)]
     command += [] if is_found else ["--config", str(path)]
-    is_whole = models and survey.features.key != (NO_KEY,)
+    is_whole = models and guesses.features.key != (NO_KEY,) and not guesses.unread_date
     first = "check the guesses" if is_whole else "complete the lines marked FILL IN"
     console.print(f"Next, {first} and run:  {shlex.join(command)}")
 
 
-def _with_options(source: Source, options: Sequence[str]) -> Source:
+def _parsed(options: Sequence[str]) -> dict[str, str]:
     if malformed := [option for option in options if option.find("=") < 1]:
         raise ConfigError(f"--option {malformed[0]} is not NAME=VALUE, such as encoding=UTF-16.")
-    given = dict(option.split("=", 1) for option in options)
+    return dict(option.split("=", 1) for option in options)
+
+
+def _with_options(source: Source, given: dict[str, str]) -> Source:
     try:
-        return Source.model_validate(source.model_dump() | {"options": given})
+        return Source.model_validate(source.model_dump() | {"options": source.options | given})
     except ValidationError as error:
         raise ConfigError(f"--option: {describe_mistakes(error).strip()}") from error
 
 
-def _survey(source: Source, state: Path) -> Survey:
+def _guess(source: Source, state: Path) -> Guesses:
     spark, today = local_session(Local(), state), dt.datetime.now(dt.UTC).date()
     if source.table and not is_in_catalog(spark, source.table):
         if source.table.count(".") < 2:
@@ -80,10 +84,10 @@ def _survey(source: Source, state: Path) -> Survey:
                 f"There is no file, folder or table {source.table!r}. Correct the name. For a "
                 "table of another cluster, write catalog.schema.table."
             )
-        return Survey(Features(source=source, key=(NO_KEY,)), today, today)
+        return Guesses(Features(source=source, key=(NO_KEY,)), today, today)
     try:
         with explained():
-            return survey_source(spark, source, today)
+            return guess_features(spark, source, today)
     except DataError as error:
         if "features.source.options" not in str(error):
             raise

@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 
+from inference_assets.config.features import Source
 from inference_assets.errors import DataError
 from inference_assets_tests.sources import read_day
 
@@ -52,11 +53,13 @@ def test_gzip_and_a_spreadsheets_empty_rows_change_nothing(spark, tmp_path):
             "timestampFormat to 'd.M.yyyy H:mm';",
             {"timestampFormat": "d.M.yyyy H:mm"},
         ),
-        slow(CLEAN.encode("latin-1"), "options.encoding", {"encoding": "ISO-8859-1"}),
+        slow(CLEAN.encode("cp1252"), "such as windows-1252", {"encoding": "windows-1252"}),
         slow(CLEAN.replace("\n", "\r\n", 2).encode(), "lineSep", {"lineSep": "\n"}),
         slow(CLEAN.encode("utf-16"), "options.encoding", {"encoding": "UTF-16"}),
+        slow(CLEAN.replace(";0;", ";NA;").encode(), "nullValue to 'NA'", {"nullValue": "NA"}),
+        slow(CLEAN.replace("Bern", '"Bern').encode(), "never closed", {"multiLine": "false"}),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_the_option_that_a_message_names_gives_the_clean_rows(
     spark, tmp_path, data, message, remedy
@@ -87,6 +90,19 @@ def test_a_list_of_numbers_stays_text(spark, tmp_path):
 @pytest.mark.slow
 def test_a_declared_decimal_needs_no_option_for_commas_that_must_group_thousands(spark, tmp_path):
     assert read(spark, tmp_path, numbered("1,234.5"), schema=SCHEMA) == ROWS
+    assert read(spark, tmp_path, numbered("1,234"), schema=SCHEMA)[0]["x"] == 1234
+
+
+def test_text_is_kept_as_it_was_written(spark, tmp_path):
+    data = 'id;day;seat;at;note\n1;2026-01-02;12D;9:30;"a\ufffd\nb"\n'.encode()
+    assert read(spark, tmp_path, data) == [
+        {"id": 1, "seat": "12D", "at": "9:30", "note": "a\ufffd\nb"}
+    ]
+
+
+def test_a_date_pattern_with_minutes_for_its_month_is_refused():
+    with pytest.raises(ValueError, match="mm is minutes"):
+        Source(format="csv", path="a.csv", options={"dateFormat": "dd/mm/yyyy"})
 
 
 @pytest.mark.slow

@@ -25,6 +25,7 @@ def test_every_image_lands_under_its_own_path(project):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (4, 4), (40 * shade, 0, 0)).save(folder / name)
     (folder / "empty.jpg").touch()
+    (folder / "cats" / "._a.jpeg").touch()
     (folder / "labels.txt").write_text("cat")
     assert project.config.features.key == ("path",)
     project.features()

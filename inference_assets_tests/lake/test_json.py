@@ -20,14 +20,22 @@ def test_lines_and_an_array_give_the_same_rows(spark, tmp_path, text):
     assert read_day(spark, format="json", path=str(tmp_path)) == ROWS
 
 
+def test_pythons_nan_and_a_comma_after_each_line_are_read(spark, tmp_path):
+    (tmp_path / "rows.json").write_text(LINES.replace("null", "NaN").replace("\n", ",\n"))
+    assert [row["id"] for row in read_day(spark, format="json", path=str(tmp_path))] == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("texts", "options", "message"),
     [
-        ([LINES], {"multiline": "true"}, "has an object a line"),
-        ([json.dumps(DATED, indent=8), LINES], {}, "has an object a line"),
+        ([LINES], {"multiline": "true"}, "one value a file"),
+        ([json.dumps(DATED, indent=8), LINES], {}, "one value a file"),
+        ([json.dumps(DATED, indent=2) * 2], {}, "one value a file"),
+        ([LINES.replace("\n", "", 1)], {}, "one value a line"),
+        ([LINES.replace("\n", ",", 1)], {}, "one value a line"),
         ([LINES[:-5]], {}, "not valid JSON"),
     ],
-    ids=["multiLine", "both forms", "cut off"],
+    ids=["multiLine", "both forms", "two arrays", "joined", "listed", "cut off"],
 )
 def test_json_that_would_lose_rows_is_refused(spark, tmp_path, texts, options, message):
     for number, text in enumerate(texts):

@@ -146,15 +146,12 @@ def test_a_word_among_a_csvs_numbers_stops_only_its_own_date(project):
 
 
 @pytest.mark.slow
-def test_numbers_with_commas_do_not_land_as_text_unless_their_column_has(project):
-    path, text = project.folder / "rows.csv", 'id,line,half,day,sizes\n1,A,low,2026-01-01,"{}"\n'
+def test_numbers_with_commas_are_warned_of_as_they_first_land_as_text(project):
+    (project.folder / "rows.csv").write_text('id,line,half,day,sizes\n1,A,low,2026-01-01,"1,5"\n')
     project.settings["features"]["source"] = {"format": "csv", "path": "rows.csv"}
-    path.write_text(text.format("1,5"))
-    with pytest.raises(DataError, match=r"options\.decimal"):
-        project.features()
-    for sizes in ("1,5,8", "1,5"):
-        path.write_text(text.format(sizes))
-        project.features()
+    (warning,) = project.features().warnings
+    assert "options.decimal" in warning
+    assert not project.features().warnings
     assert project.read("features").sizes.tolist() == ["1,5"]
 
 

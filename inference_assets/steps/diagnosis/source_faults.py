@@ -9,7 +9,8 @@ from pyspark.sql.types import IntegralType
 
 from inference_assets.config.schema import Config
 from inference_assets.lake.columns import column, row_hash
-from inference_assets.lake.narrow_reads import compressed_files, is_one_query, largest_scan
+from inference_assets.lake.narrow_reads import compressed_files, is_one_query
+from inference_assets.lake.query_metrics import largest_scan
 from inference_assets.planning.salt import MIN_ROWS_PER_FILE
 from inference_assets.planning.schedule import core_use
 from inference_assets.reports.diagnosis import SPREAD, Finding, config_line

@@ -9,10 +9,10 @@ from pyspark.sql import DataFrame, SparkSession
 from inference_assets.config.features import Features, Source
 from inference_assets.errors import DataError
 from inference_assets.lake import column_guess
-from inference_assets.lake.csv_numbers import refuse_numbers_as_text
+from inference_assets.lake.csv_numbers import numbers_as_text
 from inference_assets.lake.date_spellings import fitting_patterns, option_for
 from inference_assets.lake.dates import count_undated, dates_in, rows_on
-from inference_assets.lake.source_guess import guess_separator
+from inference_assets.lake.source_guess import guess_separator, require_a_header
 from inference_assets.lake.sources import open_source
 
 # Stands for the key until there is one.
@@ -20,7 +20,7 @@ NO_KEY = "YOUR_KEY_COLUMN"
 
 
 @dataclass(frozen=True)
-class Survey:
+class Guesses:
     features: Features
     first_date: dt.date
     last_date: dt.date
@@ -28,13 +28,15 @@ class Survey:
     # What the source has, and how many rows the key was tried on.
     columns: tuple[str, ...] = ()
     rows_seen: int = 0
+    # A column that is named like the date, and holds none.
+    unread_date: str | None = None
 
 
-def survey_source(spark: SparkSession, source: Source, today: dt.date) -> Survey:
+def guess_features(spark: SparkSession, source: Source, today: dt.date) -> Guesses:
     if source.format == "images":
         features = Features(source=source, key=("path",))
         columns = tuple(open_source(spark, features, today).columns)
-        return Survey(features, today, today, columns=columns)
+        return Guesses(features, today, today, columns=columns)
     features = Features(source=source, key=(NO_KEY,))
     is_guessed = source.format == "csv" and "delimiter" not in source.options
     if is_guessed and (separator := guess_separator(spark, source)) != ",":
@@ -42,12 +44,19 @@ def survey_source(spark: SparkSession, source: Source, today: dt.date) -> Survey
     features, rows = _opened(spark, features, today)
     if rows.isEmpty():
         raise DataError(f"{source.path or source.table} has no rows. Name a source that has some.")
+    if source.format == "csv" and "header" not in source.options:
+        require_a_header(rows)
     columns, first, last = tuple(rows.columns), today, today
 
     sample = column_guess.sample_as_text(rows)
     if date := column_guess.guess_date(rows, sample, source.format == "csv"):
         features = features.model_copy(update={"date_column": date})
-        if source.format == "csv" and len(patterns := fitting_patterns(rows, date)) == 1:
+        is_unread = dict(rows.dtypes)[date] in ("string", "int", "bigint")
+        if (
+            source.format == "csv"
+            and is_unread
+            and len(patterns := fitting_patterns(rows, date)) == 1
+        ):
             features = _with_option(features, option_for(patterns[0]), patterns[0])
             rows = open_source(spark, features, today)
         only_dated = features.model_copy(update={"key": ()})
@@ -59,7 +68,8 @@ def survey_source(spark: SparkSession, source: Source, today: dt.date) -> Survey
     slices = {"product_column": product, "split_column": split} if products else {}
     key = column_guess.guess_key(sample, [name for name in slices.values() if name])
     features = features.model_copy(update={**slices, "key": tuple(key or [NO_KEY])})
-    return Survey(features, first, last, tuple(products), columns, len(sample))
+    unread = None if date else next(filter(column_guess.is_run_date, columns), None)
+    return Guesses(features, first, last, tuple(products), columns, len(sample), unread)
 
 
 def _opened(spark: SparkSession, features: Features, today: dt.date) -> tuple[Features, DataFrame]:
@@ -67,7 +77,8 @@ def _opened(spark: SparkSession, features: Features, today: dt.date) -> tuple[Fe
 
     def attempt(features: Features) -> tuple[Features, DataFrame]:
         rows = open_source(spark, features, today)
-        refuse_numbers_as_text(rows, features, ())
+        if doubt := numbers_as_text(rows, features, ()):
+            raise DataError(doubt)
         return features, rows
 
     try:
