@@ -58,6 +58,7 @@ def test_the_demo_gives_its_models_own_predictions_and_plans_the_reference(
     assert len(plan["layouts"]) == 7
 
 
+@pytest.mark.slow
 def test_a_range_goes_on_after_a_date_fails_and_is_kept_in_the_history(project, command):
     project.settings["layout"]["scenario"] = "none"
     project.members("models:/not_there@champion", product="B")
@@ -71,6 +72,7 @@ def test_a_range_goes_on_after_a_date_fails_and_is_kept_in_the_history(project, 
         assert history.get_materialized_partitions(dg.AssetKey("predictions_a")) == {"2026-01-02"}
 
 
+@pytest.mark.slow
 def test_compare_reports_every_layout_and_touches_no_live_table(project, command, tmp_path):
     project.settings["products"] = {}
     project.members(project.model, product="<b>$A$")

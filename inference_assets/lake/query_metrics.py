@@ -12,11 +12,11 @@ def largest_scan(collected: DataFrame) -> int:
     """The rows that the largest input gave a query that has run, by Spark's own metrics."""
     if not is_connect(collected.sparkSession):
         return _largest_leaf(collected._jdf.queryExecution().executedPlan())
-    nodes = getattr(collected.executionInfo, "metrics", None)
-    listed = nodes.toDict().values() if nodes else ()
-    scans = [node for node in listed if re.search("Scan|Range", node["name"])]
-    counts = (m["value"] for scan in scans for m in scan["metrics"] if m["name"] == "numOutputRows")
-    return max(counts, default=0)
+    metrics = getattr(collected.executionInfo, "metrics", None)
+    nodes = metrics.extract_graph()[1].values() if metrics else ()
+    scans = [node for node in nodes if re.search("Scan|Range", node.name)]
+    counts = (m.value for scan in scans for m in scan.metrics if m.name == "numOutputRows")
+    return int(max(counts, default=0))
 
 
 def _largest_leaf(node: Any) -> int:

@@ -85,6 +85,7 @@ def test_a_layout_over_the_cap_is_neither_materialized_nor_scored(project, run_j
     assert "the cap is 100" in failure.step_failure_data.user_failure_data.description
 
 
+@pytest.mark.slow
 def test_only_what_failed_or_changed_is_scored_again(project, run_job, registry):
     def outcomes(**options):
         events = run_job(**options).get_asset_materialization_events()

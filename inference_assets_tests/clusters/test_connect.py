@@ -71,7 +71,8 @@ def test_the_commands_run_through_a_connect_server(project, remote, command):
 
 
 @pytest.mark.slow
-def test_each_kind_of_file_is_read_through_a_connect_server(remote, tmp_path):
+def test_each_kind_of_file_is_read_through_a_connect_server(remote, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")  # as a builder with `remote` sets it
     spark = ConnectSession(remote)
     for name, data, options in [
         ("csv", b"id;day;x\n1;2.1.2026;0,5", {"sep": ";", "decimal": ",", "dateFormat": "d.M.y"}),

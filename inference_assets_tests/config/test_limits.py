@@ -7,7 +7,7 @@ from mlflow import MlflowClient
 
 from inference_assets import load_ensemble
 from inference_assets.errors import ConfigError, DataError, ModelError
-from inference_assets.models.manifest import PinnedModel, refuse_double_use
+from inference_assets.models.manifest import Manifest, PinnedModel, refuse_double_use
 from inference_assets_tests.project import feature_rows
 from inference_assets_tests.registry import train_booster
 
@@ -32,10 +32,10 @@ def test_an_overlap_is_found_quickly_among_the_most_members():
 
     apart = [use(store=[str(n // 2)], half=[str(n % 2)]) for n in range(10_000)]
     started = time.process_time()
-    refuse_double_use([*apart, use(store=["other"])])
+    refuse_double_use(Manifest(combine="mean", models=[*apart, use(store=["other"])]))
     for overlapping in (use(store=["other", "7"]), use(half=["1"]), use(size=["xl"]), use()):
         with pytest.raises(ModelError, match="Two members match"):
-            refuse_double_use([*apart, overlapping])
+            refuse_double_use(Manifest(combine="mean", models=[*apart, overlapping]))
     assert time.process_time() - started < 5
 
 

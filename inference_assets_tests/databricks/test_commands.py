@@ -11,6 +11,7 @@ from inference_assets_tests.databricks.project import DATE
 from inference_assets_tests.databricks.scripted import wait_until
 
 
+@pytest.mark.slow
 def test_products_score_side_by_side_and_ctrl_c_cancels_both(workspace, config, tmp_path):
     succeed = workspace.execute
     workspace.execute = lambda run: run.cancelled.wait() if is_scoring(run) else succeed(run)

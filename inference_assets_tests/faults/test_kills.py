@@ -114,7 +114,7 @@ def wait_for_changes(driver, folders, count):
 @pytest.mark.parametrize(
     ("strike", "phase", "seed", "of"),
     [
-        *cases(kill_the_driver, PHASES, 7, in_ci=[("scoring", 5), ("publishing", 2)]),
+        *cases(kill_the_driver, PHASES, 7, in_ci=[("publishing", 2)]),
         *cases(kill_the_python_workers, ["scoring"], 2),
         *cases(fill_the_disk, PHASES, 1),
     ],

@@ -30,6 +30,7 @@ def test_files_land_by_date_and_a_later_column_leaves_earlier_dates_alone(projec
     assert len(project.read("features")) == 340
 
 
+@pytest.mark.slow
 def test_an_earlier_date_is_scored_after_a_later_one_brought_a_column(project):
     later = feature_rows(40, NEXT_DAY).assign(extra=1.0)
     project.write(feature_rows())

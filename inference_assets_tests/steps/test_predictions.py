@@ -147,6 +147,7 @@ def test_catalog_tables_and_a_single_product(project):
     np.testing.assert_allclose(got.sort_values("id").prediction, expected, 1e-9)
 
 
+@pytest.mark.slow
 def test_a_restored_table_is_not_taken_for_what_was_written_last(published):
     project, table = published, published.table("predictions_a")
     before = tables.latest_version(project.spark, table)

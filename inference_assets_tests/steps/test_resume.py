@@ -64,6 +64,7 @@ def test_spread_rows_resume_by_key_and_only_for_the_same_work(
     project.assert_predicted(feature_rows(600))
 
 
+@pytest.mark.slow
 def test_staging_that_is_damaged_or_from_other_models_is_not_used(
     project, registry, stop_after_two_chunks
 ):
@@ -79,6 +80,7 @@ def test_staging_that_is_damaged_or_from_other_models_is_not_used(
     project.assert_predicted(ROWS)
 
 
+@pytest.mark.slow
 def test_a_creation_that_was_killed_is_made_again(project):
     for name in ("features_liquid_salted", "predictions_a"):
         (log := project.folder / "warehouse" / name / "_delta_log").mkdir(parents=True)

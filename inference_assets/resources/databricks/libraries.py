@@ -26,6 +26,7 @@ OWN_REQUIREMENTS = (
     "pandas>=2.2,<3",
     "pillow>=10",
     "platformdirs",
+    "protobuf",
     "pyarrow>=18",
     "pydantic>=2.11,<3",
     "pyyaml>=6",
