@@ -33,7 +33,7 @@ def _require_one_value(texts: DataFrame, options: dict[str, str], is_whole: bool
     # The parser reaches `end` only if exactly one value stands before it.
     wrapped = F.concat(F.lit('{"value":'), text, F.lit('\n,"end":true}'))
     syntax = {name: value for name, value in options.items() if name.lower().startswith("allow")}
-    is_cut = F.from_json(wrapped, "end boolean", syntax)["end"].isNull()
+    is_cut = F.from_json(wrapped, "end boolean", syntax or None)["end"].isNull()
     is_utf16 = text.contains("\0")  # which the text reader cannot decode
     bad = texts.where(text.rlike(r"^[\[{]") & is_cut & ~is_utf16)
     if found := bad.select("_metadata.file_path").first():

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import dagster as dg
+import pytest
 
 from inference_assets.assets.graph import build_definitions
 from inference_assets.config.loading import load_config

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import inference_assets
 from inference_assets_tests.databricks.project import DATE
 from inference_assets_tests.databricks.scripted import wait_until
