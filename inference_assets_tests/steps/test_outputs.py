@@ -20,7 +20,8 @@ def test_named_outputs_are_published_with_their_types_and_accuracy(project, regi
     project.members(registry.add_function(read))
     report, good = project.score(), rows.drop(5)
     assert (failed(report), report.rows) == ([], 1999)
-    assert report.columns["prediction"] == "struct<sign:string,pair:array<double>>"
+    fields = report.columns["prediction"].removeprefix("struct<").removesuffix(">").split(",")
+    assert sorted(fields) == ["pair:array<double>", "sign:string"]  # an older Arrow sorts them
     assert report.metadata["accuracy_sign"] == pytest.approx((good.x > 0).mean())
     got = project.read("predictions_a").prediction
     assert [(each["sign"], list(each["pair"])) for each in got] == [
