@@ -54,6 +54,9 @@ def read_csv(spark: SparkSession, features: Features) -> DataFrame:
         reader = spark.read.options(**reader_options(source, defaults | options))
         return reader.load(source.path, "csv", schema)
 
+    def lines() -> DataFrame:
+        return spark.read.options(**reader_options(source, {})).text(str(source.path))
+
     if source.ddl:
         schema = load(source.ddl).schema
         text = load(_retyped(schema, dict.fromkeys(schema.names, StringType())))
@@ -61,17 +64,16 @@ def read_csv(spark: SparkSession, features: Features) -> DataFrame:
         text = load(inferSchema="false")
         _check_header(text.columns, features)
         # Spark's check of headers refuses pandas' nameless index, and one file needs no check.
-        if _nameless(text.columns) and len(text.inputFiles()) == 1:
+        if nameless(text.columns) and len(text.inputFiles()) == 1:
             defaults["enforceSchema"] = "true"
             text = load(inferSchema="false")
         schema = load(inferSchema="true").schema
     doubtful = [field for field in schema if _may_be_misread(field, features, given)]
     undecoded, has_blank_rows, ends_in_a_break, surveys = _survey(text, doubtful, features)
-    lines = spark.read.options(**reader_options(source, {})).text(str(source.path))
-    if undecoded and not given & {"encoding", "charset"} and not _is_utf8(lines):
+    if undecoded and not given & {"encoding", "charset"} and not _is_utf8(lines()):
         raise _not_utf8(undecoded, features)
     if ends_in_a_break and not given & {"multiline", "quote", "escape"}:
-        _refuse_an_open_quote(lines)
+        _refuse_an_open_quote(lines())
 
     types: dict[str, DataType] = {}
     numbers: dict[str, Column] = {}
@@ -118,14 +120,14 @@ def with_landed_types(rows: DataFrame, landed: StructType, features: Features) -
 def _check_header(names: list[str], features: Features) -> None:
     if any(_UNDECODED in name or "\0" in name for name in names):
         raise _not_utf8(",".join(names), features)
-    if names and _nameless(names) == names[1:] and len(features.output_columns) > 1:
+    if names and nameless(names) == names[1:] and len(features.output_columns) > 1:
         raise DataError(
             f"The first line of {features.source.path} reads as the one column {names[0]!r}. Set "
             "features.source.options.sep to the separator, or remove the lines above the header."
         )
 
 
-def _nameless(names: list[str]) -> list[str]:
+def nameless(names: list[str]) -> list[str]:
     return [name for place, name in enumerate(names) if name == f"_c{place}"]
 
 

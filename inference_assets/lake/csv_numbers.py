@@ -47,12 +47,14 @@ def numbers_as_text(rows: DataFrame, features: Features, landed: Collection[str]
     names = [n for n, dtype in rows.dtypes if dtype == "string" and n.casefold() not in settled]
     surveys = rows.agg(*map(_survey_text, map(column, names))).collect()[0] if names else ()
     for name, (missing, found) in zip(names, surveys, strict=True):
-        if missing is not None and (found[","] or found["."]):
+        if not (found[","] or found["."]):
+            continue
+        if missing is not None:
             return (
                 f"The column {name!r} is read as text, for {missing!r} among its numbers. If that "
                 f"means a missing value, set features.source.options.nullValue to {missing!r}."
             )
-        if found.example is not None and (found[","] or found["."]):
+        if found.example is not None:
             return _unknown_mark(name, found)
     return None
 

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from inference_assets.config.features import Source
 from inference_assets.errors import ConfigError, DataError, some_of
+from inference_assets.lake.csv import nameless
 from inference_assets.lake.files import refuse_a_name_like_a_pattern
 from inference_assets.lake.images import is_image
 from inference_assets.lake.tables import Table
@@ -92,7 +93,7 @@ def guess_separator(spark: SparkSession, source: Source) -> str:
 def require_a_header(rows: DataFrame) -> None:
     """A first line of values, or a title, would pass for the columns' names."""
     values = list(filter(_A_VALUE.fullmatch, rows.columns))
-    unnamed = [name for place, name in enumerate(rows.columns) if place and name == f"_c{place}"]
+    unnamed = [name for name in nameless(rows.columns) if name != "_c0"]  # pandas' index has none
     if values or (unnamed and not rows.select(unnamed).dropna(how="all").isEmpty()):
         raise DataError(
             f"The first line, {some_of(rows.columns, 6)}, does not read as a header. Put a line "

@@ -1,7 +1,7 @@
 """Run the members that are not on the kernel, each by its own library."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -29,7 +29,6 @@ class NativeMembers:
         self._folder, self._bundle, self._threads, self._gpu = folder, bundle, threads, gpu
         megabytes = scoring.model_memory_mb
         self._budget = megabytes * 10**6 if megabytes else share_of_memory(threads)
-        self._as_numbers = partial(as_numbers, exact=not bundle.manifest.must_combine)
         self.cache: ModelCache[LoggedModel] = ModelCache()
         self.backoff = Backoff(scoring)
 
@@ -58,6 +57,10 @@ class NativeMembers:
         folder = self._folder / MODELS / pinned.content_id
         load = partial(LoggedModel, pinned.uri, folder, self._threads, self._gpu)
         return self.cache.get((self._folder, self._threads, self._gpu), folder, load, self._budget)
+
+    @cached_property
+    def _as_numbers(self) -> Callable[[Any, int, str], np.ndarray]:
+        return partial(as_numbers, exact=not self._bundle.manifest.must_combine)
 
     def _parts(
         self,
