@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DecimalType, StructField
 
 from inference_assets.config.features import Features
-from inference_assets.errors import DataError
+from inference_assets.errors import DataError, some_of
 from inference_assets.lake.columns import column
 
 _GROUPING = {",": ".", ".": ","}
@@ -40,23 +40,18 @@ def check_declared(field: StructField, found: Row) -> None:
 
 
 def numbers_as_text(rows: DataFrame, features: Features, landed: Collection[str]) -> str | None:
-    """Which option would make numbers of a text column that has not landed yet."""
+    """Which options would make numbers of the text columns that have not landed yet."""
     if features.source.format != "csv" or features.source.ddl:
         return None
     settled = {name.casefold() for name in (*landed, *features.identity, features.date)}
     names = [n for n, dtype in rows.dtypes if dtype == "string" and n.casefold() not in settled]
     surveys = rows.agg(*map(_survey_text, map(column, names))).collect()[0] if names else ()
+    doubts: dict[str | None, dict[str, str]] = {}  # by the word for missing, as remedies differ
     for name, (missing, found) in zip(names, surveys, strict=True):
-        if not (found[","] or found["."]):
-            continue
-        if missing is not None:
-            return (
-                f"The column {name!r} is read as text, for {missing!r} among its numbers. If that "
-                f"means a missing value, set features.source.options.nullValue to {missing!r}."
-            )
-        if found.example is not None:
-            return _unknown_mark(name, found)
-    return None
+        if (found[","] or found["."]) and (missing or found.example):
+            doubt = _unknown_missing(name, missing) if missing else _unknown_mark(name, found)
+            doubts.setdefault(missing, {})[name] = doubt
+    return " ".join(map(_said_once, doubts.values())) or None
 
 
 def rewritten(text: Column, mark: str) -> Column:
@@ -72,6 +67,18 @@ def _survey_text(text: Column) -> Column:
 def _number(mark: str) -> str:
     whole = rf"(\d*|[1-9]\d{{0,2}}(\{_GROUPING[mark]}\d{{3}})+)"
     return rf"^(?=.*\d)[-+]?{whole}(\{mark}\d+)?([eE][-+]?\d+)?$"
+
+
+def _said_once(doubts: dict[str, str]) -> str:
+    first, *others = doubts
+    return doubts[first] + (f" The same goes for {some_of(others)}." if others else "")
+
+
+def _unknown_missing(name: str, missing: str) -> str:
+    return (
+        f"The column {name!r} is read as text, for {missing!r} among its numbers. If that "
+        f"means a missing value, set features.source.options.nullValue to {missing!r}."
+    )
 
 
 def _unknown_mark(name: str, found: Row) -> str:

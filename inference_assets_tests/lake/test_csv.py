@@ -70,6 +70,15 @@ def test_the_option_that_a_message_names_gives_the_clean_rows(
 
 
 @pytest.mark.slow
+def test_every_column_of_numbers_that_stays_text_is_named(spark, tmp_path):
+    data = b"id;day;a;b;c;city\n1;2026-01-02;NA;1,5;2;Bern\n2;2026-01-02;3;2,5;NA;NA\n"
+    message = r"'a' is read as text.*nullValue.*goes for 'c'\. The column 'b'.*options.decimal"
+    with pytest.raises(DataError, match=message) as raised:
+        read(spark, tmp_path, data)
+    assert "city" not in str(raised.value)
+
+
+@pytest.mark.slow
 def test_a_schema_does_not_drop_a_decimal_comma(spark, tmp_path):
     with pytest.raises(DataError, match=r"holds '1234,5'.*options\.decimal"):
         read(spark, tmp_path, numbered("1234,5"), schema=SCHEMA)
