@@ -1,5 +1,6 @@
 """Every asset of a config, and its jobs, schedules and sensor."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ import dagster as dg
 from inference_assets.compute.deployment import executor_for, resources_for
 from inference_assets.config.loading import load_config
 from inference_assets.config.schema import SCENARIOS, Config
+from inference_assets.errors import ConfigError
+from inference_assets.lake.storage import location_of
 from inference_assets.orchestration.automation import (
     daily_schedule,
     evaluating_schedule,
@@ -34,6 +37,8 @@ from inference_assets.orchestration.sample import SAMPLE_MODELS, SAMPLE_ROWS, sa
 DAILY_JOB = "daily"
 OBSERVE_JOB = "observe"
 EVALUATE_JOB = "evaluate"
+# By storage and prefix, since merged definitions give us no other view of each other.
+_LOADED: defaultdict[str, dict[tuple[str, ...], Path]] = defaultdict(dict)
 
 
 def definitions_for(
@@ -47,6 +52,7 @@ def definitions_for(
     their keys, that `features` depends on.
     """
     config = load_config(Path(path), key_prefix=key_prefix)
+    _claim_storage(config, Path(path).resolve())
     is_one = isinstance(deps, str | dg.AssetKey | dg.AssetsDefinition | dg.AssetSpec | dg.AssetDep)
     return _definitions(Project(config, [deps] if is_one else list(deps or ())))
 
@@ -64,6 +70,17 @@ def needed_for(config: Config, products: Iterable[str]) -> list[str]:
         names += [ensemble_name(config, product), predictions_name(config, product)]
         names += [challengers_name(config, product)] if config.products[product].challengers else []
     return names
+
+
+def _claim_storage(config: Config, path: Path) -> None:
+    loaded, prefix = _LOADED[location_of(config, "")], tuple(config.key_prefix)
+    for theirs, other in loaded.items():
+        if theirs != prefix and other != path:
+            raise ConfigError(
+                f"{path} and {other} have the same `storage`, and would replace each other's "
+                "rows. Give each its own, such as warehouse/churn and warehouse/spend."
+            )
+    loaded[prefix] = path
 
 
 def _definitions(project: Project, **options: Any) -> dg.Definitions:

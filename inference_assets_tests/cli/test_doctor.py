@@ -23,7 +23,9 @@ def test_doctor_passes_a_sound_project_and_names_each_fault_of_another(project, 
     project.write_parquet(feature_rows().drop(columns="y"))
     project.members(project.model, "models:/absent@champion", product="B")
     project.settings["storage"] = "inference.yaml/tables"
-    code, (storage, inputs, member), _ = doctor()
+    project.challenge(next="models:/absent@challenger")
+    code, (storage, inputs, challenger, member), _ = doctor()
+    assert challenger.startswith("warning") and "challenger next" in challenger
     assert (code, "Check `storage`" in storage) == (1, True)
     assert "needs the column 'y'" in inputs and "matches none" in member
 

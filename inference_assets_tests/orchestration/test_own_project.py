@@ -77,6 +77,8 @@ def test_two_prefixes_share_no_name_and_leave_the_teams_executor(project, comput
     assert ("in_process" in daily.executor_def.name) == (compute != "databricks")
     with pytest.raises(ConfigError, match="cannot start a key"):
         definitions_for(project.path, "a b")
+    with pytest.raises(ConfigError, match="the same `storage`"):
+        definitions_for(shutil.copy(project.path, project.folder / "copy.yaml"), "copy")
 
 
 def test_without_a_prefix_the_names_are_the_released_ones(project):

@@ -36,3 +36,9 @@ def member_findings(
             yield from found
             if check_models and not has_failed(found):
                 yield finding(f"{product}: models", partial(together, check_models, product))
+            for name, challenger in declared.challengers.items():
+                for member in challenger.members:
+                    one = finding(
+                        f"{product}: challenger {name}", partial(resolved, member), _REMEDY
+                    )
+                    yield one.model_copy(update={"state": "warning"}) if has_failed([one]) else one
