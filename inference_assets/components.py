@@ -15,5 +15,4 @@ class InferenceComponent(dg.Component, dg.Model, dg.Resolvable):
     deps: list[str] = Field([], description="The keys, as in a/b, of the assets above `features`.")
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
-        deps = map(dg.AssetKey.from_user_string, self.deps)
-        return definitions_for(context.path / self.config, self.key_prefix, deps)
+        return definitions_for(context.path / self.config, self.key_prefix, self.deps)

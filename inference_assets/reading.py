@@ -35,6 +35,7 @@ def read_predictions(
     if not table.has_rows(on_date := is_date(config.features.date, day)):
         raise DataError(f"{table.location} has no predictions for {day}. Run that date first.")
     names = names_of(rows := table.where(on_date))
+    columns = [columns] if isinstance(columns, str) else columns
     for name in set(columns or ()) - set(names):
         remedy = did_you_mean(name, names) or f" It has {some_of(names, 20)}."
         raise ConfigError(f"{table.location} has no column {name!r}.{remedy}")

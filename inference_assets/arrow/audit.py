@@ -41,10 +41,11 @@ def audit(
     profiling: Profiling | None,
     conditions: Mapping[str, Condition],
     spill: Path | None,
+    zone: str,
 ) -> Audit:
     labels = [LABEL] if profiling and LABEL in stored.types else []
     named = [name for name in stored.types if conditions and name not in (*ADDED, LABEL)]
-    query = Query(stored.select([*hashed, *ADDED, *labels, *named]), spill, [*ADDED, LABEL])
+    query = Query(stored.select([*hashed, *ADDED, *labels, *named]), spill, [*ADDED, LABEL], zone)
     measures = profiling.measures(DIALECT, stored.types) if profiling else []
     an_example = f"min(struct_pack({', '.join(map(query.name.__getitem__, hashed))}))"
     breaches = [_breach(stored, *each) for each in conditions.items()]
@@ -62,7 +63,7 @@ def audit(
     rows, by = f"SELECT *, {', '.join(added)} FROM rows", f"{TASK_RECORD}, {REASON}"
     try:
         found = query.run(f"SELECT {by}, {', '.join(aggregates)} FROM ({rows}) GROUP BY {by}")
-    except duckdb.DataError as error:
+    except (duckdb.DataError, duckdb.InvalidInputException) as error:
         if not conditions:
             raise
         raise unusable(conditions, error, stored.types) from error

@@ -42,6 +42,7 @@ class ArrowEngine(Engine):
     def __init__(self, state: Path, cores: int | None = None) -> None:
         # Not the system's temporary folder, which is often in memory.
         self._spill, self._cores = state / "spill", cores or usable_cores()
+        self._zone = "UTC"
 
     def storage(self, config: Config) -> Storage[ArrowTable]:
         zone = config.features.timezone or "UTC"
@@ -78,13 +79,13 @@ class ArrowEngine(Engine):
         profiling: Profiling | None = None,
         conditions: Mapping[str, Condition] = {},
     ) -> Audit:
-        return audit(stored, hashed, profiling, conditions, self._spill)
+        return audit(stored, hashed, profiling, conditions, self._spill, self._zone)
 
     def summarize(
         self, rows: Stream, keys: Sequence[str], per_key: Mapping[str, str], totals: Sequence[str]
     ) -> list[Any]:
         columns = ", ".join(f"{sql} AS {name}" for name, sql in per_key.items())
-        query, by = Query(rows, self._spill, rows.types), ", ".join(keys)
+        query, by = Query(rows, self._spill, rows.types, self._zone), ", ".join(keys)
         grouped = f"SELECT {columns} FROM part GROUP BY {by}"
         found = query.run_in_rounds("*", by, grouped, f"SELECT {', '.join(totals)} FROM results")
         return [values[0].as_py() for values in found.columns]
@@ -92,6 +93,7 @@ class ArrowEngine(Engine):
     @contextmanager
     def serving(self, features: Features, given: dict[str, str]) -> Iterator[None]:
         keep_pyspark_out_of_mlflow()
+        self._zone = features.timezone or "UTC"
         self._spill.mkdir(parents=True, exist_ok=True)
         pa.set_cpu_count(self._cores)  # scans and queries take their threads from this
         yield

@@ -12,6 +12,7 @@ import pyarrow as pa
 from inference_assets.arrow.stream import Stream
 from inference_assets.digest import digest
 from inference_assets.lake.rows import Types
+from inference_assets.lake.sql import standard_text
 
 _MEGABYTES_A_CORE, _FEWEST_MEGABYTES = 64, 512
 ROWS_A_ROUND = 4_000_000
@@ -20,10 +21,12 @@ ROWS_A_ROUND = 4_000_000
 class Query:
     """SQL over `rows`, whose columns are numbered, so that no name of the user's is in it."""
 
-    def __init__(self, rows: Stream, spill: Path | None, unchanged: Iterable[str] = ()) -> None:
+    def __init__(
+        self, rows: Stream, spill: Path | None, unchanged: Iterable[str] = (), zone: str = "UTC"
+    ) -> None:
         self.name = {name: f"_column_{place}" for place, name in enumerate(rows.types)}
         self.name |= {name: name for name in unchanged if name in rows.types}
-        self._rows, self._spill = rows, spill
+        self._rows, self._spill, self._zone = rows, spill, zone
 
     def row_hash(self, names: Iterable[str]) -> str:
         """Independent of the columns' order, and of columns that are null in the row."""
@@ -64,6 +67,7 @@ class Query:
             }
             with duckdb.connect(config=settings) as database:
                 database.execute("SET enable_progress_bar = false")
+                database.execute(f"SET TimeZone = {standard_text(self._zone)}")
                 # Given the reader itself, DuckDB would read ahead without bound.
                 yield database, database.from_arrow(reader.__arrow_c_stream__())
 

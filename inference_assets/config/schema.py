@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -160,8 +161,13 @@ class Config(Section):
     @classmethod
     def _split_the_prefix(cls, given: Any) -> Any:
         parts = given.split("/") if isinstance(given, str) else given
-        if not all(re.fullmatch("[A-Za-z0-9_-]+", str(part)) for part in parts):
-            raise ValueError(f"{given!r} cannot start a key. Use only letters, digits, _ and -.")
+        if not isinstance(parts, Sequence) or not all(
+            re.fullmatch("[A-Za-z0-9_-]+" if place else "[A-Za-z_][A-Za-z0-9_-]*", str(part))
+            for place, part in enumerate(parts)
+        ):
+            raise ValueError(
+                f"{given!r} cannot start a key. Use a letter, and then letters, digits, _ and -."
+            )
         return parts
 
     @field_validator("dates")

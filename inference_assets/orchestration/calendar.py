@@ -16,12 +16,10 @@ _UNFINISHED = [
 
 
 def partitions_of(config: Config) -> dg.TimeWindowPartitionsDefinition:
-    start = config.start_date.isoformat()
-    if config.dates is None:
-        return dg.DailyPartitionsDefinition(start_date=start, end_offset=1)
+    # Daily's class whatever the cron, since Dagster matches keys only within one class.
     try:
-        return dg.TimeWindowPartitionsDefinition(
-            start=start, fmt="%Y-%m-%d", cron_schedule=config.dates, end_offset=1
+        return dg.DailyPartitionsDefinition(
+            config.start_date.isoformat(), end_offset=1, cron_schedule=config.dates
         )
     except dg.DagsterInvalidDefinitionError as error:
         raise ConfigError(

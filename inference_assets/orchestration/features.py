@@ -13,7 +13,12 @@ from inference_assets.orchestration.daily import (
     run_date,
     run_step,
 )
-from inference_assets.orchestration.following import after_our_assets, after_their_assets
+from inference_assets.orchestration.following import (
+    after_our_assets,
+    after_their_assets,
+    refuse_a_failed_check,
+    their_assets,
+)
 from inference_assets.orchestration.project import Project
 from inference_assets.steps import checks
 from inference_assets.steps.messages import FeaturesRequest, LayoutRequest
@@ -71,7 +76,7 @@ def features_asset(project: Project, after: list[str]) -> dg.AssetsDefinition:
         FEATURES,
         "features",
         after=[SOURCE, *after],
-        deps=project.deps,
+        deps=their_assets(project),
         automation_condition=after_their_assets(project, SOURCE),
         kinds={project.config.engine, "deltalake"},
         description="One row to score, as the source gives it, pinned at a Delta version.",
@@ -85,6 +90,8 @@ def features_asset(project: Project, after: list[str]) -> dg.AssetsDefinition:
         request = FeaturesRequest(
             config=project.config, date=run_date(context), earlier=earlier, **config.model_dump()
         )
+        if project.deps:
+            refuse_a_failed_check(context)
         report = run_step(context, project, request)
         provenance = _observe_source(context, project.key(SOURCE), report.data_version)
         for result in results(context, report):

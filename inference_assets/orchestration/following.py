@@ -1,12 +1,42 @@
-"""Automation conditions that carry a date from a team's own assets through ours."""
+"""Carry a date from a team's own assets through ours."""
 
 import datetime as dt
+from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
 from inference_assets.orchestration.project import Project
 
 _When = dg.AutomationCondition
+
+
+def their_assets(project: Project) -> Iterator[Any]:
+    """A daily one is matched by its date. By time, a Monday would wait for its whole week."""
+    for dep in project.deps:
+        for each in dep.specs if isinstance(dep, dg.AssetsDefinition) else [dep]:
+            theirs = getattr(each, "partitions_def", None)
+            if isinstance(theirs, dg.DailyPartitionsDefinition) and theirs.fmt == "%Y-%m-%d":
+                yield dg.AssetDep(each.key, partition_mapping=dg.IdentityPartitionMapping())
+            else:
+                yield each
+
+
+def refuse_a_failed_check(context: dg.AssetExecutionContext) -> None:
+    """Automation sees one result of a check without partitions, and that may be another date's."""
+    instance, kind = context.instance, dg.DagsterEventType.ASSET_CHECK_EVALUATION
+    for key in context.assets_def.dependency_keys:
+        wanted = dg.AssetRecordsFilter(key, asset_partitions=[context.partition_key])
+        for record in instance.fetch_materializations(wanted, limit=1).records:
+            for entry in instance.all_logs(record.run_id, kind):
+                check: Any = entry.get_dagster_event().event_specific_data
+                has_failed = not check.passed and check.severity == dg.AssetCheckSeverity.ERROR
+                if has_failed and check.blocking and check.asset_key == key and not check.partition:
+                    raise dg.Failure(
+                        f"The check {check.check_name} of {key.to_user_string()} failed for "
+                        f"{context.partition_key}. Materialize that asset again for the date.",
+                        allow_retries=False,
+                    )
 
 
 def after_their_assets(project: Project, source: str) -> dg.AutomationCondition | None:

@@ -54,7 +54,9 @@ def definitions_for(
     config = load_config(Path(path), key_prefix=key_prefix)
     _claim_storage(config, Path(path).resolve())
     is_one = isinstance(deps, str | dg.AssetKey | dg.AssetsDefinition | dg.AssetSpec | dg.AssetDep)
-    return _definitions(Project(config, [deps] if is_one else list(deps or ())))
+    given: Iterable[Any] = [deps] if is_one else deps or ()
+    above = [dg.AssetKey.from_user_string(dep) if isinstance(dep, str) else dep for dep in given]
+    return _definitions(Project(config, above))
 
 
 def build_definitions(config: Config) -> dg.Definitions:

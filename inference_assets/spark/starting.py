@@ -29,7 +29,7 @@ _launching = RLock()
 
 # PySpark would print each failed query as JSON, beside the error that we word ourselves.
 for _name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
-    PySparkLogger.getLogger(_name).disabled = True
+    PySparkLogger.getLogger(_name).setLevel("CRITICAL")  # importing MLflow undoes `disabled`
 
 
 def prepare_session(settings: Mapping[str, str], state: Path, packages: Sequence[str] = ()) -> None:

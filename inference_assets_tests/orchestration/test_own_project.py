@@ -75,8 +75,9 @@ def test_two_prefixes_share_no_name_and_leave_the_teams_executor(project, comput
     daily = merged.resolve_job_def("team__c__daily")
     assert {key.path[0] for key in daily.asset_layer.executable_asset_keys} == {"team"}
     assert ("in_process" in daily.executor_def.name) == (compute != "databricks")
-    with pytest.raises(ConfigError, match="cannot start a key"):
-        definitions_for(project.path, "a b")
+    for prefix in ("a b", "2024"):
+        with pytest.raises(ConfigError, match="cannot start a key"):
+            definitions_for(project.path, prefix)
     with pytest.raises(ConfigError, match="the same `storage`"):
         definitions_for(shutil.copy(project.path, project.folder / "copy.yaml"), "copy")
 
@@ -149,6 +150,10 @@ def test_automation_carries_a_date_through_and_stops_at_a_failed_check(project, 
     automation.run(["theirs"], date)
     assert automation.tick() == {}
     is_sound[0] = True
+    automation.run(["theirs"], "2026-01-02")
+    (failure,) = automation.run(automation.tick()[date], date).get_step_failure_events()
+    assert f"sound of theirs failed for {date}" in failure.step_failure_data.error.message
+    assert automation.tick() == {}
     automation.run(["theirs"], date)
     assert automation.tick() == {date: OURS | {"report"}}
     result = automation.run(OURS | {"report"}, date)
@@ -172,6 +177,24 @@ def test_an_upstream_asset_without_dates_starts_one_date(project, instance, days
     merged = dg.Definitions.merge(theirs, definitions_for(project.path, "p", ["theirs"]))
     (automation := Automation(merged, instance)).run(["theirs"])
     assert automation.tick() == {str(today() - dt.timedelta(days_back)): OURS}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [({"dates": "0 0 * * MON"}, {}), ({}, {"timezone": "Europe/Paris", "hour_offset": 6})],
+)
+def test_a_daily_upstream_asset_starts_the_date_of_its_key(project, instance, ours, theirs):
+    project.settings |= ours
+    project.save()
+    days = dg.DailyPartitionsDefinition("2026-01-01", **theirs)
+    upstream = dg.asset(name="theirs", partitions_def=days)(lambda: None)
+    own = dg.Definitions([upstream])
+    merged = dg.Definitions.merge(own, definitions_for(project.path, "p", [upstream]))
+    dg.Definitions.validate_loadable(merged)
+    automation = Automation(merged, instance)
+    for date in ("2026-01-05", "2026-01-06"):
+        automation.run(["theirs"], date)
+    assert automation.tick() == {"2026-01-05": OURS, **({} if ours else {"2026-01-06": OURS})}
 
 
 def test_a_component_follows_an_asset_whose_partitions_end_a_day_sooner(project, instance):
