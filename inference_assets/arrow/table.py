@@ -24,7 +24,14 @@ from inference_assets.errors import ConfigError, DataError, first_line
 from inference_assets.lake.notes import Note
 from inference_assets.lake.rows import Types
 from inference_assets.lake.sql import is_date, quote, standard_text
-from inference_assets.lake.table import FILES_STAY, SCRATCH, Table, logged_commits, retry_conflicts
+from inference_assets.lake.table import (
+    ERASURE,
+    FILES_STAY,
+    SCRATCH,
+    Table,
+    logged_commits,
+    retry_conflicts,
+)
 from inference_assets.sources.files import file_system
 
 # A writer holds a row group in memory.
@@ -200,16 +207,17 @@ class ArrowTable(Table):
         self._write(read, rows, None, schema_mode="overwrite", **options)
 
     @retry_conflicts
-    def _delete(self, predicate: str) -> None:
-        DeltaTable(self.location).delete(self._as_stored(predicate))
+    def _delete(self, predicate: str, said: CommitProperties | None = None) -> None:
+        DeltaTable(self.location).delete(self._as_stored(predicate), commit_properties=said)
         self.refresh()
 
     def _erase(self, keys: pa.Table) -> None:
         """Not by a merge, which here would hold the table's other rows in memory."""
-        names = keys.column_names
+        names, said = keys.column_names, CommitProperties({"userMetadata": ERASURE})
         for first in range(0, len(keys), _KEYS_A_DELETE):
             rows = zip(*keys.slice(first, _KEYS_A_DELETE).columns, strict=True)
-            self._delete(" OR ".join(f"({' AND '.join(map(_is_key, names, r))})" for r in rows))
+            each = (f"({' AND '.join(map(_is_key, names, row))})" for row in rows)
+            self._delete(" OR ".join(each), said)
 
     def _drop(self) -> None:
         system, path = file_system(self.location)

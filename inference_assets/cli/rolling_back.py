@@ -23,14 +23,13 @@ def roll_back(
     about = {"date": dates[-1], "product": product, "dates": dates, "ensemble": ensemble}
     chosen = serve_alone(RollbackRequest(config=config, **about)).result
     pinning, succeeded = ensemble_name(config, product), True
-    # A landed date is scored as it is, since its files may have left the source.
-    is_in_place = config.features.source.format == "delta" or config.features.source.table
-    assets = [name for name in needed_for(config, [product]) if is_in_place or name != FEATURES]
     for date in dates:
         if (own := chosen.get(str(date))) is None:
             console.print(f"{date} was never run, and is left out.")
             continue
         _print_choice(console, date, own)
+        # A landed date is scored as it is, since its files may have left the source.
+        assets = [n for n in needed_for(config, [product]) if n != FEATURES or not own["is_landed"]]
         settings, tags = {pinning: {"roll_back_to": own["to"]}}, {"rollback": own["to"]}
         result = materialize(console, config, assets, date, settings, tags)
         print_summary(console, config, date, [product], result)

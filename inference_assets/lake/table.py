@@ -39,6 +39,9 @@ SCRATCH = {"delta.checkpointInterval": "1000", "delta.dataSkippingNumIndexedCols
 # A table of the user's can have one of our names, and must not have its dates replaced.
 _MADE_HERE = "inference_assets.managed"
 
+# The `userMetadata` of a DELETE that erases keys. It reads as a MERGE, which is how Spark erases.
+ERASURE = "erasure"
+
 # A lock covers one machine; writers elsewhere show up as conflicts, which share no base class.
 retry_conflicts = retry(
     retry=retry_if_exception_message(
@@ -87,6 +90,10 @@ class Table(ABC):
         return self.exists and _MADE_HERE in self._property_names()
 
     @property
+    def is_scratch(self) -> bool:
+        return self.exists and SCRATCH.keys() <= set(self._property_names())
+
+    @property
     def version(self) -> int:
         return self._history[0].version
 
@@ -102,8 +109,9 @@ class Table(ABC):
         since = takewhile(lambda commit: commit.operation != "RESTORE", self._history)
         return [commit.note for commit in since if commit.note]
 
-    def last_note(self, date: dt.date) -> Note | None:
-        return next((note for note in self.notes if note.date == date), None)
+    def last_note(self, date: dt.date, **facts: object) -> Note | None:
+        own = (note for note in self.notes if facts.items() <= note.facts.items())
+        return next((note for note in own if note.date == date), None)
 
     def written_at(self, date: dt.date | None = None) -> int:
         """The time of the last commit, or of the date's, in milliseconds. 0 if there is none."""
@@ -115,6 +123,11 @@ class Table(ABC):
         """When `delete` or `erase` last took rows, in milliseconds. 0 if neither has."""
         own = (commit for commit in self._history if commit.operation in ("DELETE", "MERGE"))
         return next((commit.milliseconds for commit in own), 0)
+
+    def has_erased_since(self, source: "Table", version: int) -> bool:
+        """Whether `erase` took rows after that version of the source was written."""
+        since = next((each.milliseconds for each in source._history if each.version == version), 0)
+        return any(c.operation == "MERGE" and c.milliseconds > since for c in self._history)
 
     def stamp(self, date: dt.date) -> str:
         """Changes whenever the date's files may have. Our writes of other dates leave it alone."""
@@ -292,7 +305,10 @@ class Table(ABC):
     def _history(self) -> list[Commit]:
         if self.is_local and not _has_commits(Path(self.location, "_delta_log")):
             return []
-        return [Commit(n, at, kind, Note.parse(text)) for n, at, kind, text in self._commits()]
+        return [
+            Commit(n, at, "MERGE" if text == ERASURE else kind, Note.parse(text))
+            for n, at, kind, text in self._commits()
+        ]
 
     @cached_property
     def _latest(self) -> Rows:

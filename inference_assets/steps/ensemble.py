@@ -70,8 +70,6 @@ class _Pinning:
         ensemble = models.packed(product, manifest)
         refuse_lost_labels(ensemble)
         self._refuse_unfit_columns(ensemble)
-        if request.config.products[product].explain:
-            _ = ensemble.explainer  # which refuses a member before any row is scored
         report = Report(
             data_version=ensemble.id,
             metadata={
@@ -86,6 +84,10 @@ class _Pinning:
         pin = models.last_pin(product)
         if manifest != held:
             pin = models.next_pin(Owner(product), manifest, is_rollback=bool(restored))
+        explain = request.config.products[product].explain
+        if explain and not models.reasons_a_row(product, ensemble, pin):
+            report.warnings.append("This ensemble cannot be explained, so `reasons` is null.")
+        if pin and manifest != held:
             self.new_pins[Owner(product)] = pin
         if pin and pin.rolled_back_from:
             report.metadata["rolled_back_from"] = pin.rolled_back_from

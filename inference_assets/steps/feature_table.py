@@ -188,6 +188,8 @@ class FeatureTable:
         remedy = f"Materialize `features` for {self._date} first."
         if not self.table.exists:
             raise DataError(f"{self.table.location} does not exist yet. {remedy}")
+        if version is not None and version != self.table.version:
+            self._refuse_to_restore_erased_rows(version)
         try:
             rows = self.table.read(version)
             types_of(rows)  # Spark Connect finds mistakes only when it is asked
@@ -195,6 +197,19 @@ class FeatureTable:
         except self._engine.errors as error:
             said = f"{self.table.location} cannot be read: {first_line(error)}"
             raise DataError(f"{said} {remedy}") from error
+
+    def _refuse_to_restore_erased_rows(self, version: int) -> None:
+        """The source's old versions keep a person who was deleted from it."""
+        if self.is_landed or self._reader.is_dated:  # those dates are counted again
+            return
+        storage = self._engine.storage(self._config)
+        for product in self._config.products:
+            for table in (storage.predictions(product), storage.rejected(product)):
+                if table.has_erased_since(self.table, version):
+                    raise DataError(
+                        f"Version {version} of {self.table.location} may hold rows that have been "
+                        f"erased since, so it is not read. {_LAND_AGAIN}"
+                    )
 
 
 def no_rows(date: dt.date) -> DataError:

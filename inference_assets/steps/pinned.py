@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from inference_assets.config.databricks import Databricks
 from inference_assets.config.schema import Config
-from inference_assets.errors import ConfigError, some_of
+from inference_assets.errors import ConfigError, ModelError, some_of
 from inference_assets.lake.pins import Owner, Pin, pinned_dates, pins_on
 from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
@@ -74,6 +74,18 @@ class Ensembles:
         replaced = old.manifest.id if old and is_rollback else None
         number = old.number + 1 if old else 1
         return Pin(manifest, declared.declared(owner.challenger).id, number, replaced)
+
+    def reasons_a_row(self, product: str, ensemble: Ensemble, pin: Pin | None) -> int | None:
+        """Refuses a member that has none, unless that would stop a rollback."""
+        if (explain := self.config.products[product].explain) is None:
+            return None
+        try:
+            _ = ensemble.explainer
+        except ModelError:
+            if pin and pin.rolled_back_from:
+                return None
+            raise
+        return explain.top
 
     def packed(self, product: str, manifest: Manifest | None = None) -> Ensemble:
         folder = self.store.folder(manifest := manifest or self.in_force(product))

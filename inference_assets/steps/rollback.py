@@ -10,6 +10,7 @@ from inference_assets.lake.pins import Owner, Pin, pinned_dates, pins_on
 from inference_assets.lake.rows import distinct_texts
 from inference_assets.lake.sql import is_date
 from inference_assets.steps.engine import Engine
+from inference_assets.steps.feature_table import FeatureTable
 from inference_assets.steps.messages import Report, RollbackRequest
 from inference_assets.steps.observation import version_changes
 from inference_assets.steps.pinned import Ensembles
@@ -40,7 +41,8 @@ def choose_ensembles(engine: Engine, request: RollbackRequest) -> Report:
             )
         target = target or present.manifest
         changes = list(version_changes(present.manifest, target))
-        chosen[str(date)] = {"from": present.manifest.id, "to": target.id, "changes": changes}
+        ids = {"from": present.manifest.id, "to": target.id}
+        chosen[str(date)] = {**ids, "changes": changes, "is_landed": history.is_landed(date)}
     return Report(result=chosen)
 
 
@@ -49,6 +51,7 @@ class _History:
         storage, self._product = engine.storage(request.config), request.product
         self._table, self._predictions = storage.ensembles, storage.predictions(request.product)
         self._date_column = request.config.features.date
+        self._features = FeatureTable(engine, request.config, request.date)
         self._dates = pinned_dates(self._table, product=request.product)
         self._pins: dict[dt.date, list[Pin]] = {}
 
@@ -56,6 +59,10 @@ class _History:
         if date in self._dates and date not in self._pins:
             self._pins[date] = pins_on(self._table, date).get(Owner(self._product), [])
         return self._pins.get(date, [])
+
+    def is_landed(self, date: dt.date) -> bool:
+        on_date = is_date(self._date_column, date)
+        return self._features.is_landed and self._features.table.has_rows(on_date)
 
     def is_rolled_back(self, date: dt.date) -> bool:
         """Whether a rollback pinned what is in force, and published it."""

@@ -55,7 +55,8 @@ def test_only_what_is_named_is_deleted_and_a_date_can_be_made_again(project, pru
     for day in (DAY, NEXT_DAY):
         project.score(day)
     project.write(rows, to="warehouse/predictions_theirs")
-    project.write(rows, to="warehouse/scratch_staging_a_20251231")
+    project.write(rows, to="warehouse/scratch_staging_theirs_20251231")
+    project.table("scratch_staging_a_20251231").create_scratch(project.table("features").read())
     (mine := Path(project.config.state_dir, "models", "mine")).mkdir()
     (unused := mine.with_name("0123456789abcdef")).mkdir()
     (unused / "model").write_bytes(b"x" * 10**5)
@@ -83,7 +84,8 @@ def test_only_what_is_named_is_deleted_and_a_date_can_be_made_again(project, pru
     )
     project.assert_predicted(rows[rows.day == NEXT_DAY])
     assert set(project.read("features").day) == set(project.read("ensembles", "pin").run_date)
-    assert len(project.read("predictions_theirs")) == 80
+    for theirs in ("predictions_theirs", "scratch_staging_theirs_20251231"):
+        assert len(project.read(theirs)) == 80
     assert project.score().metadata["outcome"] == "scored"
     project.assert_predicted(rows)
 
@@ -130,6 +132,22 @@ def test_a_run_of_an_earlier_census_does_not_bring_an_erased_row_back(project, p
     assert not failed(project.step(PredictionsRequest, product="A", census=project.censuses[DAY]))
     project.assert_predicted(left)
     assert len(project.read("../source")) == 19
+
+
+def test_an_old_version_of_a_source_without_dates_brings_no_erased_row_back(project, prune):
+    project.settings["layout"]["scenario"] = "none"
+    del project.settings["features"]["date_column"]
+    for seed, day in enumerate((DAY, NEXT_DAY)):
+        project.write(rows := feature_rows(20, seed=seed, products="A").drop(columns="day"))
+        project.score(day)
+    project.write(rows[rows.id != 7])
+    assert project.score().metadata["outcome"] == "unchanged"
+    prune("--key", "id=7", "--yes")
+    for step in (project.predict, project.features):
+        with pytest.raises(DataError, match="--land-again"):
+            step()
+    assert not failed(project.score(NEXT_DAY))
+    assert len(left := project.read("predictions_a").id) == 38 and 7 not in set(left)
 
 
 def test_a_pruned_date_of_a_source_without_dates_gets_no_later_rows(project, prune):

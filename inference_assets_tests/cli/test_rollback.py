@@ -95,3 +95,20 @@ def test_a_date_goes_back_through_its_own_pins_whatever_the_members_are_now(
     assert roll_back(0, 0, "--ensemble", ids[2])[0] == 1 and versions.published() == [1]
     del project.settings["products"]["A"]["checks"]
     assert roll_back(0)[0] == 0 and versions.published() == [3]
+
+
+def test_a_pruned_date_goes_back_to_a_model_without_reasons(project, registry, roll_back, command):
+    project.settings["layout"]["scenario"] = "none"
+    project.write_parquet(rows := feature_rows(20, products="A"))
+    project.members(registry.add_function(lambda frame: frame.x))
+    project.score()
+    project.members(project.model)
+    project.settings["products"]["A"]["explain"] = {}
+    project.score()
+    project.save()
+    command("prune", "--before", DAYS[1], "--also=features", "--yes", "--config", project.path)
+    assert project.read("features").empty
+    code, said, errors = roll_back(0)
+    assert code == 0 and "cannot be explained" in said + errors
+    found = project.read("predictions_a")
+    assert found.prediction.tolist() == rows.x.tolist() and found.reasons.isna().all()

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
 
 from inference_assets.errors import DataError
 from inference_assets.models.bundle.store import BundleStore
@@ -99,3 +100,23 @@ def test_each_product_has_its_own_rows_and_probabilities_get_log_loss(project, r
         metrics.roc_auc_score(truth, given)
     )
     assert ("champion", "mae") in stored(project)
+
+
+def test_what_would_mislead_a_promotion_is_said(project, registry, evaluate, monkeypatch):
+    frame = training_frame()
+    model = LogisticRegression().fit(frame, (frame.x > frame.y).astype(int))
+    uri = registry.add(model, flavor=mlflow.sklearn)
+    project.members(member := {"model": uri, "predict": "probability"})
+    project.challenge(stale=member, labelling=uri)
+    project.write(rows := feature_rows(40, products="A"))
+    project.score()
+    assert (
+        "labelling was not scored: It gives a label" in project.challengers().checks[0].description
+    )
+    project.challenge()
+    project.write(rows.assign(x=-rows.x))
+    project.score()
+    monkeypatch.setattr(BundleStore, "folder", None)  # as when the models are gone
+    stale, classes = evaluate(rows.assign(truth=[0, 1, 2, 1] * 10)).warnings
+    assert "stale was scored from other features" in stale
+    assert classes.startswith("10 labels are none of the models' classes")

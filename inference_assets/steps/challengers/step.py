@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from inference_assets.config.features import CHALLENGER, ENSEMBLE_ID, PREDICTION, REASON
 from inference_assets.digest import digest
-from inference_assets.errors import DataError, InferenceError, first_line
+from inference_assets.errors import DataError, InferenceError, ModelError, first_line
 from inference_assets.lake.notes import Note
 from inference_assets.lake.pins import Owner, add_pins
 from inference_assets.lake.rows import Rows, changed, renamed, selected, where_null
@@ -28,6 +28,7 @@ from inference_assets.steps.features import census_for
 from inference_assets.steps.messages import ChallengersRequest, Report
 from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.audit import Audit
+from inference_assets.steps.predictions.origin import ORIGIN, Origin
 from inference_assets.steps.predictions.rows import lay_out_again
 from inference_assets.steps.predictions.scoring import Pass
 from inference_assets.steps.predictions.staging import Staging
@@ -79,7 +80,7 @@ class _Challenger:
     def publish(self, warnings: list[str]) -> dict[str, Any]:
         if not self.champion.has_rows(self._on_date):
             raise DataError(f"Nothing is published for {self.date}. Score the champion first.")
-        ensemble = self._ensemble
+        self._refuse_another_kind(ensemble := self._ensemble)
         scratch = self.storage.staging(self.product, self.date, self.name)
         with scratch.lock():
             note, outcome = self._last_note(), "unchanged"
@@ -115,12 +116,20 @@ class _Challenger:
     def _work_id(self) -> str:
         return work_id_of(self.request, self.census, self._ensemble.id)
 
+    def _refuse_another_kind(self, ensemble: Ensemble) -> None:
+        champion = Origin.of(self.champion.last_note(self.date))
+        theirs = {plan.name: plan.gives for plan in champion.outputs} if champion else {}
+        for plan in ensemble.bundle.outputs:
+            if {plan.gives, theirs.get(plan.name)} == {"probability", "label"}:
+                raise ModelError(
+                    f"It gives a {plan.gives}, and the champion a {theirs[plan.name]}. Give their "
+                    "members the same `predict`."
+                )
+
     def _last_note(self) -> Note | None:
         """None unless it is of the same work."""
-        own = (
-            n for n in self.table.notes if (n.date, n.facts[CHALLENGER]) == (self.date, self.name)
-        )
-        return note if (note := next(own, None)) and note.attempt_id == self._work_id else None
+        note = self.table.last_note(self.date, **{CHALLENGER: self.name})
+        return note if note and note.attempt_id == self._work_id else None
 
     def _from_the_champions_pass(self) -> Note | None:
         staged = self.storage.staging(self.product, self.date)
@@ -161,7 +170,9 @@ class _Challenger:
         rows = self.table.prepare(
             changed(rows, names), [self.features.date, CHALLENGER], on_conflict="text"
         )
-        facts = {CHALLENGER: self.name, "rows": audited.scored}
+        fingerprint = self.census.fingerprint(self.config.product_value(self.product))
+        origin = Origin(fingerprint=fingerprint, outputs=self._ensemble.bundle.outputs)
+        facts = {CHALLENGER: self.name, "rows": audited.scored, ORIGIN: origin}
         self._reasons = audited.reasons  # not in the note, where their keys could not be erased
         note = Note(date=self.date, attempt_id=self._work_id, facts=facts)
         self.table.replace(rows, self._own, note)

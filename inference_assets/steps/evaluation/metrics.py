@@ -13,7 +13,7 @@ from inference_assets.steps.engine import Engine
 from inference_assets.steps.evaluation.late_labels import LateLabels
 from inference_assets.steps.pairing import stacked, the_value
 from inference_assets.steps.predictions.audit import errors_in
-from inference_assets.steps.predictions.labels import LABEL, label_measures
+from inference_assets.steps.predictions.labels import LABEL, OF_NO_CLASS, label_measures
 from inference_assets.steps.predictions.measures import IS_SAMPLED, SAMPLE_ROWS, Measure, Value
 
 # Standard errors on each side of a 95% interval.
@@ -95,7 +95,7 @@ def _compared(
     own: Mapping[str, float], champion: Mapping[str, float], gaps: Mapping[str, float]
 ) -> Iterator[tuple[str, float]]:
     for name in own:
-        if name == "labelled_rows" or name not in champion:
+        if name.startswith(("labelled_rows", OF_NO_CLASS)) or name not in champion:
             continue
         yield f"{name}_of_champion", champion[name]
         yield f"{name}_difference", (gap := gaps.get(f"avg {name}", own[name] - champion[name]))

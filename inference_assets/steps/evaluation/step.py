@@ -15,7 +15,8 @@ from inference_assets.steps.evaluation.late_labels import late_labels
 from inference_assets.steps.evaluation.metrics import Measured, Published, measure
 from inference_assets.steps.messages import EvaluationRequest, Report
 from inference_assets.steps.pinned import Ensembles
-from inference_assets.steps.predictions.labels import LABEL, refuse_an_unfit_label
+from inference_assets.steps.predictions.labels import LABEL, class_warnings, refuse_an_unfit_label
+from inference_assets.steps.predictions.origin import Origin
 from inference_assets.steps.predictions.summary import log_to_mlflow
 
 _SCHEMA = pa.schema(
@@ -54,7 +55,13 @@ def evaluate(engine: Engine, request: EvaluationRequest) -> Report:
     rows = table.prepare(table.rows_of(pa.Table.from_pylist(records, _SCHEMA)), ["run_date"])
     table.replace(rows, f"{is_date('run_date', date)} AND product = {table.literal(product)}")
     report.data_version, report.rows = digest(records), len(records)
-    report.warnings += labels.warnings + said
+    report.warnings += labels.warnings + said + class_warnings(found.metrics[CHAMPION])
+    report.warnings += [
+        f"The challenger {name} has no metric in common with the champion. Check that both "
+        "predict the same thing, and that it scored some labelled rows."
+        for name, metrics in found.metrics.items()
+        if name != CHAMPION and not any(each.endswith("_difference") for each in metrics)
+    ]
     report.metadata = {"table": table.location, **found.counts}
     for name, metrics in found.metrics.items():
         report.metadata |= {f"{name}/{metric}": value for metric, value in metrics.items()}
@@ -75,16 +82,24 @@ def _published(
     if not predictions.has_rows(on_date := is_date(config.features.date, request.date)):
         raise DataError(f"{product!r} has no predictions for {request.date}. Run that date first.")
 
-    def published(rows: Rows) -> Published:
-        manifest = models.with_id(product, str(distinct_texts(rows, ENSEMBLE_ID, 1)[0]))
-        return Published(manifest.id, rows, models.packed(product, manifest).bundle.outputs)
+    def published(rows: Rows, origin: Origin | None) -> Published:
+        own = str(distinct_texts(rows, ENSEMBLE_ID, 1)[0])
+        known = origin or models.packed(product, models.with_id(product, own)).bundle
+        return Published(own, rows, known.outputs)
 
-    found = {CHAMPION: published(predictions.where(on_date))}
+    champion = Origin.of(predictions.last_note(request.date))
+    found = {CHAMPION: published(predictions.where(on_date), champion)}
     if not challengers.is_blank:
         rows = challengers.where(on_date)
         for name in sorted(map(str, distinct_texts(rows, CHALLENGER, 1000))):
+            origin = Origin.of(challengers.last_note(request.date, **{CHALLENGER: name}))
+            if origin and champion and origin.fingerprint != champion.fingerprint:
+                warnings.append(
+                    f"The challenger {name} was scored from other features than the champion, so "
+                    f"they do not compare. Run {request.date} again with it in the config."
+                )
             try:
-                found[name] = published(where_spelt(rows, CHALLENGER, name))
+                found[name] = published(where_spelt(rows, CHALLENGER, name), origin)
             except InferenceError as error:
                 warnings.append(f"The challenger {name} is left out: {error}")
     return found

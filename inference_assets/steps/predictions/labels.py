@@ -1,8 +1,9 @@
 """Compare predictions with the known answers in `features.label`, or in late labels."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 import pyarrow as pa
 
@@ -23,6 +24,7 @@ from inference_assets.steps.predictions.measures import (
 )
 
 LABEL = "_known_answer"
+OF_NO_CLASS = "labels_of_no_class"
 _LEAST_PROBABILITY = 1e-15
 # Enough to see which measures there would be.
 _ANY_DIALECT = Dialect(str, str, str, 0, "", "")
@@ -65,6 +67,15 @@ def label_measures(
     return [count, *measures] if measures else []
 
 
+def class_warnings(errors: Mapping[str, float]) -> list[str]:
+    return [
+        f"{count:,.0f} labels are none of the models' classes, so log_loss and auc are not those "
+        "of every labelled row. Spell them as in training, or make them null."
+        for name, count in errors.items()
+        if name.startswith(OF_NO_CLASS)
+    ]
+
+
 class _Comparison:
     def __init__(self, dialect: Dialect, value: Value, answer: Value, plan: OutputPlan) -> None:
         self._dialect, self._value, self._answer = dialect, value, answer
@@ -99,10 +110,13 @@ class _Comparison:
         tests = [_is_class(self._answer, label) for label in plan.classes]
         if plan.classes and not any(tests):
             return
+        of_a_class = [test for test in map(partial(_is_class, self._answer), plan.pair) if test]
+        of_a_class += filter(None, tests if plan.is_by_class else ())
         if not plan.classes:
             text = f"lower(CAST({self._answer.sql} AS STRING))"
             tests = [f"{text} IN {tuple(word for word, is_yes in MEANS_YES.items() if is_yes)}"]
-            known += f" AND {text} IN {tuple(MEANS_YES)}"
+            of_a_class = [f"{text} IN {tuple(MEANS_YES)}"]
+            known += f" AND {of_a_class[0]}"
         parts, otherwise = list(self._dialect.parts(value, plan).values()), "0"
         if is_number(value.type):
             parts, otherwise = [value], f"1 - {value.sql}"
@@ -112,6 +126,10 @@ class _Comparison:
         given = f"CASE {' '.join(f'WHEN {t} THEN {p}' for t, p in pairs)} ELSE {otherwise} END"
         loss = f"-ln(greatest({given}, {_LEAST_PROBABILITY}))"
         yield self._mean("log_loss", loss, known)
+        if of_a_class:
+            cases = " ".join(f"WHEN {test} THEN NULL" for test in of_a_class)
+            others = f"count(CASE {cases} WHEN {self._known} THEN 1 END)"
+            yield Measure("error", OF_NO_CLASS, f"nullif({others}, 0)")
         for test, share in pairs if len(pairs) <= MOST_PARTS else ():
             # The sign says whether the row is of the class, so zero must not be one.
             signed = f"(CASE WHEN {test} THEN 1 ELSE -1 END) * ({share} + 1e-300)"

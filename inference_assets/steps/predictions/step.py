@@ -30,6 +30,7 @@ from inference_assets.steps.messages import Check, PredictionsRequest, Report
 from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.audit import Audit, Profiling
 from inference_assets.steps.predictions.labels import LABEL, refuse_an_unfit_label
+from inference_assets.steps.predictions.origin import ORIGIN, Origin
 from inference_assets.steps.predictions.publishing import Attempt
 from inference_assets.steps.predictions.quality import (
     Profile,
@@ -143,6 +144,8 @@ class PredictionsStep:
         warnings = list(coverage_warnings(members, [task.gaps for task in audited.tasks]))
         facts = {"profile": profile, "warnings": warnings, "row_dependent": audited.row_dependent}
         facts["features_version"] = self._census.version
+        plans = self._ensemble.bundle.outputs
+        facts[ORIGIN] = Origin(fingerprint=self._census.fingerprint(self.value), outputs=plans)
         self._attempt.publish(staged, audited.rejected > 0, **facts)
         return self._finish(self._attempt, audited, profile, warnings)
 
@@ -175,7 +178,7 @@ class PredictionsStep:
         extras = {name for each in self._challengers for name in each.bind(columns).values()}
         if extras:
             extras -= {*self.features.output_columns, *self._ensemble.bind(columns).values()}
-        top = self.declared.explain.top if self.declared.explain else None
+        top = self._models.reasons_a_row(self.product, self._ensemble, pin)
         lineup = Lineup(self._ensemble, members, top, sorted(extras))
         return Pass(self.engine, self.request, self._census, lineup)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from inference_assets.errors import first_line, some_of
 from inference_assets.scoring.records import TaskRecord, unseen_warnings
 from inference_assets.steps.messages import PredictionsRequest, ProductRequest, Report
+from inference_assets.steps.predictions.labels import class_warnings
 from inference_assets.steps.predictions.publishing import Attempt
 
 
@@ -55,6 +56,7 @@ def add_label_errors(
 ) -> None:
     """They go to MLflow too, once for each attempt."""
     report.metadata |= errors
+    report.warnings += class_warnings(errors)
     if errors.get("labelled_rows"):
         name, tags = f"{request.product} {request.date}", {"ensemble_id": attempt.ensemble_id}
         if run_id := log_to_mlflow(report, request, name, attempt.id, errors, tags):

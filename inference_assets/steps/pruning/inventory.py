@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from inference_assets.steps.engine import Engine
 
 # In the order that a row passes through them.
 _KINDS = {
-    "scratch": r"scratch_(\w+_\d{8}|[a-z]+_[0-9a-f]{32})",
+    "scratch": r"scratch_((staging|challenger)_\w+_\d{8}|(compare|diagnose|doctor)_[0-9a-f]{32})",
     "features": "features",
     "layouts": f"features_({'|'.join(SCENARIOS)})",
     "pins": "ensembles",
@@ -36,10 +37,19 @@ def our_tables(engine: Engine, config: Config) -> Iterator[Stored]:
         for found in filter(None, (re.fullmatch(pattern, name) for name in names)):
             table = storage.table(found[0])
             # The source may be a table that another project made.
-            if _same(table.location) not in sources and (kind == "scratch" or table.is_ours):
+            if _same(table.location) not in sources and (
+                _is_our_scratch(engine, table) if kind == "scratch" else table.is_ours
+            ):
                 yield Stored(
                     found[0], kind, table, found.groupdict().get("product") not in suffixes
                 )
+
+
+def _is_our_scratch(engine: Engine, table: Table) -> bool:
+    """A run that was killed while it dropped one leaves what is no longer a table."""
+    with suppress(*engine.errors):
+        return not table.exists or table.is_scratch or table.is_ours
+    return True
 
 
 def _same(location: str) -> str:
