@@ -1,7 +1,7 @@
 """What an asset needs from the place where its step runs."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 
 import dagster as dg
 
@@ -13,5 +13,5 @@ class ComputeResource(dg.ConfigurableResource):
     def run(self, request: Request, context: dg.AssetExecutionContext | None = None) -> Report:
         """Serve the request. A sensor and `plan` have no context."""
 
-    def begin(self, requests: Callable[[], Sequence[Request]]) -> None:
-        """Start on what the run's next steps will ask for, where their work can overlap."""
+    def begin(self, kind: str, requests: Iterable[Request]) -> None:
+        """Start on what the run's next steps will ask for, where work can overlap. Once a kind."""

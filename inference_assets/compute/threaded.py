@@ -1,7 +1,7 @@
 """Run steps on this process's threads, so that the products' work overlaps."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import dagster as dg
@@ -21,20 +21,22 @@ class ThreadedCompute(ComputeResource):
     _threads: ThreadPoolExecutor = PrivateAttr(
         default_factory=lambda: ThreadPoolExecutor(_STEPS_AT_ONCE)
     )
-    _begun: list[tuple[Request, Future[Report]]] | None = PrivateAttr(None)
+    _begun: list[tuple[Request, Future[Report]]] = PrivateAttr(default_factory=list)
+    _kinds_begun: set[str] = PrivateAttr(default_factory=set)
     _futures: list[Future[Report]] = PrivateAttr(default_factory=list)
 
     def run(self, request: Request, context: dg.AssetExecutionContext | None = None) -> Report:
-        for place, (begun, future) in enumerate(waiting := self._begun or []):
+        for place, (begun, future) in enumerate(self._begun):
             if begun == request:
-                del waiting[place]  # so that a retry of the step does the work again
+                del self._begun[place]  # so that a retry of the step does the work again
                 return future.result()
         wait(self._futures)  # their settings would hold for this step too
         return self._submit(request).result()
 
-    def begin(self, requests: Callable[[], Sequence[Request]]) -> None:
-        if self._begun is None:
-            self._begun = [(request, self._submit(request)) for request in requests()]
+    def begin(self, kind: str, requests: Iterable[Request]) -> None:
+        if kind not in self._kinds_begun:
+            self._kinds_begun.add(kind)
+            self._begun += [(request, self._submit(request)) for request in requests]
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
         """Cancels the work of a run that was interrupted or terminated."""

@@ -1,5 +1,7 @@
 """Each product's challengers."""
 
+from functools import partial
+
 import dagster as dg
 
 from inference_assets.config.schema import Config
@@ -9,6 +11,7 @@ from inference_assets.orchestration.features import Redo, handed_on
 from inference_assets.orchestration.following import after_our_assets
 from inference_assets.orchestration.predictions import predictions_name
 from inference_assets.orchestration.project import Project
+from inference_assets.orchestration.together import begin_together
 from inference_assets.steps import checks
 from inference_assets.steps.messages import ChallengersRequest, Report
 
@@ -31,7 +34,9 @@ def challengers_asset(project: Project, product: str) -> dg.AssetsDefinition:
     )
     def challengers(context: dg.AssetExecutionContext, config: Redo) -> Results:
         given = handed_on(context, project, project.config.layout.scenario)
-        request = ChallengersRequest(product=product, force=config.force, **given)
+        request_for = partial(ChallengersRequest, **given)
+        begin_together(context, project, challengers_name, predictions_name, request_for)
+        request = request_for(product=product, force=config.force)
         try:
             report = project.compute(context).run(request, context)
         except InferenceError as error:  # such as a job whose libraries do not install

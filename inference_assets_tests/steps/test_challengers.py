@@ -45,7 +45,8 @@ def test_a_challenger_is_scored_in_the_champions_pass_and_pinned(project, regist
 
     registry.add(project.booster, "challenging")
     assert project.score().metadata["outcome"] == "unchanged"
-    assert project.challengers().metadata["next/outcome"] == "unchanged"
+    joined = project.challengers().metadata
+    assert joined == pytest.approx(found | {"next/outcome": "unchanged"})
     project.pin(refresh_models=True)
     assert project.predict().metadata["outcome"] == "unchanged"
     assert project.challengers().metadata["next/max_abs_difference"] == 0

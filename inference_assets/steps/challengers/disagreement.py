@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from inference_assets.config.features import PREDICTION
-from inference_assets.lake.rows import Rows, types_of
+from inference_assets.lake.rows import Rows, Types, types_of
 from inference_assets.lake.types import is_numeric
 from inference_assets.models.bundle.contents import OutputPlan
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.pairing import stacked, the_value
-from inference_assets.steps.predictions.measures import Dialect, Value, as_double
+from inference_assets.steps.predictions.audit import Profiling
+from inference_assets.steps.predictions.labels import LABEL
+from inference_assets.steps.predictions.measures import Dialect, Measure, Value, as_double
 
 # A key that repeats cannot be paired.
 _IS_PAIRED = "count(champion) = 1 AND count(challenger) = 1"
@@ -32,12 +34,8 @@ def disagreement(
         "old": f"CASE WHEN {_IS_PAIRED} THEN {the_value('champion')} END",
         "new": f"CASE WHEN {_IS_PAIRED} THEN {the_value('challenger')} END",
     }
-    totals = {"rows": "coalesce(sum(times), 0)", "compared_rows": "count(old)"}
     old, new = (Value(n, types_of(rows)[of]) for n, of in zip(("old", "new"), parts, strict=True))
-    for plan in plans:
-        values = (engine.dialect.output(each, plan) for each in (old, new))
-        for name, sql in _measures(engine.dialect, plan, *values):
-            totals[f"{name}_{plan.name}" if plan.name else name] = sql
+    totals = {"rows": "coalesce(sum(times), 0)", **_totals(engine.dialect, old, new, plans)}
     found = zip(totals, engine.summarize(rows, names, per_key, list(totals.values())), strict=True)
     return {
         name: int(value) if name in ("rows", "compared_rows") else float(value)
@@ -46,8 +44,29 @@ def disagreement(
     }
 
 
+class BesideTheChampion(Profiling):
+    """For an audit of rows that hold the champion's prediction as their LABEL, with no join."""
+
+    def measures(self, dialect: Dialect, stored: Types) -> list[Measure]:
+        old, new = (Value(name, stored[name]) for name in (LABEL, PREDICTION))
+        totals = _totals(dialect, old, new, self.outputs)
+        return [Measure("error", name, sql) for name, sql in totals.items()]
+
+
+def _totals(
+    dialect: Dialect, old: Value, new: Value, plans: Sequence[OutputPlan]
+) -> dict[str, str]:
+    are_both = f"{old.sql} IS NOT NULL AND {new.sql} IS NOT NULL"
+    totals = {"compared_rows": f"count(CASE WHEN {are_both} THEN 1 END)"}
+    for plan in plans:
+        values = (dialect.output(each, plan) for each in (old, new))
+        for name, sql in _measures(dialect, plan, are_both, *values):
+            totals[f"{name}_{plan.name}" if plan.name else name] = sql
+    return totals
+
+
 def _measures(
-    dialect: Dialect, plan: OutputPlan, old: Value, new: Value
+    dialect: Dialect, plan: OutputPlan, are_both: str, old: Value, new: Value
 ) -> Iterator[tuple[str, str]]:
     olds, news = dialect.parts(old, plan), dialect.parts(new, plan)
     pairs = [(olds[name], news[name]) for name in olds if name in news] or [(old, new)]
@@ -60,4 +79,4 @@ def _measures(
         yield from [("mean_difference", f"avg({gaps[0]})")] if len(gaps) == 1 else []
     if not (are_numbers and pa.types.is_floating(pairs[0][0].type)) and old.type == new.type:
         differs = as_double(f"({old.sql} IS DISTINCT FROM {new.sql})")
-        yield "share_different", f"avg(CASE WHEN old IS NOT NULL THEN {differs} END)"
+        yield "share_different", f"avg(CASE WHEN {are_both} THEN {differs} END)"

@@ -1,5 +1,6 @@
 """Publish a product's challengers, after its champion. Each that fails is only reported."""
 
+import datetime as dt
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -20,7 +21,7 @@ from inference_assets.models.pyfunc.output_types import storable
 from inference_assets.scoring.riders import rider_columns
 from inference_assets.scoring.task import TASK_RECORD
 from inference_assets.steps import checks
-from inference_assets.steps.challengers.disagreement import disagreement
+from inference_assets.steps.challengers.disagreement import BesideTheChampion, disagreement
 from inference_assets.steps.challengers.riding import output_like, work_id_of
 from inference_assets.steps.engine import CALLING_MODELS, Engine, Lineup
 from inference_assets.steps.ensemble import refuse_lost_labels
@@ -28,6 +29,7 @@ from inference_assets.steps.features import census_for
 from inference_assets.steps.messages import ChallengersRequest, Report
 from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.audit import Audit
+from inference_assets.steps.predictions.labels import LABEL
 from inference_assets.steps.predictions.origin import ORIGIN, Origin
 from inference_assets.steps.predictions.rows import lay_out_again
 from inference_assets.steps.predictions.scoring import Pass
@@ -54,7 +56,7 @@ def score_challengers(engine: Engine, request: ChallengersRequest) -> Report:
             report.rows = (report.rows or 0) + found["rows"]
     with (staged := storage.staging(product, request.date)).lock():
         predictions.refresh()
-        if staged.exists and staged.written_at() <= predictions.written_at(request.date):
+        if _was_published(staged, predictions, request.date):
             staged.drop()  # which the champion left for us
     if table.exists:
         report.metadata["table"], report.columns = table.location, dict(type_names(table.read()))
@@ -62,6 +64,10 @@ def score_challengers(engine: Engine, request: ChallengersRequest) -> Report:
     report.data_version = digest(census.fingerprint(config.product_value(product)), ids)
     report.checks = [checks.challengers_scored(problems)]
     return report
+
+
+def _was_published(staged: Table, predictions: Table, date: dt.date) -> bool:
+    return staged.exists and staged.written_at() <= predictions.written_at(date)
 
 
 class _Challenger:
@@ -78,20 +84,23 @@ class _Challenger:
         self._own = f"{self._on_date} AND {CHALLENGER} = '{name}'"
 
     def publish(self, warnings: list[str]) -> dict[str, Any]:
-        if not self.champion.has_rows(self._on_date):
+        scratch = self.storage.staging(self.product, self.date, self.name)
+        staged = self.storage.staging(self.product, self.date)
+        if not (
+            _was_published(staged, self.champion, self.date)
+            or self.champion.has_rows(self._on_date)
+        ):
             raise DataError(f"Nothing is published for {self.date}. Score the champion first.")
         self._refuse_another_kind(ensemble := self._ensemble)
-        scratch = self.storage.staging(self.product, self.date, self.name)
         with scratch.lock():
-            note, outcome = self._last_note(), "unchanged"
-            found = self._compared() if note and not self.request.force else {}
-            if note is None or found.get("rows") != note.facts["rows"]:
-                note, outcome = self._from_the_champions_pass(), "scored with the champion"
-                if note is None:
-                    note, outcome = self._in_its_own_pass(scratch), "scored"
-                found = self._compared()
+            if found := self._unchanged():
+                outcome = "unchanged"
+            elif found := self._from_the_champions_pass(staged):
+                outcome = "scored with the champion"
+            else:
+                found, outcome = self._in_its_own_pass(scratch), "scored"
             scratch.drop()
-        if unscored := self.expected.rows - note.facts["rows"]:
+        if unscored := self.expected.rows - found["rows"]:
             said = f"{self.name} has no prediction for {unscored:,} rows."
             warnings.append(" ".join([said, *self._reasons]))
         warnings += self.table.retyped
@@ -126,28 +135,31 @@ class _Challenger:
                     "members the same `predict`."
                 )
 
-    def _last_note(self) -> Note | None:
-        """None unless it is of the same work."""
+    def _unchanged(self) -> dict[str, float] | None:
         note = self.table.last_note(self.date, **{CHALLENGER: self.name})
-        return note if note and note.attempt_id == self._work_id else None
+        if self.request.force or note is None or note.attempt_id != self._work_id:
+            return None
+        return found if (found := self._compared())["rows"] == note.facts["rows"] else None
 
-    def _from_the_champions_pass(self) -> Note | None:
-        staged = self.storage.staging(self.product, self.date)
+    def _from_the_champions_pass(self, staged: Table) -> dict[str, float] | None:
         # A run that was killed while it dropped the table leaves only some of the files.
         with staged.lock(), suppress(*self.engine.errors):
+            staged.refresh()
             riders = {tuple(note.facts.get("riders", ())) for note in staged.notes}
-            if len(riders) == 1 and self._work_id in (works := riders.pop()):
-                own, copied = (
-                    rider_columns(works.index(self._work_id)),
-                    self.features.output_columns,
-                )
-                rows = selected(staged.read_scratch(), [*copied, *own, TASK_RECORD])
-                rows = renamed(rows, dict(zip(own, (PREDICTION, REASON), strict=True)))
-                audited = self.engine.audit(rows, self.features.identity)
-                return self._replace(rows, audited) if audited.keys == self.expected else None
+            if len(riders) != 1 or self._work_id not in (works := riders.pop()):
+                return None
+            own, copied = rider_columns(works.index(self._work_id)), self.features.output_columns
+            rows = selected(staged.read_scratch(), [*copied, PREDICTION, *own, TASK_RECORD])
+            rows = renamed(rows, {PREDICTION: LABEL})
+            rows = renamed(rows, dict(zip(own, (PREDICTION, REASON), strict=True)))
+            beside = BesideTheChampion(self.expected.rows, self._ensemble.bundle.outputs)
+            audited = self.engine.audit(rows, self.features.identity, beside)
+            if audited.keys == self.expected and _was_published(staged, self.champion, self.date):
+                self._replace(rows, audited)
+                return {"rows": audited.scored, **audited.errors}
         return None
 
-    def _in_its_own_pass(self, scratch: Table) -> Note:
+    def _in_its_own_pass(self, scratch: Table) -> dict[str, float]:
         own = Pass(self.engine, self.request, self.census, Lineup(self._ensemble))
         with CALLING_MODELS:
             champion = storable(self.champion.types[PREDICTION])
@@ -159,9 +171,10 @@ class _Challenger:
         if not whole.passed:
             scratch.drop()
             raise DataError(whole.description)
-        return self._replace(rows, audited)
+        self._replace(rows, audited)
+        return self._compared()
 
-    def _replace(self, staged: Rows, audited: Audit) -> Note:
+    def _replace(self, staged: Rows, audited: Audit) -> None:
         if audited.non_finite or not audited.scored:
             raise DataError(f"It has no sound prediction. {' '.join(audited.reasons)}")
         rows = where_null(where_null(staged, TASK_RECORD), REASON)
@@ -176,7 +189,6 @@ class _Challenger:
         self._reasons = audited.reasons  # not in the note, where their keys could not be erased
         note = Note(date=self.date, attempt_id=self._work_id, facts=facts)
         self.table.replace(rows, self._own, note)
-        return note
 
     def _compared(self) -> dict[str, float]:
         rows = self.champion.where(self._on_date), self.table.where(self._own)
