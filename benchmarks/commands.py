@@ -76,20 +76,22 @@ def new_dates(case: Case, turns: int) -> float:
     return median(case.add_date() or case.run() for _ in range(turns))
 
 
-def with_a_challenger(folder: Path, members: list[list[str]], turns: int) -> Iterator[Line]:
+def with_a_challenger(folder: Path, members: list[list[str]], engine: str, turns: int) -> Line:
     """Half of the members' lists are the champions'."""
     champions, challengers = members[::2], members[1::2]
-    plain = Case(folder / "unchallenged", 2_000_000, champions)
-    challenged = Case(folder / "challenged", 2_000_000, champions, challengers=challengers)
-    for engine, run in (("Arrow", Case.on_arrow), ("Spark", Case.run)):
-        times = [[run(case) for case in (challenged, plain)]]
-        for _ in range(turns):
-            times.append([case.add_date() or run(case) for case in (challenged, plain)])
-            if challenged.said.count("scored with the champion") != len(champions):
-                raise SystemExit(f"A challenger took a pass of its own:\n{challenged.said}")
-        ours, alone = map(median, zip(*times[1:], strict=True))
-        title = f"`run` on {engine}, 2,000,000 rows and 5 models, with a challenger of 5"
-        yield _line(title, ours, "without it", alone, 1.25)
+    plain = Case(folder / f"unchallenged-{engine}", 2_000_000, champions)
+    challenged = Case(
+        folder / f"challenged-{engine}", 2_000_000, champions, challengers=challengers
+    )
+    run = Case.on_arrow if engine == "Arrow" else Case.run
+    times = [[run(case) for case in (challenged, plain)]]
+    for _ in range(turns):
+        times.append([case.add_date() or run(case) for case in (challenged, plain)])
+        if challenged.said.count("scored with the champion") != len(champions):
+            raise SystemExit(f"A challenger took a pass of its own:\n{challenged.said}")
+    ours, alone = map(median, zip(*times[1:], strict=True))
+    title = f"`run` on {engine}, 2,000,000 rows and 5 models, with a challenger of 5"
+    return _line(title, ours, "without it", alone, 1.25)
 
 
 def model_of(columns: int) -> str:
@@ -122,8 +124,9 @@ def lines(name: str, folder: Path, turns: int) -> Iterator[Line]:
         compare, rows, models, target = _AGAINST_RIVALS[name]
         title = f"{rows:,} rows and {models} model{'s' * (models > 1)}"
         yield from compare(Case(folder / name, rows, members(4, models)), title, target, turns)
-    elif name == "challenger":
-        yield from with_a_challenger(folder, members(8, 5), turns)
+    elif name.endswith("challenger"):
+        engine = "Arrow" if name.startswith("arrow") else "Spark"
+        yield with_a_challenger(folder, members(8, 5), engine, turns)
     elif name == "products":
         many, few = (Case(folder / f"products-{n}", 20_000, members(n, 1)) for n in (40, 4))
         times = new_dates(many, turns), new_dates(few, turns)
@@ -143,7 +146,7 @@ def _line(what: str, ours: float, other: str, theirs: float, target: float | Non
 
 
 def main() -> None:
-    names = [*_AGAINST_RIVALS, "challenger", "products", "columns"]
+    names = [*_AGAINST_RIVALS, "arrow-challenger", "challenger", "products", "columns"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=names, action="append")
     parser.add_argument("--turns", type=int, default=1, help="Report the median of so many.")
