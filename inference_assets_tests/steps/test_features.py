@@ -46,6 +46,7 @@ def test_an_earlier_date_is_scored_after_a_later_one_brought_a_column(project):
     project.assert_predicted(pd.concat([feature_rows(), later]))
 
 
+@pytest.mark.slow_on_spark
 def test_two_dates_can_create_the_table_at_once(project):
     project.write_parquet(pd.concat([feature_rows(30), feature_rows(20, NEXT_DAY)]))
     requests = [FeaturesRequest(config=project.config, date=date) for date in (DAY, NEXT_DAY)]
@@ -131,6 +132,7 @@ def test_a_table_of_the_users_is_never_landed_on(project):
 
 
 @pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.slow_on_spark
 def test_a_time_of_day_is_not_cut_from_a_key_or_an_input(project, registry, as_text):
     rows = feature_rows(4).assign(day=pd.date_range("2026-01-01", periods=4, freq="12h", tz="UTC"))
     rows = rows.drop(3).astype({"day": str} if as_text else {})
@@ -147,6 +149,7 @@ def test_a_time_of_day_is_not_cut_from_a_key_or_an_input(project, registry, as_t
         project.features()
 
 
+@pytest.mark.slow_on_spark
 def test_a_word_among_a_csvs_numbers_stops_only_its_own_date(project):
     path, text = project.folder / "rows.csv", "id,line,half,day,x.y\n1,A,low,2026-01-01,1.50\n"
     path.write_text(text)

@@ -127,6 +127,7 @@ def test_a_retry_publishes_what_was_staged_but_only_for_the_same_rows(published,
     project.assert_predicted(feature_rows(seed=1))
 
 
+@pytest.mark.slow_on_spark
 def test_an_all_null_input_and_idle_members_are_pointed_out(project, registry):
     project.settings["layout"]["scenario"] = "none"
     project.write(feature_rows())
