@@ -87,18 +87,18 @@ def test_a_spreadsheets_file_gets_its_options_and_its_text_stays_text(init, proj
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["delta", "parquet", "csv", "json", "tfrecord", "table"])
-def test_the_next_command_scores_the_last_date(init, command, project, kind):
+@pytest.mark.parametrize("form", ["delta", "parquet", "csv", "json", "tfrecord", "table"])
+def test_the_next_command_scores_the_last_date(init, command, project, form):
     name, text = "source", ROWS.astype({"day": str})
-    if kind == "delta":
+    if form == "delta":
         project.write(ROWS)
-    elif kind == "parquet":
+    elif form == "parquet":
         ROWS.to_parquet(name, partition_cols=["day"], index=False)
-    elif kind == "csv":
+    elif form == "csv":
         text.to_csv(name := "rows.tsv.gz", sep="\t", index=False)
-    elif kind == "json":
+    elif form == "json":
         text.to_json(name := "rows.json", orient="records", indent=2, double_precision=15)
-    elif kind == "tfrecord":
+    elif form == "tfrecord":
         encoded = text.map(lambda value: value.encode() if isinstance(value, str) else value)
         records = tfrecords(*(example(**row) for row in encoded.to_dict("records")))
         (project.folder / (name := "rows.tfrecord.gz")).write_bytes(gzip.compress(records))
