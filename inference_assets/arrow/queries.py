@@ -26,7 +26,9 @@ class Query:
     ) -> None:
         self.name = {name: f"_column_{place}" for place, name in enumerate(rows.types)}
         self.name |= {name: name for name in unchanged if name in rows.types}
-        self._rows, self._spill, self._zone = rows, spill, zone
+        self._rows, self._spill = rows, spill
+        # DuckDB refuses a bare offset, and drops the minutes of one that follows "UTC".
+        self._zone = f"GMT{zone}" if zone.startswith(("+", "-")) else zone
 
     def row_hash(self, names: Iterable[str]) -> str:
         """Independent of the columns' order, and of columns that are null in the row."""

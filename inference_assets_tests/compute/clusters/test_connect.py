@@ -9,9 +9,8 @@ from inference_assets.config.features import Features
 from inference_assets.errors import DataError
 from inference_assets.spark.java import delta_jars
 from inference_assets.spark.settings import spark_settings
-from inference_assets.spark.sources.formats import format_of
 from inference_assets_tests.conftest import QUICK_JVM
-from inference_assets_tests.project import DAY, feature_rows
+from inference_assets_tests.project import DAY, engine_on, feature_rows
 from inference_assets_tests.sources.reading import example, read_day, tfrecords
 
 
@@ -74,21 +73,21 @@ def test_the_commands_run_through_a_connect_server(project, remote, command):
 @pytest.mark.slow
 def test_each_kind_of_file_is_read_through_a_connect_server(remote, tmp_path, monkeypatch):
     monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")  # as a builder with `remote` sets it
-    spark = ConnectSession(remote)
+    engine = engine_on(spark := ConnectSession(remote), tmp_path)
     for name, data, options in [
         ("csv", b"id;day;x\n1;2.1.2026;0,5", {"sep": ";", "decimal": ",", "dateFormat": "d.M.y"}),
         ("json", b'[\n{"id": 1, "day": "2026-01-02", "x": 0.5}\n]', {}),
         ("tfrecord", tfrecords(example(id=1, day=b"2026-01-02", x=0.5)), {}),
     ]:
         (path := tmp_path / name).write_bytes(data)
-        assert read_day(spark, format=name, path=str(path), options=options) == [
+        assert read_day(engine, format=name, path=str(path), options=options) == [
             {"id": 1, "x": 0.5}
         ]
     with pytest.raises(DataError, match="fails its checksum"):
-        read_day(spark, format="tfrecord", path=str(tmp_path / "csv"))
+        read_day(engine, format="tfrecord", path=str(tmp_path / "csv"))
     (tmp_path / "a.png").write_bytes(b"pixels")
     images = Features(source={"format": "images", "path": str(tmp_path)})
-    assert [tuple(row) for row in format_of(spark, images).open(DAY).collect()] == [
+    assert [tuple(row) for row in engine.reader(images).open(DAY).collect()] == [
         ("a.png", b"pixels")
     ]
     spark.stop()

@@ -8,7 +8,7 @@ import pytest
 from pyspark import TaskContext
 
 from inference_assets_tests.driver import Driver
-from inference_assets_tests.project import DAY, Project, feature_rows
+from inference_assets_tests.project import DAY, Project, engine_on, feature_rows
 from inference_assets_tests.registry import Registry
 
 
@@ -38,7 +38,7 @@ def troublemaker(orders):
 def test_a_lost_executor_and_a_straggler_change_nothing(spark, servers, tmp_path):
     (store := tmp_path / "mlflow").mkdir()
     (orders := tmp_path / "orders").mkdir()
-    project = Project(spark, Registry(store), tmp_path / "my project")
+    project = Project(engine_on(spark, tmp_path), Registry(store), tmp_path / "my project")
     project.members(project.model, project.registry.add_function(troublemaker(orders)))
     project.write(rows := feature_rows(2000, products="A"))
     project.pin()

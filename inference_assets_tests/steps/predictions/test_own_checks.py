@@ -37,7 +37,7 @@ def test_a_condition_means_the_same_on_both_engines(project, check, registry):
         **{"the note": ["it's", "a\\b", "${x}", None, "--;", '"'], "c1": range(6)}
     )
     project.write_parquet(rows.assign(seen=pd.Timestamp("2026-01-01 23:30Z").as_unit("us")))
-    project.settings["features"] |= {"keep": ["the note", "c1", "seen"], "timezone": "Asia/Tokyo"}
+    project.settings["features"] |= {"keep": ["the note", "c1", "seen"], "timezone": "+08:45"}
     project.settings["quality"]["max_rejected_share"] = 0.5
     pairs = registry.add_function(lambda frame: frame[["x", "y"]].to_numpy() * 0 + [1, 2])
     project.members({"model": pairs, "when": {"id": [0, 1, 2, 3, 4]}})
@@ -46,7 +46,7 @@ def test_a_condition_means_the_same_on_both_engines(project, check, registry):
         "`THE NOTE` is distinct from 'a\\b'": 1,
         "coalesce(`the note`, '') not in ('${x}', '--;', '\"')": 2,
         "prediction[0] = 1 and prediction[1] = 2": 0,
-        "hour(seen) = 8 and seen > '2026-01-02 08:00:00'": 0,
+        "hour(seen) = 8 and seen > '2026-01-02 08:10:00'": 0,
         "c1 / 2 != 0.5 and day = date '2026-01-01'": 1,
     }
     check(**{f"c{n}": {"condition": sql, "blocking": False} for n, sql in enumerate(failing)})
