@@ -10,6 +10,7 @@ import pyarrow as pa
 from inference_assets.config.features import CHALLENGER, ENSEMBLE_ID, PREDICTION, REASON
 from inference_assets.digest import digest
 from inference_assets.errors import DataError, InferenceError, ModelError, first_line
+from inference_assets.lake.census import Census
 from inference_assets.lake.notes import Note
 from inference_assets.lake.pins import Owner, add_pins
 from inference_assets.lake.rows import Rows, changed, renamed, selected, where_null
@@ -41,11 +42,10 @@ def score_challengers(engine: Engine, request: ChallengersRequest) -> Report:
     storage, report, problems = engine.storage(config), Report(), []
     predictions, table = storage.predictions(product), storage.challengers(product)
     census = census_for(engine, request, predictions)
-    for name in config.products[product].challengers:
-        if not census.keys(config.product_value(product)).rows:
-            break
+    has_rows = census.keys(config.product_value(product)).rows > 0
+    for name in config.products[product].challengers if has_rows else ():
         try:
-            challenger = _Challenger(engine, request.model_copy(update={"census": census}), name)
+            challenger = _Challenger(engine, request, census, name)
             with engine.serving(config.features, config.compute.spark_config):  # words its errors
                 found = challenger.publish(report.warnings)
         except Exception as error:  # whatever a model raises
@@ -71,13 +71,14 @@ def _was_published(staged: Table, predictions: Table, date: dt.date) -> bool:
 
 
 class _Challenger:
-    def __init__(self, engine: Engine, request: ChallengersRequest, name: str) -> None:
-        self.engine, self.request, self.name = engine, request, name
+    def __init__(
+        self, engine: Engine, request: ChallengersRequest, census: Census, name: str
+    ) -> None:
+        self.engine, self.request, self.census, self.name = engine, request, census, name
         self.config, self.product, self.date = request.config, request.product, request.date
         self.features, self.storage = self.config.features, engine.storage(self.config)
         self.champion = self.storage.predictions(self.product)
         self.table = self.storage.challengers(self.product)
-        self.census = census_for(engine, request, self.champion)
         self.expected = self.census.keys(self.config.product_value(self.product))
         self._reasons: list[str] = []
         self._on_date = is_date(self.features.date, self.date)
@@ -111,10 +112,8 @@ class _Challenger:
         with self.storage.pinning(self.date):
             models = Ensembles(self.engine, self.config, self.date)
             if (manifest := models.pinned(self.product, self.name)) is None:
-                owner, manifest = (
-                    Owner(self.product, self.name),
-                    models.resolved(self.product, self.name),
-                )
+                owner = Owner(self.product, self.name)
+                manifest = models.resolved(*owner)
                 add_pins(models.table, self.date, {owner: models.next_pin(owner, manifest)})
         scoring = self.config.products[self.product].scoring
         models.store.folder_within(manifest, scoring.challenger_load_seconds)
