@@ -14,7 +14,7 @@ from inference_assets.trees.links import Link
 from inference_assets.trees.model import Head
 
 # Raise this when the folder's contents or meaning change. Bundles are a cache, and are rebuilt.
-BUNDLE_FORMAT = 7
+BUNDLE_FORMAT = 8
 TREES = "trees"
 SHAP_TREES = "shap"
 MODELS = "models"
@@ -122,6 +122,8 @@ class Runner(BaseModel):
 
 
 class Bundle(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     manifest: Manifest
     inputs: tuple[Input, ...]
     # One for each of the manifest's models.

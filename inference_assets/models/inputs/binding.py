@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from inference_assets.config.image import Image
 from inference_assets.errors import DataError, did_you_mean, some_of
+from inference_assets.models.inputs.labels import KnownLabels
 
 Label = bool | int | float | str
 
@@ -40,6 +43,15 @@ class Input:
     known_as: str | None = None
     # Set if the model is given tensors, and not a frame.
     tensor: Tensor | None = None
+    # What an encoder inside the model knows. Unlike with `labels`, the model gets plain values.
+    encoded: KnownLabels | None = None
+
+    @property
+    def known_labels(self) -> pa.Array | None:
+        """The labels that the model was trained on, in their own type, if it records any."""
+        if self.labels is not None:
+            return pa.array(self.labels)
+        return self.encoded.array if self.encoded else None
 
 
 def _by_spelling(columns: Sequence[str], underscored: bool) -> dict[str, list[tuple[str, str]]]:

@@ -11,6 +11,7 @@ from inference_assets.config.image import Image
 from inference_assets.errors import ModelError, some_of
 from inference_assets.models.inputs.batch import ARROW_TYPES
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.encoders import with_known_labels
 from inference_assets.models.inputs.names import Names, columns_for, in_own_order
 from inference_assets.models.inputs.tensor_signature import as_tensors
 from inference_assets.models.inputs.training import own_names, with_categories
@@ -63,7 +64,7 @@ def model_inputs(
     )
     if takes_tensors:
         return as_tensors(model, inputs, specs, image)
-    return with_categories(model, inputs, own)
+    return with_known_labels(model.native, with_categories(model, inputs, own))
 
 
 def optional_outputs(model: LoggedModel) -> Iterator[FieldPath]:
