@@ -43,6 +43,10 @@ ReaderOptions = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=VALUE", help="An option of the source's reader; repeatable."),
 ]
+AcceptOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CHECK", help="Go on although this check fails; repeatable."),
+]
 
 
 @app.command()
@@ -121,11 +125,13 @@ def score(
         list[str] | None, typer.Option(metavar="COLUMN", help="Carry only this one; repeatable.")
     ] = None,
     option: ReaderOptions = None,
+    accept: AcceptOption = None,
 ) -> None:
     """Score files once, without a config. Exits with 3 if some rows could not be scored."""
     from inference_assets.cli.scoring import score_input
 
-    if not score_input(console, source, model, output, combine, keep or [], option or []):
+    lists = keep or [], option or [], accept or []
+    if not score_input(console, source, model, output, combine, *lists):
         raise typer.Exit(SOME_ROWS_REJECTED)
 
 

@@ -23,9 +23,9 @@ from inference_assets.config.ensemble import Combine
 from inference_assets.config.features import Features, Source
 from inference_assets.errors import ConfigError, InferenceError
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.pyfunc.probe import describe_batch_dependence
 from inference_assets.scoring.records import unseen_warnings
 from inference_assets.sources.files import format_by_name
-from inference_assets.steps.checks import rows_scored_alike
 from inference_assets.without_spark import keep_pyspark_out_of_mlflow
 
 _SECONDS_BETWEEN_LINES = 10
@@ -42,6 +42,7 @@ def score_input(
     combine: Combine,
     keep: Sequence[str],
     options: Sequence[str],
+    accept: Sequence[str],
 ) -> bool:
     """Whether every row was scored."""
     errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
@@ -49,12 +50,13 @@ def score_input(
         reader = format_of(Features(source=_source(name, options), key=(NO_KEY,)), None)
         reader.has_keys = False
         _check_output(output, reader)
-        ensemble = _load(models, combine)
+        ensemble = _load(models, combine, accept)
         with _progress(errors) as on_progress:
             outcome = score_to_file(reader, ensemble, output, keep, on_progress)
-    alike = rows_scored_alike(sorted(outcome.row_dependent))
     warnings = [*reader.notes, *unseen_warnings(outcome.unseen)]
-    for warning in warnings + ([] if alike.passed else [alike.description]):
+    if outcome.row_dependent:
+        warnings.append(describe_batch_dependence(sorted(outcome.row_dependent)))
+    for warning in warnings:
         errors.print(f"Warning: {_reworded(warning)}", style="yellow")
     console.print(f"Scored {outcome.rows - outcome.rejected:,} of {outcome.rows:,} rows: {output}")
     if outcome.rejected:
@@ -97,11 +99,11 @@ def _check_output(output: Path, reader: ArrowFormat) -> None:
         raise ConfigError(f"{output} is the input, or inside it. Use another --output.")
 
 
-def _load(models: Sequence[str], combine: Combine) -> Ensemble:
+def _load(models: Sequence[str], combine: Combine, accept: Sequence[str]) -> Ensemble:
     keep_pyspark_out_of_mlflow()
     from inference_assets.models.bundle.loading import load_ensemble
 
-    return load_ensemble(models, combine)
+    return load_ensemble(models, combine, accept=accept)
 
 
 @contextmanager

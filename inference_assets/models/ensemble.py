@@ -21,9 +21,10 @@ from inference_assets.models.inputs.binding import Input, bind
 from inference_assets.models.members import Members
 from inference_assets.models.output import Output, covered_by
 from inference_assets.models.packed import PackedMembers
-from inference_assets.models.parallel import ROWS_A_BATCH, scored_columns
+from inference_assets.models.parallel import ROWS_A_BATCH, scored_batches
 from inference_assets.models.pyfunc.native import NativeMembers
 from inference_assets.models.pyfunc.output_types import conform
+from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.models.routes import Route, Router, routes_of
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class Scores:
     unseen: Counter[str]
     # Named output -> rows that have a prediction, but no member for it.
     unserved: Counter[str]
+    # The members that the probe has found to change their answers with the batch.
+    row_dependent: list[str]
 
 
 class Ensemble:
@@ -60,6 +63,8 @@ class Ensemble:
         self.folder, self.scoring = folder, scoring or Scoring()
         # The same as a zip that executors may be able to open.
         self.archive: Path | None = None
+        # The checks whose failure does not stop `predict` or `score`.
+        self.accepted: frozenset[str] = frozenset()
         self.bundle = Bundle.load(folder)
         self.routes = routes_of(self.bundle)
         self.native = NativeMembers(folder, self.bundle, self.scoring, threads, gpu)
@@ -98,7 +103,10 @@ class Ensemble:
         """
         scorer, cores = self._on_cores(threads)
         table, binding = bound_table(frame, self.bind, self._tell_nulls)
-        columns = scored_columns(scorer, table, binding, cores)
+        scored = scored_batches(scorer, table, binding, cores)
+        row_dependent = {uri for scores in scored for uri in scores.row_dependent}
+        reject_batch_dependence(sorted(row_dependent), self.accepted)
+        columns = [scores.values for scores in scored]
         dtype = self.prediction_type(
             lambda output, _: output.found_type([output.within(each) for each in columns], None)
         )
@@ -193,6 +201,8 @@ class Ensemble:
 
         With no `dtype`, the values have the type that the members give.
         """
+        # A limit on tasks is set for the sake of a service, where every call is paid for.
+        self.native.probes = not self.scoring.max_tasks
         members, router = self.begin(batch, faults), self.router(batch)
         is_named, unseen = self.outputs[0].plan.name is not None, dict[str, np.ndarray]()
         types = {field.name.casefold(): field.type for field in dtype} if is_named and dtype else {}
@@ -210,7 +220,8 @@ class Ensemble:
         any_covered = reduce(np.logical_or, covered.values())
         unserved = {name: any_covered & ~own for name, own in covered.items() if is_named}
         prediction = _as_struct(values, any_covered, dtype) if is_named else values[name]
-        return Scores(prediction, any_covered, _counted(unseen), _counted(unserved))
+        row_dependent = [uri for uri, changes in self.native.probed.items() if changes]
+        return Scores(prediction, any_covered, _counted(unseen), _counted(unserved), row_dependent)
 
     def router(self, batch: Batch) -> Router:
         return Router(batch, self.bundle.manifest)

@@ -13,7 +13,7 @@ from inference_assets.config.scoring import Scoring
 from inference_assets.models.frames import Binding
 
 if TYPE_CHECKING:
-    from inference_assets.models.ensemble import Ensemble
+    from inference_assets.models.ensemble import Ensemble, Scores
 
 ROWS_A_BATCH = 32_768
 # Rows times models. A thread takes longer to start than fewer take to score.
@@ -23,9 +23,9 @@ _FEWEST_FOR_A_PROCESS = 4096
 _BUSY_SHARE = 0.75
 
 
-def scored_columns(
+def scored_batches(
     ensemble: "Ensemble", table: pa.Table, binding: Binding, cores: int
-) -> list[pa.Array]:
+) -> list["Scores"]:
     if ensemble.is_on_kernel:
         cores = min(cores, len(table) * len(ensemble.bundle.runners) // _FEWEST_FOR_A_THREAD)
     if cores <= 1:
@@ -34,21 +34,21 @@ def scored_columns(
         waves = -(-len(table) // (ROWS_A_BATCH * cores))
         pieces = _pieces(table, -(-len(table) // (waves * cores)))
         scored = pools.on_threads(partial(_score, ensemble, binding), pieces, cores)
-        return [column for columns in scored for column in columns]
+        return [scores for piece in scored for scores in piece]
     return _on_processes_if_slow(ensemble, table, binding, cores)
 
 
 def _on_processes_if_slow(
     ensemble: "Ensemble", table: pa.Table, binding: Binding, cores: int
-) -> list[pa.Array]:
+) -> list["Scores"]:
     share = max(_FEWEST_FOR_A_PROCESS, len(table) // (8 * cores))
     size = min(ROWS_A_BATCH, share, 16 * (ensemble.batch_size or ROWS_A_BATCH))
-    pieces, columns = _pieces(table, size), []
+    pieces, done = _pieces(table, size), []
     may_start = not pools.spark_task() and ensemble.scoring.usable(cores) > 1
     ensemble.load_members() if len(pieces) > 1 else None  # which is not to be timed
     while pieces:
         began, worked = time.perf_counter(), time.process_time()
-        columns += _score(ensemble, binding, pieces.pop(0))
+        done += _score(ensemble, binding, pieces.pop(0))
         seconds, busy = time.perf_counter() - began, time.process_time() - worked
         is_slow = seconds * len(pieces) > pools.WORTH_PROCESSES_SECONDS and len(pieces) > 1
         if may_start and is_slow and busy < _BUSY_SHARE * cores * seconds:
@@ -56,17 +56,17 @@ def _on_processes_if_slow(
             # Copies, since a slice would take all of the table to another process.
             copies = (pa.table(pa.concat_batches(each.to_batches())) for each in pieces)
             scored = pools.on_processes(work, copies, cores, ensemble.scoring.max_tasks)
-            return columns + [column for each in scored for column in each]
-    return columns
+            return done + [scores for piece in scored for scores in piece]
+    return done
 
 
 def _pieces(table: pa.Table, size: int) -> list[pa.Table]:
     return [table.slice(first, size) for first in range(0, len(table), size)]
 
 
-def _score(ensemble: "Ensemble", binding: Binding, table: pa.Table) -> list[pa.Array]:
+def _score(ensemble: "Ensemble", binding: Binding, table: pa.Table) -> list["Scores"]:
     batches = ensemble.batches(table.to_batches(ROWS_A_BATCH), binding)
-    return [ensemble.score(batch).values for batch in batches]
+    return [ensemble.score(batch) for batch in batches]
 
 
 @lru_cache(maxsize=1)
@@ -76,5 +76,5 @@ def _loaded(kind: Callable[..., "Ensemble"], folder: Path, scoring: Scoring) -> 
 
 def _in_a_worker(
     kind: Any, folder: Path, scoring: Scoring, binding: Binding, table: pa.Table
-) -> list[pa.Array]:
+) -> list["Scores"]:
     return _score(_loaded(kind, folder, scoring), binding, table)

@@ -56,6 +56,7 @@ class Meter:
         self._members, self._manifest = members, ensemble.bundle.manifest
         self._routing = ensemble.routing(binding) if members else {}
         self._groups: list[pa.Table] = []
+        self._row_dependent: list[str] = []
         self._start, self._reloads = time.time(), MODELS.reloads
         self._rows, self._model_seconds, self._unseen = 0, 0.0, Counter[str]()
         self._retries, self._backoff_seconds, self._unserved = 0, 0.0, Counter[str]()
@@ -69,6 +70,7 @@ class Meter:
         if scores is not None:
             self._unseen += scores.unseen
             self._unserved += scores.unserved
+            self._row_dependent = scores.row_dependent
         self._retries += backoff.retries
         self._backoff_seconds += backoff.seconds
         for name in self._missing:
@@ -77,7 +79,7 @@ class Meter:
             grouped = pa.table(batch.select(names)).group_by(names, use_threads=False)
             self._groups.append(grouped.aggregate([([], "count_all")]))
 
-    def record(self, gpu_readings: Sequence[float], probed: Mapping[str, bool]) -> TaskRecord:
+    def record(self, gpu_readings: Sequence[float]) -> TaskRecord:
         about = self._routing, self._members, self._manifest
         return TaskRecord(
             rows=self._rows,
@@ -92,7 +94,7 @@ class Meter:
             model_reloads=MODELS.reloads - self._reloads,
             gpu_use=mean(gpu_readings) if gpu_readings else None,
             gaps=list(gaps_in(pa.concat_tables(self._groups), *about)) if self._groups else [],
-            row_dependent=[uri for uri, changed in probed.items() if changed],
+            row_dependent=self._row_dependent,
             unserved=dict(self._unserved),
             spellings=self._spellings() if self._groups else {},
         )

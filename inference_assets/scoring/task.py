@@ -17,6 +17,7 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.scoring.gpu_use import gpu_readings
 from inference_assets.scoring.records import Meter
 from inference_assets.scoring.riders import Rider, rider_columns
@@ -58,6 +59,8 @@ class ScoringTask:
     # How many reasons each prediction gets.
     top: int | None = None
     riders: Sequence[Rider] = ()
+    # The checks whose failure does not stop `predictions`.
+    accepted: frozenset[str] = frozenset()
 
     @property
     def added(self) -> dict[str, pa.DataType]:
@@ -73,6 +76,9 @@ class ScoringTask:
         for output in self.audited(batches):
             if output.column(-1).null_count:
                 yield output.select(range(self.copied + 1))
+            else:
+                record = json.loads(output.column(-1)[0].as_py())
+                reject_batch_dependence(record["row_dependent"], self.accepted)
 
     def audited(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """In a worker, which keeps its models for the next task."""
@@ -85,9 +91,6 @@ class ScoringTask:
         """The copied columns, a prediction or a reason, and a last row with the task's record."""
         meter, output = Meter(ensemble, self.binding, self.members), None
         faults = None if self.tolerated is None else Faults(self.tolerated)
-        # A limit on tasks is set for the sake of a service, where every call is paid for.
-        if faults is not None and not self.scoring.max_tasks:
-            ensemble.native.probed = ensemble.native.probed or {}
         riders = [(rider, Faults(self.tolerated or 0)) for rider in self.riders]
         named = (batch.rename_columns(self.columns) for batch in batches)
         with gpu_readings(task_gpu(), self.overrides.watches_gpu) as readings:
@@ -103,7 +106,7 @@ class ScoringTask:
                     added += rider.score(batch.rows, own_faults)
                 output = _numbered([*batch.rows.columns[: self.copied], *added, nothing])
                 yield output
-        record = asdict(meter.record(readings, ensemble.native.probed or {}))
+        record = asdict(meter.record(readings))
         if output is not None:
             blanks = [pa.nulls(1, field.type) for field in output.schema][:-1]
             yield _numbered([*blanks, pa.array([json.dumps(record)])])

@@ -59,7 +59,9 @@ def log(registry, model, **options):
 def on_the_kernel(*members, combine="mean"):
     ensemble = load_ensemble(members, combine)
     assert {(each["engine"], each["reason"]) for each in ensemble.members} == {("kernel", None)}
-    ensemble.native.predicted = None  # so that no row can be left to the original
+    # No row can be left to the original, which the probe would call too.
+    ensemble.native.predicted = None
+    ensemble.native.probed = {each["model"]: False for each in ensemble.members}
     return ensemble
 
 
@@ -188,9 +190,9 @@ def test_features_that_the_kernel_cannot_read_go_to_the_original(registry):
 def test_a_transformer_that_looks_at_other_rows_is_still_found(registry):
     centred = FunctionTransformer(lambda frame: frame[["x"]] - frame.x.mean())
     ensemble = load_ensemble([log(registry, make_pipeline(centred, boosted()).fit(TRAIN, TARGET))])
-    ensemble.native.probed = {}
-    ensemble.predict(ROWS)
-    assert (ensemble.members[0]["engine"], *ensemble.native.probed.values()) == ("kernel", True)
+    assert ensemble.members[0]["engine"] == "kernel"
+    with pytest.raises(InferenceError, match="change with the other rows of a batch"):
+        ensemble.predict(ROWS)
 
 
 def test_a_last_step_that_is_not_covered_says_why(registry):

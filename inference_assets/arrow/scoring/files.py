@@ -17,6 +17,7 @@ from inference_assets.config.features import PREDICTION
 from inference_assets.cores import usable_cores
 from inference_assets.errors import DataError, ModelError, did_you_mean, some_of
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.task import ScoringTask
 from inference_assets.sources.dates import refuse_twins
@@ -80,6 +81,7 @@ def score_to_file(
             outcome.add_rows(reasons)
             record = json.loads(last.column(-1)[0].as_py())
             outcome.unseen.update(record["unseen"])
+            reject_batch_dependence(record["row_dependent"], ensemble.accepted)
             outcome.row_dependent.update(record["row_dependent"])
             on_progress(outcome.rows, count)
         if outcome.rows != count:

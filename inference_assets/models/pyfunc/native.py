@@ -16,7 +16,7 @@ from inference_assets.models.inputs.batch import Batch, Rows
 from inference_assets.models.pyfunc.backoff import Backoff
 from inference_assets.models.pyfunc.cache import ModelCache, share_of_memory
 from inference_assets.models.pyfunc.outputs import as_column
-from inference_assets.models.pyfunc.probe import answers_change, requests_made
+from inference_assets.models.pyfunc.probe import depends_on_batch, requests_made
 
 if TYPE_CHECKING:
     from inference_assets.models.pyfunc.logged import LoggedModel
@@ -35,8 +35,10 @@ class NativeMembers:
         self._budget = megabytes * 10**6 if megabytes else share_of_memory(threads)
         self.cache: ModelCache[LoggedModel] = ModelCache()
         self.backoff = Backoff(scoring)
-        # By URI, whether a probe changed a member's answers. None turns probing off.
-        self.probed: dict[str, bool] | None = None
+        # Timing a member and finding its output's type leave this off.
+        self.probes = False
+        # For each member that was probed, by URI, whether its answers change with the batch.
+        self.probed: dict[str, bool] = {}
 
     def loaded(self, member: int) -> "LoggedModel":
         # MLflow takes seconds to import.
@@ -53,7 +55,7 @@ class NativeMembers:
         """What a pipeline's transformers give, in parts, without the rows that fail."""
         model = self.loaded(member).transformers
         parts = self._sound(model, batch, member, rows, faults, lambda given, *_: given.features)
-        if parts and self.probed is not None and model.uri not in self.probed:
+        if parts and self.probes and model.uri not in self.probed:
             sound = np.concatenate([batch.positions(part) for part, _ in parts])
             with suppress(InferenceError):  # a row that the estimator refuses
                 read = partial(as_column, dtype=None)
@@ -79,14 +81,14 @@ class NativeMembers:
         def values(parts: list[tuple[Rows, T]]) -> list[tuple[Rows, Any]]:
             return [(part, values_of(each)) for part, each in parts]
 
-        if self.probed is None or model.uri in self.probed or model.is_remote:
+        if not self.probes or model.uri in self.probed or model.is_remote:
             return call(rows, faults)
         requests = requests_made().count
         parts = call(rows, faults)
         model.is_remote = requests_made().count > requests
         if not model.is_remote:
             is_network = any(self._bundle.inputs[at].tensor for at in runner.inputs)
-            changed = answers_change(batch, values(parts), lambda r: values(call(r)), is_network)
+            changed = depends_on_batch(batch, values(parts), lambda r: values(call(r)), is_network)
             self.probed |= {} if changed is None else {model.uri: changed}
         return parts
 

@@ -1,7 +1,7 @@
 """Score a few rows again in another order and grouping, to see whether their answers change."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from inference_assets.errors import InferenceError
+from inference_assets.errors import InferenceError, ModelError, some_of
 from inference_assets.models.inputs.batch import Batch, Rows
 
 Parts = Sequence[tuple[Rows, Any]]
 
+ROWS_SCORED_ALIKE = "rows_scored_alike"
+
 _ROWS = 8
 _ROWS_ALONE = 2
+_REPEATS = 4
 # Of the largest number. A library may add up in another order for another size of batch.
 _TOLERANCE = 1e-5
 _NETWORK_TOLERANCE = 1e-2
@@ -40,10 +43,13 @@ def requests_made() -> Requests:
     return Requests()
 
 
-def answers_change(
+def depends_on_batch(
     batch: Batch, first: Parts, call: Callable[[Rows], Parts], is_network: bool
 ) -> bool | None:
-    """`first` is what `call` gave. None if it holds too few rows to tell."""
+    """Tell whether a model repeats its answers, and yet changes them with the rows beside them.
+
+    `first` is what `call` gave for the batch. The result is None if that is too few rows to tell.
+    """
     scored = np.sort(np.concatenate([np.zeros(0, int), *(batch.positions(r) for r, _ in first)]))
     if len(scored) < 2:
         return None
@@ -52,12 +58,40 @@ def answers_change(
     tolerance = _NETWORK_TOLERANCE if is_network else _TOLERANCE
     numbers = [abs(x) for x in _leaves(list(expected.values())).values() if isinstance(x, float)]
     margin = tolerance * max(filter(np.isfinite, numbers), default=0.0)
+
+    def differ(before: Parts, after: Parts, compared: np.ndarray) -> bool:
+        old, new = (dict(_answers(batch, parts, compared)) for parts in (before, after))
+        return any(_differ(old[row], new[row], margin) for row in old.keys() & new.keys())
+
+    def is_random(group: np.ndarray, regrouped: Parts) -> bool:
+        """A model that draws labels can repeat a few by chance, so all the rows are tried too."""
+        if any(differ(regrouped, call(group), group) for _ in range(_REPEATS)):
+            return True
+        calls = ((part, batch.positions(part[0])) for part in first)
+        return any(differ([part], call(part[0]), positions) for part, positions in calls)
+
     for group in (rows, *rows[:_ROWS_ALONE, np.newaxis]):
-        with suppress(InferenceError):  # says nothing of what the rows were given
-            again = _answers(batch, call(group), group)
-            if any(_differ(expected[row], answer, margin) for row, answer in again):
-                return True
+        with suppress(InferenceError):  # A call that fails says nothing about the answers.
+            if differ(first, regrouped := call(group), group):
+                return not is_random(group, regrouped)
     return False
+
+
+def describe_batch_dependence(members: Sequence[str]) -> str:
+    return (
+        f"The answers of {some_of(members)} change with the other rows of a batch, so its "
+        "predictions would depend on how the rows are cut. Look for a sort or a join that loses "
+        "the index, or a statistic of the batch, and log the model again."
+    )
+
+
+def reject_batch_dependence(members: Sequence[str], accepted: Collection[str]) -> None:
+    """Stop a scoring that has no checks to record the failure: `score`, or the Python API."""
+    if members and ROWS_SCORED_ALIKE not in accepted:
+        raise ModelError(
+            f"{describe_batch_dependence(members)} If that is meant, accept {ROWS_SCORED_ALIKE}: "
+            "with --accept on the command line, or `accept` in load_ensemble."
+        )
 
 
 def _answers(batch: Batch, parts: Parts, wanted: np.ndarray) -> Iterator[tuple[int, Any]]:

@@ -73,6 +73,7 @@ def _task(
         tolerated=tolerated,
         scoring=ensemble.scoring,
         output=output,
+        accepted=ensemble.accepted,
     )
 
 

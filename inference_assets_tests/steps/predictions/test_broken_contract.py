@@ -10,7 +10,7 @@ import pytest
 from mlflow.models import ModelSignature, infer_signature
 from mlflow.types import ColSpec, Schema
 
-from inference_assets import load_ensemble
+from inference_assets import InferenceError, load_ensemble, score
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.scoring.task import TASK_RECORD
@@ -20,7 +20,6 @@ from inference_assets_tests.registry import training_frame
 
 def scored(member, rows, dtype=None):
     ensemble, faults = load_ensemble([member]), Faults(10)
-    ensemble.native.probed = {}
     batch = Batch(pa.record_batch(rows), ensemble.bind(list(rows)))
     dtype = dtype or ensemble.score(batch, None, None).values.type
     ensemble.score(batch, faults, dtype)
@@ -32,7 +31,9 @@ def scored(member, rows, dtype=None):
     [
         (lambda f: f.sort_values("x").x.reset_index(drop=True), True),
         (lambda f: f.x - f.x.mean(), True),
-        (lambda f: np.random.default_rng().normal(size=len(f)), True),
+        (lambda f: np.random.default_rng().normal(size=len(f)), False),
+        (lambda f: np.random.default_rng().choice(["a", "b"], len(f)), False),
+        (lambda f: np.random.default_rng(0).normal(size=len(f)), True),
         (lambda f: [{"rank": str(rank), "x": 1.0} for rank in f.x.rank()], True),
         (lambda f: f.sort_values("x").x, False),
         (lambda f: f.x + 1e-12 * len(f), False),
@@ -40,6 +41,28 @@ def scored(member, rows, dtype=None):
 )
 def test_the_probe_finds_answers_that_depend_on_other_rows(registry, function, changes):
     assert scored(registry.add_function(function), training_frame(30))[1] == [changes]
+
+
+def test_predict_and_the_score_command_stop_at_such_a_member(registry, command, tmp_path):
+    centred, rows = registry.add_function(lambda f: f.x - f.x.mean()), training_frame(30)
+    with pytest.raises(InferenceError, match=r"models:/model_\d+/1' change with the other rows"):
+        load_ensemble([centred]).predict(rows)
+    accepted = load_ensemble([centred], accept=["rows_scored_alike"]).predict(rows)
+    np.testing.assert_allclose(accepted, rows.x - rows.x.mean())
+
+    rows.to_parquet(source := tmp_path / "rows.parquet")
+    arguments = "score", source, "--model", centred, "--output", (output := tmp_path / "out.csv")
+    status, _, errors = command(*arguments)
+    assert (status, output.exists()) == (1, False) and "--accept" in errors
+    status, _, errors = command(*arguments, "--accept", "rows_scored_alike")
+    assert (status, len(pd.read_csv(output))) == (0, 30) and "Warning: The answers of" in errors
+
+
+@pytest.mark.slow
+def test_scoring_a_spark_frame_stops_at_such_a_member(registry, spark):
+    ensemble = load_ensemble([registry.add_function(lambda f: f.x - f.x.mean())])
+    with pytest.raises(Exception, match="change with the other rows"):
+        score(spark.createDataFrame(training_frame(30)), ensemble).collect()
 
 
 def test_a_member_that_calls_a_service_is_not_probed(registry, service):
