@@ -8,7 +8,7 @@ REGISTERED = re.compile(
     r"models:/(?P<name>.+?)"
     r"(?:@(?P<alias>[\w-]+)|/(?P<version>\d+)|/(?P<stage>(?i:production|staging|archived|latest)))"
 )
-# A run's artifact and a logged model's id already name one model for good.
+# A run's model and a logged model's id are found without the registry.
 UNREGISTERED = re.compile(r"runs:/.+|models:/m-[0-9a-f]+")
 WILDCARD = re.compile(r"(\*+|\{[^{}]+\})")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from inference_assets import load_ensemble
-from inference_assets.errors import ThrottledError
+from inference_assets.errors import ModelError, ThrottledError
 from inference_assets_tests.project import feature_rows
 from inference_assets_tests.registry import training_frame
 
@@ -57,3 +57,12 @@ def test_a_run_keeps_to_its_cap_and_loses_no_row_to_throttling(project, registry
     with pytest.raises(ThrottledError):
         project.predict(force=True)
     assert len(project.read("predictions_a")) == len(rows)
+
+
+def test_a_service_that_refuses_connections_is_blamed_and_not_the_rows(registry, service):
+    scoring = {"retries": 2, "backoff_seconds": 0.001}
+    ensemble = load_ensemble([service.model(registry)], scoring=scoring)
+    service.close()
+    with pytest.raises(ModelError, match=r"did not answer.*refused.*Check that it is") as raised:
+        ensemble.predict(training_frame(5))
+    assert "rows" not in str(raised.value)

@@ -20,7 +20,7 @@ _SAYS_BUSY = re.compile(
     re.IGNORECASE,
 )
 # Python's own, and those of the same name in requests, httpx, urllib3 and clients built on them.
-_NO_ANSWER = re.compile(r"Connect(ion)?Error$|Timeout(Error|Exception)?$")
+_NO_ANSWER = re.compile(r"Connect(ion)?Error$|Timeout(Error|Exception)?$|^gaierror$")
 _LONGEST_WAIT_SECONDS = 60
 _LONGEST_RETRY_AFTER_SECONDS = 600
 
@@ -44,11 +44,12 @@ class Backoff:
                 is_busy, is_last = any(map(_is_busy, causes)), attempt == self._scoring.retries
                 if is_busy and is_last:  # the rows are not at fault, so none is rejected
                     raise self._throttled(uri, causes[0]) from error
-                if not is_busy and not (self._expects_an_answer and any(map(_is_silent, causes))):
+                if not is_busy and not any(map(_is_silent, causes)):
                     raise
-                if is_last:  # a row may be the cause, and looking for it takes many calls
+                if not is_busy and (is_last or not self._expects_an_answer):
+                    # A row may be the cause, and looking for it takes many calls.
                     self._expects_an_answer = False
-                    raise
+                    raise _unanswered(uri, causes[0]) from causes[0]
                 self._wait(attempt, max(map(_retry_after, causes)))
         raise AssertionError("unreachable")
 
@@ -65,6 +66,14 @@ class Backoff:
             f"({first_line(cause)}). In the product's `scoring`, lower max_tasks or batch_size, "
             "or raise retries."
         )
+
+
+def _unanswered(uri: str, cause: BaseException) -> PredictError:
+    return PredictError(
+        f"The service behind {uri} did not answer ({type(cause).__name__}: {first_line(cause)}). "
+        "Check that it is running and that the workers can reach it, then score again. To wait "
+        "longer for it, raise scoring.retries."
+    )
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

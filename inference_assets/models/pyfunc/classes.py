@@ -1,6 +1,7 @@
 """What a classifier's outputs stand for, found from its classes and never from their shape."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,13 @@ _CLASSIFYING_OBJECTIVES = ("binary", "multi", "cross_entropy")
 _GIVES: dict[str, Predict] = {"predict": "label", "label": "label", "predict_proba": "probability"}
 _MULTILABEL = ("MultiLogloss", "MultiCrossEntropy")
 _OF_TWO_CLASSES = ("binary", "cross_entropy", "binary:logistic", "reg:logistic")
+_OF_PROBABILITIES = (
+    *_OF_TWO_CLASSES,
+    "multiclass",
+    "multiclassova",
+    "multi:softprob",
+    "multi:softmax",
+)
 
 
 class Objective(NamedTuple):
@@ -47,11 +55,15 @@ class Target:
     # How many numbers it gives a row.
     width: int | None
     quantiles: tuple[float, ...]
+    # Set if it was trained for an objective that gives no probabilities.
+    margin_objective: str | None = None
 
 
 def target_of(model: Any, method: str, width: int | None = None) -> Target:
     objective, known = objective_of(unwrap(model).estimator), getattr(model, "classes_", None)
     numbered, gives = booster_classes(model), _GIVES.get(method)
+    if method == "predict" and _predicts_margins(unwrap(model).estimator):
+        known = None
     if numbered and method == "predict" and objective.name != "multi:softmax":
         # A booster's own `predict` gives probabilities. One of two classes keeps their shape.
         is_one_number = objective.name in _OF_TWO_CLASSES and _kind(model) == "classifier"
@@ -67,7 +79,37 @@ def target_of(model: Any, method: str, width: int | None = None) -> Target:
         str(getattr(part, "y_type_", "")).startswith("multilabel") for part in parts_of(model)
     )
     kind = "classifier" if classes else _kind(model)
-    return Target(method, kind, classes, is_multilabel, gives, width, objective.quantiles)
+    margins = margin_objective(model)
+    return Target(method, kind, classes, is_multilabel, gives, width, objective.quantiles, margins)
+
+
+def margin_objective(model: Any) -> str | None:
+    """The objective, if it makes a classifier's `predict_proba` give something else than that."""
+    estimator = unwrap(model).estimator
+    if library_of(estimator) == "lightgbm" and hasattr(estimator, "predict_proba"):
+        # The saved model has the objective's own name, where the estimator may have an alias.
+        header = estimator.booster_.model_to_string(num_iteration=1).partition("\nTree=")[0]
+        name = found[1] if (found := re.search(r"^objective=(\S+)", header, re.M)) else "custom"
+    elif library_of(estimator) == "xgboost" and (
+        hasattr(estimator, "predict_proba") or _kind(estimator) == "classifier"
+    ):
+        name = objective_of(estimator).name
+    else:
+        return None
+    return None if name in _OF_PROBABILITIES else name
+
+
+def gives_margins(uri: str, objective: str, wanted: str) -> ModelError:
+    return ModelError(
+        f"{uri} was trained with the objective {objective!r}, so it gives raw scores and not "
+        f"{wanted}. Wrap it in a PythonModel that turns the scores into {wanted}, or train it with "
+        "a logistic or softmax objective."
+    )
+
+
+def _predicts_margins(estimator: Any) -> bool:
+    """With an objective function, even the `predict` of LightGBM's classifier gives no labels."""
+    return library_of(estimator) == "lightgbm" and callable(getattr(estimator, "objective", None))
 
 
 def booster_classes(model: Any) -> Classes:
@@ -99,6 +141,9 @@ def objective_of(model: Any) -> Objective:
 def align(targets: Mapping[str, Target], is_chosen: bool) -> tuple[Classes, dict[str, Columns]]:
     """The classes of an output's probabilities, and where each member has them."""
     _refuse_unaligned_scores(targets)
+    for uri, target in targets.items():
+        if target.method == "predict_proba" and target.margin_objective:
+            raise gives_margins(uri, target.margin_objective, "probabilities")
     members = {
         uri: target.classes
         for uri, target in targets.items()

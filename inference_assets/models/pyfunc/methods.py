@@ -8,7 +8,13 @@ import numpy as np
 
 from inference_assets.config.ensemble import Predict
 from inference_assets.errors import ModelError
-from inference_assets.models.pyfunc.classes import booster_classes, objective_of, target_of
+from inference_assets.models.pyfunc.classes import (
+    booster_classes,
+    gives_margins,
+    margin_objective,
+    objective_of,
+    target_of,
+)
 from inference_assets.models.pyfunc.parts import library_of
 from inference_assets.trees.links import Link, to_response
 
@@ -27,6 +33,8 @@ def method_for(uri: str, native: Any, logged: Function, wanted: Predict) -> tupl
             f"code decides what it gives. Remove `predict: {wanted}`, or log it with its library's "
             "flavor."
         )
+    if (objective := margin_objective(native)) and not (wanted == "label" and can_classify(native)):
+        raise gives_margins(uri, objective, "labels" if wanted == "label" else "probabilities")
     if not can_classify(native):
         raise ModelError(f"{uri} is not a classifier, so it has no {wanted}. Remove `predict`.")
     name = "predict_proba" if wanted == "probability" else "predict"

@@ -14,6 +14,7 @@ MEANS_YES = {
     **dict.fromkeys(("0", "0.0", "-1", "-1.0", "false", "no", "n"), False),
     **dict.fromkeys(("1", "1.0", "true", "yes", "y"), True),
 }
+_ROUNDING = 1e-3
 
 
 def probabilities(output: Any, columns: Columns | None, uri: str) -> Any:
@@ -34,7 +35,12 @@ def probabilities(output: Any, columns: Columns | None, uri: str) -> Any:
 
 
 def _picked(values: np.ndarray, wanted: tuple[int, ...], uri: str) -> np.ndarray:
-    if len(wanted) == 1 and (np.abs(values.sum(axis=1) - 1) > 1e-3).any():
+    if len(values) and (values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING):
+        raise ModelError(
+            f"{uri} gives numbers below 0 or above 1 as its probabilities, so they are raw scores. "
+            "Calibrate it, or wrap it in a PythonModel that turns them into probabilities."
+        )
+    if len(wanted) == 1 and (np.abs(values.sum(axis=1) - 1) > _ROUNDING).any():
         raise ModelError(
             f"{uri} gives probabilities that do not add up to 1. They could be those of two "
             "classes, of which the second is kept, or of two independent labels. Wrap the model in "

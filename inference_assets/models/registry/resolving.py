@@ -22,6 +22,7 @@ from inference_assets.models.registry.manifest import (
     refuse_double_use,
 )
 from inference_assets.models.registry.patterns import NamePattern
+from inference_assets.models.registry.runs import pin_run_model
 
 _REQUESTS_AT_ONCE = 8
 
@@ -106,6 +107,8 @@ class Registry:
             found = self._version(member, name, *parts.group("alias", "version", "stage"))
             version, content_id = str(found.version), content_id_of(found)
             uri = f"models:/{name}/{version}"
+        elif name.startswith("runs:/"):
+            uri, content_id = pin_run_model(self._client, name)
         return PinnedModel(
             uri=uri,
             name=name,

@@ -16,6 +16,7 @@ from inference_assets.errors import ModelError, first_line
 from inference_assets.models.bundle.archives import fetched_or_built
 from inference_assets.models.registry.manifest import PinnedModel
 from inference_assets.models.registry.resolving import content_id_of
+from inference_assets.models.registry.runs import is_as_pinned
 
 _GLOBAL_STATE = RLock()
 
@@ -55,6 +56,12 @@ def download(model: PinnedModel, cache: Path, shared: Path | None = None) -> Pat
                         f"{model.uri} is no longer the model that was pinned under that name. "
                         "Point MLflow at the original registry, or use --refresh-models."
                     )
+            elif model.uri.startswith("runs:/") and not is_as_pinned(mlflow.MlflowClient(), model):
+                raise ModelError(
+                    f"{model.uri} may no longer be the model that was pinned, since its run has "
+                    "logged another of that name. Name the one that you want as models:/m-…, or "
+                    "take the newest with --refresh-models."
+                )
             fetched = Path(mlflow.artifacts.download_artifacts(model.uri, dst_path=str(folder)))
         except (MlflowException, OSError) as error:
             raise ModelError(
