@@ -45,7 +45,7 @@ def roll_back(
 
 def _print_choice(console: Console, date: dt.date, choice: dict) -> None:
     if choice["from"] == choice["to"]:
-        console.print(f"{date} stays with {choice['to']}. For another ensemble, use --ensemble.")
+        console.print(f"{date} stays with {choice['to']}. To go further back, use --ensemble.")
         return
     console.print(f"{date} goes back from ensemble {choice['from']} to {choice['to']}:")
     for name, was, now in choice["changes"][:_CHANGES_SHOWN]:

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from inference_assets.orchestration.history import open_history
+from inference_assets.steps.messages import EnsembleRequest, RollbackRequest
 from inference_assets_tests.project import DAY, feature_rows
 from inference_assets_tests.registry import train_booster
 
@@ -85,8 +86,11 @@ def test_a_date_goes_back_through_its_own_pins_whatever_the_members_are_now(
             )
         ids.append(project.pin(refresh_models=True).data_version)
     project.predict()
-    for expected in (2, 1):
-        assert roll_back(0)[0] == 0 and versions.published() == [expected]
+    for _ in range(2):  # as after a kill that came just after the commit
+        code, said, _ = roll_back(0)
+        assert code == 0 and versions.published() == [2]
+    assert "To go further back, use --ensemble" in said
+    assert roll_back(0, 0, "--ensemble", ids[0])[0] == 0 and versions.published() == [1]
     assert project.score().metadata["outcome"] == "unchanged"
     code, _, said = roll_back(0, 0, "--ensemble", "0' or 1")
     assert code == 1 and ids[2] in said
@@ -95,6 +99,21 @@ def test_a_date_goes_back_through_its_own_pins_whatever_the_members_are_now(
     assert roll_back(0, 0, "--ensemble", ids[2])[0] == 1 and versions.published() == [1]
     del project.settings["products"]["A"]["checks"]
     assert roll_back(0)[0] == 0 and versions.published() == [3]
+
+
+def test_a_range_gets_the_same_models_whether_or_not_it_was_cut_short(project, versions):
+    ids = []
+    for days in (DAYS[:1], DAYS[1:2], DAYS[1:]):
+        versions.add()
+        ids += {project.pin(day, refresh_models=True).data_version for day in days}
+
+    def choices():
+        chosen = project.step(RollbackRequest, DAYS[2], product="A", dates=DAYS[1:]).result
+        return [each["to"] for each in chosen.values()]
+
+    assert choices() == [ids[1], ids[1]]
+    project.step(EnsembleRequest, DAYS[1], products=["A"], restored={"A": ids[1]})
+    assert choices() == [ids[1], ids[1]]
 
 
 def test_a_pruned_date_goes_back_to_a_model_without_reasons(project, registry, roll_back, command):
