@@ -9,7 +9,6 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 from deltalake.exceptions import DeltaError
-from pyarrow.fs import FileSelector
 
 from inference_assets.arrow.audit import DIALECT, audit
 from inference_assets.arrow.census import take_census, tally
@@ -25,8 +24,8 @@ from inference_assets.cores import usable_cores
 from inference_assets.errors import DataError
 from inference_assets.lake.census import Census
 from inference_assets.lake.storage import Storage
+from inference_assets.lake.store import store_at
 from inference_assets.lake.tally import Tally
-from inference_assets.sources.files import file_system
 from inference_assets.sources.format import SourceFormat
 from inference_assets.steps.engine import Engine, Lineup
 from inference_assets.steps.messages import PredictionsRequest
@@ -49,9 +48,7 @@ class ArrowEngine(Engine):
         return Storage(config, partial(ArrowTable, zone=zone, spill=self._spill))
 
     def table_names(self, config: Config) -> list[str]:
-        system, path = file_system(str(config.storage))
-        inside = system.get_file_info(FileSelector(path.rstrip("/"), allow_not_found=True))
-        return [each.base_name for each in inside]
+        return list(store_at(root := str(config.storage)).listing(root))
 
     def reader(self, features: Features) -> SourceFormat:
         return format_of(features, features.timezone or "UTC")

@@ -6,6 +6,7 @@ from functools import partial, reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.arrow.erasing import key_matcher
 from inference_assets.arrow.stream import BATCH_BYTES, Batches, Derived, Filter, Scan, Stream
 from inference_assets.arrow.texts import parsed, spelt, with_a_point
 from inference_assets.arrow.types import conformed, merged
@@ -71,6 +72,29 @@ def where_any(rows: Stream, conditions: Sequence[Mapping[str, Collection[str | N
         return reduce(pc.or_, (reduce(pc.and_, map(holds, w, w.values())) for w in conditions))
 
     return rows.masked([name for when in conditions for name in when], keeps)
+
+
+@generic.where_in.register(Stream)
+def where_in(rows: Stream, keys: pa.Table) -> Stream:
+    if not len(keys):
+        return Stream(rows.types, lambda _: iter(()))
+    for name, values in zip(keys.column_names, keys.columns, strict=True):
+        if len(keys) == 1 and (values.type == pa.string() or pa.types.is_integer(values.type)):
+            rows = where_spelt(rows, name, str(values[0].as_py()))  # This lets files be skipped.
+    return rows.masked(keys.column_names, key_matcher(keys))
+
+
+@generic.group_counts.register(Stream)
+def group_counts(rows: Stream) -> pa.Table:
+    schema = pa.schema(rows.types)
+
+    def counted(part: pa.Table) -> pa.Table:
+        if any(map(pa.types.is_nested, schema.types)):  # Arrow cannot group by these.
+            return part.append_column("count_all", pa.repeat(1, len(part)))
+        return part.group_by(schema.names, use_threads=False).aggregate([([], "count_all")])
+
+    parts = (pa.table(batch).cast(schema) for batch in rows.batches())
+    return pa.concat_tables([counted(schema.empty_table()), *map(counted, parts)])
 
 
 @generic.where_unparsed.register(Stream)

@@ -1,7 +1,6 @@
 """A Delta table that `deltalake` reads and writes."""
 
 import datetime as dt
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,7 +15,8 @@ import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, WriterProperties, write_deltalake
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
-from inference_assets.arrow.delta_scan import Snapshot, literal
+from inference_assets.arrow.delta_scan import Snapshot
+from inference_assets.arrow.erasing import in_commits, without_keys
 from inference_assets.arrow.operations import in_types, spelt_like
 from inference_assets.arrow.stream import Stream
 from inference_assets.arrow.types import merged, stored_type
@@ -24,19 +24,18 @@ from inference_assets.errors import ConfigError, DataError, first_line
 from inference_assets.lake.notes import Note
 from inference_assets.lake.rows import Types
 from inference_assets.lake.sql import is_date, quote, standard_text
+from inference_assets.lake.store import Store, store_at
 from inference_assets.lake.table import (
-    ERASURE,
     FILES_STAY,
     SCRATCH,
+    DateCounts,
     Table,
     logged_commits,
     retry_conflicts,
 )
-from inference_assets.sources.files import file_system
 
 # A writer holds a row group in memory.
 _CELLS_A_ROW_GROUP = 4_000_000
-_KEYS_A_DELETE = 100
 # With more, deltalake deals a date's rows to one of them through a queue that has no bound.
 os.environ.setdefault("DELTARS_MAX_CONCURRENT_WRITERS", "1")
 
@@ -66,7 +65,11 @@ class ArrowTable(Table):
         table = DeltaTable(self.location)
         files = table.vacuum(dry_run=dry_run, full=True)
         if at_once:
-            files += table.vacuum(0, dry_run, enforce_retention_duration=False, full=self.is_local)
+            files += table.vacuum(0, dry_run, enforce_retention_duration=False, full=True)
+        if at_once and self.is_local and not dry_run:
+            # A killed writer leaves its unfinished files under names that deltalake never lists.
+            for draft in Path(self.location).rglob("*.parquet#*"):
+                draft.unlink()
         self.refresh()
         return len(set(files))
 
@@ -122,8 +125,23 @@ class ArrowTable(Table):
         table = self._delta if is_latest else DeltaTable(self.location, version)
         return Snapshot(table, self.location, self._zone).rows()
 
-    def _property_names(self) -> Iterable[str]:
+    def _properties(self) -> Mapping[str, str]:
         return self._delta.metadata().configuration
+
+    def _set_properties(self, properties: Mapping[str, str], user_metadata: str = "") -> None:
+        note = CommitProperties({"userMetadata": user_metadata}) if user_metadata else None
+        DeltaTable(self.location).alter.set_table_properties(
+            dict(properties), raise_if_not_exists=False, commit_properties=note
+        )
+        self.refresh()
+
+    def _checkpoint(self, properties: Mapping[str, str], user_metadata: str) -> int:
+        self._set_properties(properties, user_metadata)
+        self._delta.create_checkpoint()
+        return self._delta.version()
+
+    def _remote_store(self) -> Store:
+        return store_at(self.location)
 
     def _as_stored(self, predicate: str) -> str:
         """DataFusion minds the case of a quoted name."""
@@ -207,30 +225,27 @@ class ArrowTable(Table):
         self._write(read, rows, None, schema_mode="overwrite", **options)
 
     @retry_conflicts
-    def _delete(self, predicate: str, said: CommitProperties | None = None) -> None:
-        DeltaTable(self.location).delete(self._as_stored(predicate), commit_properties=said)
+    def _delete(self, predicate: str) -> None:
+        DeltaTable(self.location).delete(self._as_stored(predicate))
         self.refresh()
 
-    def _erase(self, keys: pa.Table) -> None:
-        """Not by a merge, which here would hold the table's other rows in memory."""
-        names, said = keys.column_names, CommitProperties({"userMetadata": ERASURE})
-        for first in range(0, len(keys), _KEYS_A_DELETE):
-            rows = zip(*keys.slice(first, _KEYS_A_DELETE).columns, strict=True)
-            each = (f"({' AND '.join(map(_is_key, names, row))})" for row in rows)
-            self._delete(" OR ".join(each), said)
+    def _erase(
+        self, keys: pa.Table, date_column: str, counts: Mapping[dt.date, DateCounts]
+    ) -> None:
+        """Write the dates again without the keys.
+
+        A DELETE would put the keys in the log, and a MERGE would hold the other rows in memory.
+        """
+        for dates, expected in in_commits(counts):
+            on_dates = " OR ".join(is_date(date_column, date) for date in dates)
+            kept = without_keys(self.where(on_dates), keys, expected)
+            # From the version that is read, so that a commit made since is a conflict.
+            read = DeltaTable(self.location, self.version)
+            self._write(read, kept, None, mode="overwrite", predicate=on_dates)
 
     def _drop(self) -> None:
-        system, path = file_system(self.location)
-        with suppress(FileNotFoundError):
-            system.delete_dir(path)
+        self.store.remove(self.location)
 
 
 def _in_utc(types: Types) -> dict[str, pa.DataType]:
     return {name: stored_type(dtype, "UTC") for name, dtype in types.items()}
-
-
-def _is_key(name: str, value: pa.Scalar) -> str:
-    if value.type == pa.string() or pa.types.is_integer(value.type):
-        hashed = hashlib.sha256(str(value.as_py()).encode()).hexdigest()
-        return f"encode(sha256(CAST({quote(name)} AS VARCHAR)), 'hex') = '{hashed}'"
-    return f"{quote(name)} = {literal(value)}"

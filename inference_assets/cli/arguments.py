@@ -70,21 +70,36 @@ def chosen_products(config: Config, products: Sequence[str] | None) -> list[str]
 
 
 def parse_keys(config: Config, pairs: Sequence[str]) -> dict[str, list[str]]:
-    """Each column's values. The columns are those that every table has."""
-    features, keys = config.features, dict[str, list[str]]()
-    known = {name.casefold(): name for name in features.identity}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
+    """Give each column its values, in lists of one length. Each position is a key."""
+    split = [pair.partition("=") for pair in pairs]
+    for name, equals, _ in split:
         if not equals:
-            raise ConfigError(f"--key {pair} is not COLUMN=VALUE, such as {features.key[0]}=17.")
+            example = f"{config.features.key[0]}=17"
+            raise ConfigError(f"--key {name} is not COLUMN=VALUE, such as {example}.")
+    columns = key_columns(config, [name for name, _, _ in split], "--key")
+    values: dict[str, list[str]] = {}
+    for column, (_, _, value) in zip(columns, split, strict=True):
+        values[column] = list(dict.fromkeys([*values.get(column, []), value]))
+    if sum(len(own) > 1 for own in values.values()) > 1:
+        raise ConfigError(
+            "--key gives several values in two columns. Give one such key at a time, or give "
+            "`prune` a file of them with --keys."
+        )
+    count = max(map(len, values.values()), default=0)
+    return {column: own if len(own) > 1 else own * count for column, own in values.items()}
+
+
+def key_columns(config: Config, names: Sequence[str], option: str) -> list[str]:
+    """Spell the names as the config does. They must be of the columns that every table has."""
+    features = config.features
+    known = {name.casefold(): name for name in features.identity}
+    for name in names:
         if name.casefold() not in known:
             raise ConfigError(
-                f"--key: {name!r} does not identify a row.{did_you_mean(name, known.values())} "
-                f"Use {some_of(known.values())}."
+                f"{option}: {name!r} does not identify a row.{did_you_mean(name, known.values())} "
+                f"Use only {some_of(known.values())}."
             )
-        keys.setdefault(known[name.casefold()], []).append(value)
-    if not keys.keys() - {*features.slice_columns, features.date}:
-        raise ConfigError(f"--key names a whole slice. Add one of {some_of(features.key)}.")
-    if sum(len(set(values)) > 1 for values in keys.values()) > 1:
-        raise ConfigError("--key gives several values in two columns. Give one such key at a time.")
-    return keys
+    columns = [known[name.casefold()] for name in names]
+    if not set(columns) - {*features.slice_columns, features.date}:
+        raise ConfigError(f"{option} names a whole slice. Add one of {some_of(features.key)}.")
+    return columns

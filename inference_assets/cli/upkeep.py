@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -99,14 +100,24 @@ def prune(
         list[str] | None,
         typer.Option(metavar="COLUMN=VALUE", help="Erase these rows everywhere; repeatable."),
     ] = None,
+    key_file: Annotated[
+        Path | None,
+        typer.Option("--keys", metavar="FILE", help="Erase each key in this CSV or Parquet file."),
+    ] = None,
     yes: Annotated[
         bool, typer.Option("--yes", help="Do it, and not only say what would go.")
     ] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Free storage, or erase a key from every table."""
+    """Free storage, or erase keys from every table."""
     project = load_config(config)
+    if key and key_file:
+        raise ConfigError("Give either --key or --keys.")
     keys = parse_keys(project, key) if key else {}
+    if key_file:
+        from inference_assets.cli.key_file import read_keys
+
+        keys = read_keys(project, key_file)
     from inference_assets.cli.pruning import run_prune
 
     if not run_prune(console, project, before, list(map(str, also or ())), keys, yes):

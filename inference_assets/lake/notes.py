@@ -23,3 +23,19 @@ class Note(BaseModel):
     def parse(cls, text: str | None) -> Self | None:
         """None for another writer's metadata."""
         return cls.model_validate_json(text) if text and _OURS.match(text) else None
+
+
+class CarriedNotes(BaseModel):
+    """The notes of the commits that an erasure removed from the log, in one commit of its own."""
+
+    # Each has the time of its own commit, in milliseconds. The newest is first.
+    carried_notes: list[tuple[int, Note]]
+
+    @property
+    def text(self) -> str:
+        return json.dumps(self.model_dump(mode="json"))
+
+    @classmethod
+    def parse(cls, text: str | None) -> Self | None:
+        is_ours = text and text.startswith('{"carried_notes": ')
+        return cls.model_validate_json(text) if text and is_ours else None

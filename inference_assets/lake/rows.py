@@ -102,6 +102,18 @@ def where_any(rows: Rows, conditions: Sequence[Mapping[str, Collection[str | Non
 
 
 @singledispatch
+def where_in(rows: Rows, keys: pa.Table) -> Rows:
+    """Keep the rows that equal one of the keys, which have the rows' own names and types."""
+    raise NotImplementedError
+
+
+@singledispatch
+def group_counts(rows: Rows) -> pa.Table:
+    """Collect the distinct rows, with their counts as a last column. A row may come in parts."""
+    raise NotImplementedError
+
+
+@singledispatch
 def where_unparsed(rows: Rows, name: str, parse: Parse) -> Rows:
     raise NotImplementedError
 

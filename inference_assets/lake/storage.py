@@ -11,6 +11,7 @@ from uuid import uuid4
 from filelock import BaseFileLock
 
 from inference_assets.config.schema import Config
+from inference_assets.lake.erasures import Erasures
 from inference_assets.lake.table import Table
 
 T = TypeVar("T", bound=Table)
@@ -33,6 +34,10 @@ class Storage(Generic[T]):
     @property
     def evaluations(self) -> T:
         return self.table("evaluations")
+
+    @property
+    def erasures(self) -> Erasures:
+        return Erasures(self.table("erasures"))
 
     def layout(self, scenario: str) -> T:
         return self.table(f"features_{scenario}")

@@ -3,7 +3,7 @@
 import datetime as dt
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -13,11 +13,14 @@ import pyarrow as pa
 from filelock import BaseFileLock, FileLock
 from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_random_exponential
 
+from inference_assets.config.features import CHALLENGER
 from inference_assets.digest import digest
 from inference_assets.errors import DataError, first_line, some_of
-from inference_assets.lake.notes import Note
+from inference_assets.lake.delta_log import remove_log_before
+from inference_assets.lake.notes import CarriedNotes, Note
 from inference_assets.lake.rows import Change, Copy, Rows, Types, changed, is_empty, types_of
 from inference_assets.lake.sql import quote
+from inference_assets.lake.store import LocalStore, Store
 from inference_assets.lake.types import (
     changed_types,
     conflicts,
@@ -29,18 +32,23 @@ from inference_assets.lake.types import (
     widenings,
 )
 
+CHECKPOINT_INTERVAL = "delta.checkpointInterval"
+COLUMNS_WITH_STATISTICS = "delta.dataSkippingNumIndexedCols"
 # For every writer, on Databricks too. Both would undo the salt.
 FILES_STAY = {
     "delta.autoOptimize.optimizeWrite": "false",
     "delta.autoOptimize.autoCompact": "false",
 }
 # A checkpoint is a Spark job within a commit, and would wait behind the other chunks' tasks.
-SCRATCH = {"delta.checkpointInterval": "1000", "delta.dataSkippingNumIndexedCols": "0"}
+SCRATCH = {CHECKPOINT_INTERVAL: "1000", COLUMNS_WITH_STATISTICS: "0"}
 # A table of the user's can have one of our names, and must not have its dates replaced.
 _MADE_HERE = "inference_assets.managed"
 
-# The `userMetadata` of a DELETE that erases keys. It reads as a MERGE, which is how Spark erases.
-ERASURE = "erasure"
+# Earlier releases erased with a MERGE on Spark, and on Arrow with a DELETE that had this note.
+_EARLIER_ERASURE = "erasure"
+# A checkpoint keeps removed files, with their statistics, for as long as this property says.
+RETENTION, NO_RETENTION = "delta.deletedFileRetentionDuration", "interval 0 seconds"
+_DEFAULT_RETENTION, _DEFAULT_INTERVAL = "interval 1 week", "10"
 
 # A lock covers one machine; writers elsewhere show up as conflicts, which share no base class.
 retry_conflicts = retry(
@@ -62,6 +70,13 @@ class Commit(NamedTuple):
     milliseconds: int
     operation: str
     note: Note | None
+
+
+class DateCounts(NamedTuple):
+    """How many rows a date has, and how many of them are to be erased."""
+
+    total: int
+    matched: int
 
 
 class Table(ABC):
@@ -87,11 +102,11 @@ class Table(ABC):
 
     @property
     def is_ours(self) -> bool:
-        return self.exists and _MADE_HERE in self._property_names()
+        return self.exists and _MADE_HERE in self._properties()
 
     @property
     def is_scratch(self) -> bool:
-        return self.exists and SCRATCH.keys() <= set(self._property_names())
+        return self.exists and SCRATCH.keys() <= self._properties().keys()
 
     @property
     def version(self) -> int:
@@ -121,13 +136,24 @@ class Table(ABC):
     @property
     def deleted_at(self) -> int:
         """When `delete` or `erase` last took rows, in milliseconds. 0 if neither has."""
-        own = (commit for commit in self._history if commit.operation in ("DELETE", "MERGE"))
+        own = (commit for commit in self._history if commit.operation in ("DELETE", "MERGE", "CUT"))
         return next((commit.milliseconds for commit in own), 0)
 
     def has_erased_since(self, source: "Table", version: int) -> bool:
         """Whether `erase` took rows after that version of the source was written."""
         since = next((each.milliseconds for each in source._history if each.version == version), 0)
-        return any(c.operation == "MERGE" and c.milliseconds > since for c in self._history)
+        return any(
+            c.operation in ("MERGE", "CUT") and c.milliseconds > since for c in self._history
+        )
+
+    @property
+    def was_erased_by_an_earlier_release(self) -> bool:
+        """Such an erasure is recorded only in the log, until Delta cleans that."""
+        return any(commit.operation == "MERGE" for commit in self._history)
+
+    @cached_property
+    def store(self) -> Store:
+        return LocalStore() if self.is_local else self._remote_store()
 
     def stamp(self, date: dt.date) -> str:
         """Changes whenever the date's files may have. Our writes of other dates leave it alone."""
@@ -217,18 +243,51 @@ class Table(ABC):
             self._refuse_if_foreign()
             self._delete(predicate)
 
-    def erase(self, keys: pa.Table) -> None:
-        """Delete the rows with these values, without spelling them out in the log."""
+    def erase(self, keys: pa.Table, date_column: str, counts: Mapping[dt.date, DateCounts]) -> None:
+        """Delete the rows with these keys, which were counted in the version that this has read.
+
+        The keys are matched as typed values, and neither they nor their hashes reach the log.
+        """
         with self.lock():
             self._refuse_if_foreign()
-            self._erase(keys)
+            counted = self.version
+            self.refresh()
+            if self.version != counted:
+                raise DataError(
+                    "It was written to after its rows were counted, so none was erased. Stop "
+                    "whatever writes to it, and erase again."
+                )
+            self._erase(keys, date_column, counts)
+
+    def cut_log(self, without_facts: Collection[str]) -> bool:
+        """Replace the log with a checkpoint, so that no statistics of removed files stay in it.
+
+        Each date's last note is carried over. The caller holds the lock, and has vacuumed.
+        Returns False if the log belongs to a catalog and may still have such statistics.
+        """
+        if (folder := self._folder()) is None:
+            return COLUMNS_WITH_STATISTICS in self._properties()
+        carried = CarriedNotes(carried_notes=list(self._last_notes(without_facts)))
+        before = self._properties()
+        try:
+            version = self._checkpoint({RETENTION: NO_RETENTION}, carried.text)
+            remove_log_before(self.store, folder, version)
+        finally:
+            self.refresh()
+            self._restore_properties(before)
+        return True
+
+    def restore_retention(self) -> None:
+        """An erasure that was killed while it cut the log left old files no time at all."""
+        if (properties := self._properties()).get(RETENTION) == NO_RETENTION:
+            self._restore_properties(properties)
 
     def purge(self) -> None:  # noqa: B027
         """Rewrite the files in which rows are only marked as deleted, as Databricks does."""
 
     def drop(self) -> None:
         """Remove a scratch table, files and all."""
-        shutil.rmtree(self.location, ignore_errors=True) if self.is_local else self._drop()
+        self.store.remove(self.location) if self.is_local else self._drop()
         self.refresh()
 
     @abstractmethod
@@ -242,9 +301,8 @@ class Table(ABC):
     def vacuum(self, at_once: bool = False, dry_run: bool = False) -> int:
         """Remove files that are no part of the table. A dry run only counts them.
 
-        With `at_once` they need not have outlived Delta's seven days, and the caller holds the
-        lock. Off this machine, such young files go only if a commit removed them, since the others
-        may be a writer's.
+        With `at_once` they need not have outlived Delta's seven days, and the change data goes
+        too. So do files that were never committed, so the caller makes sure that nothing writes.
         """
 
     @abstractmethod
@@ -275,7 +333,17 @@ class Table(ABC):
     def _at(self, version: int | None) -> Rows: ...
 
     @abstractmethod
-    def _property_names(self) -> Iterable[str]: ...
+    def _properties(self) -> Mapping[str, str]: ...
+
+    @abstractmethod
+    def _set_properties(self, properties: Mapping[str, str], user_metadata: str = "") -> None: ...
+
+    @abstractmethod
+    def _checkpoint(self, properties: Mapping[str, str], user_metadata: str) -> int:
+        """Set the properties in a commit that gets a checkpoint, and return its version."""
+
+    @abstractmethod
+    def _remote_store(self) -> Store: ...
 
     @abstractmethod
     def _create(
@@ -296,7 +364,9 @@ class Table(ABC):
     def _delete(self, predicate: str) -> None: ...
 
     @abstractmethod
-    def _erase(self, keys: pa.Table) -> None: ...
+    def _erase(
+        self, keys: pa.Table, date_column: str, counts: Mapping[dt.date, DateCounts]
+    ) -> None: ...
 
     @abstractmethod
     def _drop(self) -> None: ...
@@ -305,14 +375,40 @@ class Table(ABC):
     def _history(self) -> list[Commit]:
         if self.is_local and not _has_commits(Path(self.location, "_delta_log")):
             return []
-        return [
-            Commit(n, at, "MERGE" if text == ERASURE else kind, Note.parse(text))
-            for n, at, kind, text in self._commits()
-        ]
+        history = []
+        for version, at, operation, text in self._commits():
+            if carried := CarriedNotes.parse(text):
+                history.append(Commit(version, at, "CUT", None))
+                history += [Commit(version, t, "WRITE", note) for t, note in carried.carried_notes]
+            else:
+                operation = "MERGE" if text == _EARLIER_ERASURE else operation
+                history.append(Commit(version, at, operation, Note.parse(text)))
+        return history
 
     @cached_property
     def _latest(self) -> Rows:
         return self._at(self.version)
+
+    def _folder(self) -> str | None:
+        """Where its files are, or None if only a catalog may touch them."""
+        return self.location
+
+    def _last_notes(self, without_facts: Collection[str]) -> Iterator[tuple[int, Note]]:
+        seen = set()
+        for commit in takewhile(lambda commit: commit.operation != "RESTORE", self._history):
+            note = commit.note
+            if note and (owner := (note.date, note.facts.get(CHALLENGER))) not in seen:
+                seen.add(owner)
+                facts = {name: note.facts[name] for name in note.facts if name not in without_facts}
+                yield commit.milliseconds, note.model_copy(update={"facts": facts})
+
+    def _restore_properties(self, before: Mapping[str, str]) -> None:
+        retention = before.get(RETENTION, NO_RETENTION)
+        restored = {RETENTION: _DEFAULT_RETENTION if retention == NO_RETENTION else retention}
+        if self._properties().get(CHECKPOINT_INTERVAL) == "1":
+            interval = before.get(CHECKPOINT_INTERVAL, "1")
+            restored[CHECKPOINT_INTERVAL] = _DEFAULT_INTERVAL if interval == "1" else interval
+        self._set_properties(restored)
 
     def _settle_types(self, rows: Rows, on_conflict: OnConflict) -> Rows:
         self.refresh()  # another writer may have done it

@@ -4,10 +4,12 @@ import datetime as dt
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import and_, or_
+from typing import cast
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, Observation
+from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from inference_assets.lake import rows as generic
 from inference_assets.lake.rows import Change, Copy, Parse, Search, Widen
@@ -72,6 +74,28 @@ def where_any(
     return rows.where(reduce(or_, each))
 
 
+@generic.where_in.register(DataFrame)
+def where_in(rows: DataFrame, keys: pa.Table) -> DataFrame:
+    for name, values in zip(keys.column_names, keys.columns, strict=True):
+        if len(keys) == 1 and (values.type == pa.string() or pa.types.is_integer(values.type)):
+            rows = rows.where(column(name) == F.lit(values[0].as_py()))  # Delta skips files by it.
+    wanted = frame_of_keys(rows.sparkSession, keys)
+    pairs = zip(keys.column_names, wanted.columns, strict=True)
+    is_equal = reduce(and_, (column(name) == F.col(own) for name, own in pairs))
+    return rows.join(F.broadcast(wanted), is_equal, "left_semi")
+
+
+def frame_of_keys(spark: SparkSession, keys: pa.Table) -> DataFrame:
+    """Its columns are named by position, so that a join with the rows has no name twice."""
+    keys = keys.rename_columns([f"_key_{place}" for place in range(keys.num_columns)])
+    return spark.createDataFrame(keys, cast(StructType, spark_type(pa.struct(keys.schema))))
+
+
+@generic.group_counts.register(DataFrame)
+def group_counts(rows: DataFrame) -> pa.Table:
+    return rows.groupBy(*map(column, rows.columns)).agg(F.count("*").alias("count_all")).toArrow()
+
+
 @generic.where_unparsed.register(DataFrame)
 def where_unparsed(rows: DataFrame, name: str, parse: Parse) -> DataFrame:
     return rows.where(_given(name, parse).isNotNull() & _column(rows, name, parse).isNull())
@@ -113,10 +137,10 @@ def _column(rows: DataFrame, name: str, change: Change) -> Column:
     if not isinstance(change, Widen):
         return F.lit(change.as_py()).cast(spark_type(change.type))
     value, was = column(name), rows.schema[name].dataType
-    cast = value.cast(spark_type(change.dtype))
+    wide = value.cast(spark_type(change.dtype))
     if said := rounding(name, arrow_type(was), change.dtype):
-        return F.when(cast.try_cast(was).eqNullSafe(value), cast).otherwise(refusal(said))
-    return cast
+        return F.when(wide.try_cast(was).eqNullSafe(value), wide).otherwise(refusal(said))
+    return wide
 
 
 def _given(name: str, parse: Parse) -> Column:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 from uuid import uuid4
 
 import pyarrow as pa
@@ -21,17 +22,31 @@ from inference_assets.lake.notes import Note
 from inference_assets.lake.rows import Types
 from inference_assets.lake.sql import is_date, quote, spark_text
 from inference_assets.lake.storage import Storage
-from inference_assets.lake.table import FILES_STAY, SCRATCH, Table, logged_commits, retry_conflicts
+from inference_assets.lake.store import Store
+from inference_assets.lake.table import (
+    CHECKPOINT_INTERVAL,
+    COLUMNS_WITH_STATISTICS,
+    FILES_STAY,
+    NO_RETENTION,
+    RETENTION,
+    SCRATCH,
+    DateCounts,
+    Table,
+    logged_commits,
+    retry_conflicts,
+)
 from inference_assets.spark.columns import literal_path
 from inference_assets.spark.databricks import dbutils_of
-from inference_assets.spark.operations import types_of
+from inference_assets.spark.operations import frame_of_keys, types_of
 from inference_assets.spark.session import configured, is_connect, refused_by
+from inference_assets.spark.store import spark_store
 
 NO_SUCH_TABLE = re.compile(
     "PATH_NOT_FOUND|DELTA_PATH_DOES_NOT_EXIST|DELTA_TABLE_NOT_FOUND|DELTA_MISSING_DELTA_TABLE"
     "|TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|DELTA_TABLE_ONLY_OPERATION"
 )
 _ANY_RETENTION = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}
+_USER_METADATA = "spark.databricks.delta.commitInfo.userMetadata"
 _ODD_NAME = re.compile(r"[ ,;{}()\n\t=]")
 
 
@@ -78,17 +93,14 @@ class SparkTable(Table):
         return spark_text(text)
 
     def vacuum(self, at_once: bool = False, dry_run: bool = False) -> int:
-        young = "RETAIN 0 HOURS" if self.is_local else "LITE RETAIN 0 HOURS"
-        clauses = ([] if at_once and self.is_local else [""]) + ([young] if at_once else [])
-        ending, files = "DRY RUN" if dry_run else "", set()
+        clauses = "RETAIN 0 HOURS" * at_once + " DRY RUN" * dry_run
         with configured(self.spark, _ANY_RETENTION if at_once else {}):
             if at_once and refused_by(self.spark) & _ANY_RETENTION.keys():
                 raise SetupError(
                     "Its old files stay, since this compute will not vacuum files younger than "
                     "seven days. Set compute.cluster to a name under clusters, and run this again."
                 )
-            for clause in clauses:
-                files |= set(self.spark.sql(f"VACUUM {self.sql} {clause} {ending}").collect())
+            files = self.spark.sql(f"VACUUM {self.sql} {clauses}").collect()
         self.refresh()
         return len(files)
 
@@ -155,8 +167,32 @@ class SparkTable(Table):
         reader = self.spark.read.options(**{} if version is None else {"versionAsOf": version})
         return reader.table(self.sql) if self.in_catalog else reader.load(self.location, "delta")
 
-    def _property_names(self) -> Iterable[str]:
-        return [row[0] for row in self.spark.sql(f"SHOW TBLPROPERTIES {self.sql}").collect()]
+    def _properties(self) -> Mapping[str, str]:
+        return {
+            row[0]: row[1] for row in self.spark.sql(f"SHOW TBLPROPERTIES {self.sql}").collect()
+        }
+
+    def _set_properties(self, properties: Mapping[str, str], user_metadata: str = "") -> None:
+        with configured(self.spark, {_USER_METADATA: user_metadata} if user_metadata else {}):
+            self.execute(f"ALTER TABLE {self.sql} SET {_properties(properties)}")
+
+    def _checkpoint(self, properties: Mapping[str, str], user_metadata: str) -> int:
+        """SQL has no statement for it, and Spark Connect has nothing but SQL."""
+        self._set_properties({**properties, CHECKPOINT_INTERVAL: "1"}, user_metadata)
+        return self.version
+
+    def _remote_store(self) -> Store:
+        return spark_store(self.spark, self._folder() or self.location)
+
+    def _folder(self) -> str | None:
+        if not self.in_catalog:
+            return self.location
+        # Hadoop spells a path without a URI's escapes.
+        return None if self._is_managed_by_databricks else unquote(self._detail()["location"])
+
+    @property
+    def _is_managed_by_databricks(self) -> bool:
+        return self.in_catalog and dbutils_of(self.spark) is not None
 
     def _detail(self) -> Any:
         return self.spark.sql(f"DESCRIBE DETAIL {self.sql}").collect()[0]
@@ -180,6 +216,9 @@ class SparkTable(Table):
         for keyword, names in (("PARTITIONED BY", partition_by), ("CLUSTER BY", cluster_by)):
             if names:
                 clauses.append(f"{keyword} ({', '.join(map(quote, names))})")
+        if self._is_managed_by_databricks:
+            # An erasure cannot clean this log, so no statistics of a person's columns enter it.
+            properties = {COLUMNS_WITH_STATISTICS: str(len(cluster_by)), **properties}
         clauses.append(_properties({**_column_mapping(types_of(rows)), **properties}))
         try:
             self.execute(" ".join(clauses))
@@ -206,9 +245,14 @@ class SparkTable(Table):
     def _delete(self, predicate: str) -> None:
         self.execute(f"DELETE FROM {self.sql} WHERE {predicate}")
 
-    def _erase(self, keys: pa.Table) -> None:
-        condition = " AND ".join(f"t.{name} = s.{name}" for name in map(quote, keys.column_names))
-        self.rows_of(keys).createTempView(view := f"keys_{uuid4().hex}")
+    def _erase(
+        self, keys: pa.Table, date_column: str, counts: Mapping[dt.date, DateCounts]
+    ) -> None:
+        """The MERGE joins as `where_in` did when it counted this version's rows."""
+        wanted = frame_of_keys(self.spark, keys)
+        pairs = zip(keys.column_names, wanted.columns, strict=True)
+        condition = " AND ".join(f"t.{quote(name)} = s.{own}" for name, own in pairs)
+        wanted.createTempView(view := f"keys_{uuid4().hex}")
         try:
             merge = f"MERGE INTO {self.sql} t USING {view} s ON {condition}"
             self.execute(f"{merge} WHEN MATCHED THEN DELETE")
@@ -216,27 +260,33 @@ class SparkTable(Table):
             self.spark.catalog.dropTempView(view)
 
     def purge(self) -> None:
-        if "delta.enableDeletionVectors" in self._property_names():
+        if "delta.enableDeletionVectors" in self._properties():
             self.execute(f"REORG TABLE {self.sql} APPLY (PURGE)")
 
     def _drop(self) -> None:
-        spark: Any = self.spark
+        spark = self.spark
         if self.in_catalog:
+            if self._is_managed_by_databricks:
+                self._remove_data_files()
             spark.sql(f"DROP TABLE IF EXISTS {self.sql}")
-        elif dbutils := dbutils_of(spark):  # Hadoop's client has no credentials of Unity Catalog
-            try:
-                dbutils.fs.rm(self.location, True)
-            except Exception as error:  # each kind of compute raises its own
-                if "FileNotFound" not in f"{type(error)} {error}":
-                    raise
-        elif is_connect(spark):
+        elif is_connect(spark) and not dbutils_of(spark):
             # Its client has no file system. Overwriting with no rows leaves an empty folder.
             nothing = spark.range(0).selectExpr("id", "'' AS value").write.partitionBy("id")
             nothing.option("mapreduce.fileoutputcommitter.marksuccessfuljobs", "false")
             nothing.option("partitionOverwriteMode", "static").mode("overwrite").text(self.location)
         else:
-            path = spark._jvm.org.apache.hadoop.fs.Path(self.location)
-            path.getFileSystem(spark._jsc.hadoopConfiguration()).delete(path, True)
+            self.store.remove(self.location)
+
+    def _remove_data_files(self) -> None:
+        """Unity Catalog keeps a dropped table's files for days, so that it can be undropped.
+
+        Serverless compute vacuums young files only if the table's own property says so.
+        """
+        self.refresh()
+        if self.exists:
+            self._set_properties({RETENTION: NO_RETENTION})
+            self.execute(f"DELETE FROM {self.sql}")
+            self.execute(f"VACUUM {self.sql}")
 
 
 def spark_storage(spark: SparkSession, config: Config) -> Storage[SparkTable]:
@@ -250,7 +300,9 @@ def table_names(spark: SparkSession, config: Config) -> list[str]:
         if not isinstance(root, str):
             schema = SparkTable(spark, root.name, in_catalog=True).sql
             return [row.tableName for row in spark.sql(f"SHOW TABLES IN {schema}").collect()]
-        # The one way to list a folder that every kind of Spark has.
+        if dbutils_of(spark) or not is_connect(spark):
+            return list(spark_store(spark, root).listing(root))
+        # A Connect client has no file system, and so it finds only the folders that have a log.
         logs = f"{literal_path(root.rstrip('/'))}/*/_delta_log/*.json"
         names = spark.read.format("binaryFile").load(logs).select(F.split("path", "/").alias("at"))
         return [name for (name,) in names.select(F.element_at("at", -3)).distinct().collect()]

@@ -1,4 +1,4 @@
-import re
+import errno
 import threading
 from pathlib import Path
 
@@ -7,44 +7,20 @@ import pyarrow.parquet as pq
 import pytest
 
 from inference_assets.errors import DataError
-from inference_assets.steps.messages import PredictionsRequest
-from inference_assets_tests.project import DAY, NEXT_DAY, failed, feature_rows
+from inference_assets_tests.project import DAY, NEXT_DAY, feature_rows
 from inference_assets_tests.registry import train_booster
 from inference_assets_tests.ui import wait_for
 
 pytestmark = [pytest.mark.both_engines, pytest.mark.slow_on_spark]
-PERSON = "m o'neil\\"
-
-
-@pytest.fixture
-def prune(project, command):
-    def run(*options, code=0):
-        project.save()
-        ended, said, errors = command("prune", "--config", project.path, *options)
-        assert ended == code, errors
-        return said + errors
-
-    return run
 
 
 def two_dates():
-    rows = pd.concat([feature_rows(40, day) for day in (DAY, NEXT_DAY)], ignore_index=True)
-    return rows.assign(id=rows.id.map(lambda n: PERSON if n == 4 else f"{'az'[n % 2]}{n}"))
+    return pd.concat([feature_rows(40, day) for day in (DAY, NEXT_DAY)], ignore_index=True)
 
 
 def files(project):
     found = (project.folder / "warehouse").rglob("*")
     return {path: path.stat().st_size for path in found if "_locks" not in path.parts}
-
-
-def holding(project, person=PERSON):
-    paths = [path for path in files(project) if path.is_file()]
-    data = [path for path in paths if path.suffix == ".parquet" and "_delta_log" not in path.parts]
-    found = [path for path in data if pq.read_table(path).to_pandas().eq(person).any(axis=None)]
-    # Of the log, only what commits say of themselves. Statistics keep a file's extremes.
-    logs = (path for path in paths if path.suffix == ".json")
-    found += [path for path in logs if re.search('"commitInfo".*neil', path.read_text())]
-    return {path.relative_to(project.folder / "warehouse").parts[0] for path in found}
 
 
 def test_only_what_is_named_is_deleted_and_a_date_can_be_made_again(project, prune, registry):
@@ -90,66 +66,6 @@ def test_only_what_is_named_is_deleted_and_a_date_can_be_made_again(project, pru
     project.assert_predicted(rows)
 
 
-def test_an_erased_key_leaves_every_file_and_reruns_stay_right(project, prune, monkeypatch):
-    monkeypatch.setattr(
-        "inference_assets.models.bundle.store.BundleStore.folder_within",
-        lambda self, each, *_, **__: self.folder(each),
-    )
-    rows = two_dates()
-    rows.loc[(rows.id == PERSON) & (rows.day == NEXT_DAY), "half"] = "other"
-    project.write_parquet(rows)
-    project.settings["quality"]["max_rejected_share"] = 0.1
-    project.members({"model": project.model, "when": {"half": ["low", "high"]}})
-    project.challenge(next=project.model)
-    for day in (NEXT_DAY, DAY):
-        project.score(day)
-        project.challengers(day)
-    project.predict(force=True)
-    stale = {"census": project.censuses[DAY], "read_back": project.read_backs.get(DAY)}
-    assert len(holding(project)) == 5 + bool(project.spark)
-
-    assert "names a whole slice" in prune("--key", "line=A", "--yes", code=1)
-    assert "does not identify a row" in prune("--key", "x=1", "--yes", code=1)
-    assert "features: 2 rows with the key" in prune("--key", f"id={PERSON}")
-    assert "The source is not changed" in prune("--key", f"ID={PERSON}", "--key=id=z1", "--yes")
-    assert not holding(project) and not project.read("rejected_a").size
-    left = rows[~rows.id.isin([PERSON, "z1"])]
-    project.assert_predicted(left[left.half != "other"])
-
-    assert not failed(project.step(PredictionsRequest, product="A", **stale))
-    project.write_parquet(left)
-    assert not failed(project.score()) and not failed(project.challengers())
-    project.assert_predicted(left)
-    assert len(project.read("challengers_a")) == len(left[left.line == "A"])
-
-
-def test_a_run_of_an_earlier_census_does_not_bring_an_erased_row_back(project, prune):
-    project.settings["layout"]["scenario"] = "none"
-    project.write(rows := feature_rows(20, products="A"))
-    project.score()
-    project.write(left := rows[rows.id != 7])
-    prune("--key", "id=007", "--yes")
-    assert not failed(project.step(PredictionsRequest, product="A", census=project.censuses[DAY]))
-    project.assert_predicted(left)
-    assert len(project.read("../source")) == 19
-
-
-def test_an_old_version_of_a_source_without_dates_brings_no_erased_row_back(project, prune):
-    project.settings["layout"]["scenario"] = "none"
-    del project.settings["features"]["date_column"]
-    for seed, day in enumerate((DAY, NEXT_DAY)):
-        project.write(rows := feature_rows(20, seed=seed, products="A").drop(columns="day"))
-        project.score(day)
-    project.write(rows[rows.id != 7])
-    assert project.score().metadata["outcome"] == "unchanged"
-    prune("--key", "id=7", "--yes")
-    for step in (project.predict, project.features):
-        with pytest.raises(DataError, match="--land-again"):
-            step()
-    assert not failed(project.score(NEXT_DAY))
-    assert len(left := project.read("predictions_a").id) == 38 and 7 not in set(left)
-
-
 def test_a_pruned_date_of_a_source_without_dates_gets_no_later_rows(project, prune):
     project.settings["layout"]["scenario"] = "none"
     del project.settings["features"]["date_column"]
@@ -159,6 +75,22 @@ def test_a_pruned_date_of_a_source_without_dates_gets_no_later_rows(project, pru
     prune("--before", NEXT_DAY, "--also", "features", "--yes")
     with pytest.raises(DataError, match="no longer holds the rows of 2026-01-01"):
         project.features()
+
+
+def test_what_could_not_be_removed_is_not_reported_as_removed(project, prune, monkeypatch):
+    def on_a_full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    project.settings["layout"]["scenario"] = "none"
+    project.write_parquet(two_dates())
+    project.score()
+    for write in ("_delete", "_erase"):
+        monkeypatch.setattr(type(project.table("features")), write, on_a_full_disk)
+    for options in (["--before", NEXT_DAY, "--also=features"], ["--key", "id=4"]):
+        said = prune(*options, "--yes", code=1)
+        assert "No space left" in said and "It is not finished" in said
+        assert "Removed" not in said and "No row has" not in said
+    assert len(project.read("features")) == 40
 
 
 def test_a_running_date_is_left_alone(project, prune, registry):

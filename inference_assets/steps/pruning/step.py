@@ -3,12 +3,14 @@
 import datetime as dt
 import shutil
 import time
-from contextlib import ExitStack, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import Timeout
 
 from inference_assets.errors import DataError, InferenceError, first_line
+from inference_assets.lake.erasures import ANY_VERSION, ErasedDate
 from inference_assets.lake.in_use import dates_in_use, if_unused
 from inference_assets.lake.pins import pinned_dates, pins_on
 from inference_assets.lake.rows import Rows, names_of, selected
@@ -17,7 +19,12 @@ from inference_assets.lake.types import folded
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PruneRequest, Report
 from inference_assets.steps.pinned import Ensembles
-from inference_assets.steps.pruning.erasing import erase, rows_to_erase
+from inference_assets.steps.pruning.erasing import (
+    Matches,
+    erased_dates,
+    find_matches,
+    remove_traces,
+)
 from inference_assets.steps.pruning.inventory import Stored, our_tables
 from inference_assets.steps.pruning.report import Pruned, TablePruned
 
@@ -43,59 +50,138 @@ class _Pruning:
     def __init__(self, engine: Engine, request: PruneRequest, is_idle: bool) -> None:
         self.engine, self.request, self.config = engine, request, request.config
         self.is_idle, self.pruned = is_idle, Pruned(is_idle=is_idle)
+        # By the table's name.
+        self.matches: dict[str, Matches] = {}
 
     def run(self) -> Pruned:
-        errors: tuple[type[Exception], ...] = (InferenceError, *self.engine.errors)
-        for stored in list(our_tables(self.engine, self.config)):
-            try:
-                self._scratch(stored) if stored.kind == "scratch" else self._table(stored)
-            except errors as error:  # the others are still done
-                said = str(error) if isinstance(error, InferenceError) else first_line(error)
-                self.pruned.problems.append(f"{stored.table.location}: {said}")
-        for path in self._unused_caches() if self.is_idle else ():
-            files = [path] if path.is_file() else filter(Path.is_file, path.rglob("*"))
-            self.pruned.cache_bytes += sum(file.stat().st_size for file in files)
-            if self.request.deletes:
-                _remove(path)
+        tables = list(our_tables(self.engine, self.config))
+        if self.request.keys:
+            self._find_keys(tables)
+        for stored in tables:
+            with self._noting_failures(stored.table.location):
+                if stored.kind == "scratch":
+                    self._prune_scratch(stored)
+                elif self._is_dropped_to_erase(stored):
+                    self._drop(stored)
+                else:
+                    self._prune_table(stored)
+        with self._noting_failures(self.config.state_dir):
+            self._prune_caches()
         return self.pruned
 
-    def _scratch(self, stored: Stored) -> None:
+    @contextmanager
+    def _noting_failures(self, place: str) -> Iterator[None]:
+        """The rest of the work is still done."""
+        errors: tuple[type[Exception], ...] = (InferenceError, OSError, *self.engine.errors)
+        try:
+            yield
+        except errors as error:
+            message = str(error) if isinstance(error, InferenceError) else first_line(error)
+            self.pruned.problems.append(f"{place}: {message}")
+
+    def _find_keys(self, tables: list[Stored]) -> None:
+        """Count the keys' rows everywhere, and record the erasure before any row is deleted."""
+        keys = self.request.keys
+        for stored in tables:
+            if stored.kind in _HOLD_ROWS and not self._is_dropped_to_erase(stored):
+                with self._noting_failures(stored.table.location):
+                    self.matches[stored.name] = find_matches(
+                        stored.table, keys, self.config.features
+                    )
+        if not self.pruned.problems:
+            found = {position for each in self.matches.values() for position in each.positions}
+            count = len(next(iter(keys.values())))
+            self.pruned.keys_not_found = sorted(set(range(count)) - found)
+        if self.request.deletes:
+            erasures = self.engine.storage(self.config).erasures
+            erasures.record(self._erased_dates(), self._source_version())
+
+    def _erased_dates(self) -> list[ErasedDate]:
+        """A landed date has all its rows in one table. Otherwise each product's are counted."""
+
+        def matches_in(*names: str) -> list[Matches]:
+            return [self.matches[name] for name in names if name in self.matches]
+
+        landed = matches_in("features") if self.config.features.source.format != "delta" else []
+        dates = list(erased_dates(None, landed))
+        for product in self.config.products:
+            suffix = self.config.suffix(product)
+            own = erased_dates(product, matches_in(f"predictions_{suffix}", f"rejected_{suffix}"))
+            dates += [
+                each
+                for each in own
+                if not any(table.all_by_date[each.run_date] for table in landed)
+            ]
+        return dates
+
+    def _source_version(self) -> int | None:
+        """Of a Delta source. One that cannot be opened must not hold up an erasure."""
+        with suppress(InferenceError, *self.engine.errors):
+            source = self.engine.reader(self.config.features).delta_table
+            return source.version if source else None
+        return ANY_VERSION
+
+    def _is_dropped_to_erase(self, stored: Stored) -> bool:
+        """Only Spark can write a layout, and a project on Arrow does not read one."""
+        return bool(self.request.keys) and (stored.kind, self.config.engine) == ("layouts", "arrow")
+
+    def _prune_scratch(self, stored: Stored) -> None:
         table = stored.table
         is_unused = self.is_idle and (table.is_local or self.request.keys)
-        if not (is_unused or 0 < table.written_at() / 1000 < time.time() - _ABANDONED_SECONDS):
-            return
-        try:
-            with table.lock().acquire(blocking=False):
-                table.drop() if self.request.deletes else None
-        except Timeout:
-            return
-        self.pruned.scratch.append(stored.name)
+        if is_unused or 0 < table.written_at() / 1000 < time.time() - _ABANDONED_SECONDS:
+            self._drop(stored)
 
-    def _table(self, stored: Stored) -> None:
+    def _drop(self, stored: Stored) -> None:
+        try:
+            with stored.table.lock().acquire(blocking=False):
+                if self.request.deletes:
+                    stored.table.drop()
+        except Timeout:
+            if self.request.keys:
+                raise DataError("It is in use, and may hold the keys.") from None
+        else:
+            self.pruned.dropped.append(stored.name)
+
+    def _prune_table(self, stored: Stored) -> None:
         request, table = self.request, stored.table
-        found = TablePruned(name=stored.name, is_departed=stored.is_departed)
-        self.pruned.tables.append(found)
+        done = TablePruned(name=stored.name, is_departed=stored.is_departed)
+        self.pruned.tables.append(done)
         loses_dates = stored.kind == "layouts" or stored.kind in request.also
-        is_erased = bool(request.keys) and stored.kind in _HOLD_ROWS
-        if table.is_blank and not is_erased:
+        matches = self.matches.get(stored.name)
+        if table.is_blank and not matches:
             return
+        if request.deletes:
+            table.restore_retention()
+        if matches:
+            if request.deletes:
+                matches.delete()
+            done.erased_rows = matches.matched_by_date.total()
         if request.before and loses_dates:
             column = "run_date" if stored.kind == "pins" else self.config.features.date
             older = self._older(stored, column, request.before)
-            found.old_rows = self._count(table.where(older), column)
-            if request.deletes and found.old_rows:
+            count = self._count(table.where(older), column)
+            if request.deletes and count:
                 table.delete(older)
-        if is_erased:
-            found.erased_rows = self.engine.tally(rows_to_erase(table, request.keys)).rows
-            if request.deletes:
-                erase(table, request.keys)
+            done.old_rows = count
         # Nobody else reads a layout's old versions, and those of named tables are meant to go.
-        at_once = is_erased or (loses_dates and self.is_idle and table.is_local)
-        if request.deletes:
+        at_once = bool(matches) or (loses_dates and self.is_idle and table.is_local)
+        if not request.deletes:
+            done.old_files = table.vacuum(at_once, dry_run=True)
+            return
+        if not matches:
             with table.lock() if at_once else nullcontext():
                 table.vacuum(at_once)
-        else:
-            found.old_files = table.vacuum(at_once, dry_run=True)
+        elif not remove_traces(table):
+            self.pruned.uncut_logs.append(stored.name)
+        done.is_vacuumed = True
+
+    def _prune_caches(self) -> None:
+        for path in self._unused_caches() if self.is_idle else ():
+            files = [path] if path.is_file() else filter(Path.is_file, path.rglob("*"))
+            size = sum(file.stat().st_size for file in files)
+            if self.request.deletes:
+                _remove(path)
+            self.pruned.cache_bytes += size
 
     def _older(self, stored: Stored, column: str, before: dt.date) -> str:
         if column.casefold() not in folded(stored.table.types):
