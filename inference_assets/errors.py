@@ -4,6 +4,14 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MASK = "***"
+_LOGIN = re.compile(
+    r"(?i)(://[^/:@\s]*:)[^/\s]+(?=@)"
+    r"|([?&;](?:password|pwd|(?:access_)?token|secret|api_?key|sig|x-(?:amz|goog)-signature)=)"
+    r"[^;&\s'\")]+"
+    r"|(authorization['\"]?: ['\"]?(?:basic|bearer) )[^\s'\"]+"
+)
+
 
 class InferenceError(Exception):
     """The root of this package's errors."""
@@ -50,4 +58,9 @@ def some_of(values: Iterable[object], limit: int = 8) -> str:
 def first_line(error: BaseException) -> str:
     """Another library's error without the stack that Spark and others append, or a URL's login."""
     line = next(iter(str(error).strip().splitlines()), type(error).__name__)
-    return re.sub(r"(://[^/:@\s]*):[^/@\s]*@", r"\1:***@", line)
+    return without_logins(line)
+
+
+def without_logins(text: str) -> str:
+    """Mask the passwords and signatures that can be told by their place in a URL or a header."""
+    return _LOGIN.sub(lambda found: f"{found[1] or found[2] or found[3]}{MASK}", text)

@@ -28,6 +28,7 @@ from inference_assets.cli.options import (
 from inference_assets.config.ensemble import Combine
 from inference_assets.config.loading import CONFIG_NAME, find_config, load_config
 from inference_assets.config.schema import Config
+from inference_assets.config.secrets import Secrets
 from inference_assets.errors import InferenceError
 
 app = typer.Typer(
@@ -265,5 +266,5 @@ def main() -> None:
     try:
         app()
     except InferenceError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(Secrets.of().mask(f"Error: {error}"), file=sys.stderr)
         sys.exit(1)

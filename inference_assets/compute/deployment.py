@@ -4,7 +4,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from inference_assets.compute.clusters import cluster_resources
+from inference_assets.compute.clusters import cluster_resources, without_secrets
 from inference_assets.config.arrow import Arrow
 from inference_assets.config.databricks import Databricks
 from inference_assets.config.schema import Config
@@ -25,7 +25,8 @@ def serve_alone(request: Request) -> Report:
 
 def _resources(config: Config) -> dict[str, object]:
     """Each engine is slow to import, and so is the Databricks SDK."""
-    compute, clusters = config.compute, cluster_resources(config)
+    compute = config.compute
+    clusters = {key: without_secrets(each) for key, each in cluster_resources(config).items()}
     if isinstance(compute, Arrow):
         from inference_assets.compute.arrow import ArrowCompute
 

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
+from inference_assets.config.secrets import Secrets
 from inference_assets.errors import DataError, ModelError, PredictError
 from inference_assets.models.inputs.batch import Rows
 
@@ -40,7 +42,8 @@ class Faults:
         """A row keeps its first reason. `rows` is a mask or positions."""
         if len(new := np.arange(len(self.failed))[rows][~self.failed[rows]]):
             self.failed[new], self.codes[new] = True, len(self.reasons)
-            self.reasons.append(reason[:_LONGEST_REASON])
+            # The reason is stored in a table, and a model's error may quote its service's key.
+            self.reasons.append(self._secrets.mask(reason)[:_LONGEST_REASON])
 
     def isolate(self, name: str, call: Callable[[Rows], np.ndarray], rows: Rows) -> np.ndarray:
         """What `call` gives for the rows, with NaN for those that fail now or failed before."""
@@ -75,6 +78,10 @@ class Faults:
                     self.reject(part, str(error))
                     self._give_up_if_hopeless(name, error)
         return found
+
+    @cached_property
+    def _secrets(self) -> Secrets:
+        return Secrets.of()
 
     def _give_up_if_hopeless(self, name: str, error: Exception) -> None:
         self._raised[name] += 1

@@ -1,14 +1,12 @@
-"""A reader's options, of which the secret ones come from the environment and stay out of errors."""
+"""A reader's options, of which the secret ones come from the environment."""
 
 import os
 import re
-import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 from inference_assets.config.features import Features, Source
-from inference_assets.errors import ConfigError, InferenceError
+from inference_assets.errors import ConfigError
 
 _PASSWORD_IN_URL = re.compile(r"(?i)\b(?:password|pwd)=([^;&]+)")
 
@@ -32,27 +30,6 @@ def passwords_in_config(source: Source) -> list[str]:
     return named + _PASSWORD_IN_URL.findall(";".join(source.options.values()))
 
 
-def without_secrets(text: str, source: Source) -> str:
-    values = [os.environ.get(variable, "") for variable in source.options_from_env.values()]
-    secrets = {*values, *_PASSWORD_IN_URL.findall(";".join(values)), *passwords_in_config(source)}
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        text = text.replace(secret, "***")
-    return text
-
-
-@contextmanager
-def secrets_hidden(source: Source) -> Iterator[None]:
-    """Dagster stores an error with its causes, in which a driver may quote its URL."""
-    try:
-        yield
-    except Exception as error:
-        whole = "".join(traceback.format_exception(error))
-        if without_secrets(whole, source) == whole:
-            raise
-        kind = type(error) if isinstance(error, InferenceError) else InferenceError
-        raise kind(without_secrets(str(error), source)) from None
-
-
 def read_query(path: Path, key: str = "sql") -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -68,3 +45,7 @@ def with_option(features: Features, name: str, value: str) -> Features:
     if name.casefold() not in map(str.casefold, source.options):
         source = source.model_copy(update={"options": source.options | {name: value}})
     return features.model_copy(update={"source": source})
+
+
+def without_secrets(text: str, source: Source) -> str:
+    return text  # `run_step` masks every finding.

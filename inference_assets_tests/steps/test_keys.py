@@ -45,6 +45,7 @@ def stored(project, rows):
 
 
 @pytest.mark.both_engines
+@pytest.mark.slow_on_spark
 def test_a_key_of_every_type_matches_its_own_row_and_not_its_neighbour(project):
     """The first row is the person's. Each other row differs from it in one column."""
     columns = {

@@ -7,7 +7,12 @@ from uuid import uuid4
 
 import dagster as dg
 
-from inference_assets.compute.clusters import ClusterResource, cluster_key, cluster_resources
+from inference_assets.compute.clusters import (
+    ClusterResource,
+    cluster_key,
+    cluster_resources,
+    with_secrets,
+)
 from inference_assets.compute.databricks.job import Context
 from inference_assets.compute.databricks.job_cluster import job_cluster
 from inference_assets.compute.databricks.libraries import libraries
@@ -21,6 +26,7 @@ from inference_assets.compute.databricks.placement import (
 from inference_assets.compute.databricks.submission import Submitter
 from inference_assets.compute.databricks.volume import Volume
 from inference_assets.compute.databricks.workspace import connected
+from inference_assets.compute.masking import with_secrets_masked
 from inference_assets.compute.resource import ComputeResource
 from inference_assets.config.schema import Config
 from inference_assets.digest import digest
@@ -49,9 +55,17 @@ class DatabricksCompute(ComputeResource):
     def run(self, request: Request, context: Context | None = None) -> Report:
         if context is None:
             return self._run_alone(request)
+        # The job masks its own errors, but the workspace may quote the settings that it refuses.
+        return with_secrets_masked(request.config, lambda: self._run_as_jobs(request, context))
+
+    def _run_as_jobs(self, request: Request, context: Context) -> Report:
         with connected() as workspace:
             volume = Volume(workspace.files, settings_of(request.config).volume)
-            jobs = Submitter(workspace, volume, self.clusters, context)
+            declared = request.config.clusters
+            clusters = {
+                name: with_secrets(own, declared[name]) for name, own in self.clusters.items()
+            }
+            jobs = Submitter(workspace, volume, clusters, context)
             if isinstance(request, EnsembleRequest):
                 return _pin(jobs, request)
             return _run(jobs, request, _needs(jobs, request))

@@ -12,7 +12,6 @@ from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError, InferenceError
 from inference_assets.lake.rows import Rows, Types, changed, names_of, where_null, where_spelt
 from inference_assets.sources.dates import count_undated, rows_on
-from inference_assets.sources.options import secrets_hidden
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.predictions.labels import LABEL, label_column
 
@@ -33,7 +32,7 @@ def late_labels(
     """The rows are lazy, so use them within `with`."""
     section = _as_features(config, product)
     try:
-        with secrets_hidden(section.source), engine.serving(section, config.compute.spark_config):
+        with engine.serving(section, config.compute.spark_config):
             yield _read(engine, config, section, product, date, published)
     except InferenceError as error:  # the readers know only the one section
         said = str(error).replace("features.source", "labels.source")
