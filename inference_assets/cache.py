@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
+
+from inference_assets.locks import SignedLock
 
 
 def build_once(folder: Path, build: Callable[[Path], None]) -> Path:
@@ -14,7 +15,7 @@ def build_once(folder: Path, build: Callable[[Path], None]) -> Path:
     if folder.exists():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
+    with SignedLock(folder.with_name(f".{folder.name}.lock")):
         if not folder.exists():
             partial = folder.with_name(f".{folder.name}.partial")
             shutil.rmtree(partial, ignore_errors=True)

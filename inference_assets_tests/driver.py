@@ -53,13 +53,13 @@ class Driver:
 def engine_of(config):
     state, is_cut_small = Path(config.state_dir), os.environ.get("NOTHING_IS_SMALL")
     if config.engine == "arrow":
-        from inference_assets import cores
         from inference_assets.arrow.engine import ArrowEngine
         from inference_assets.arrow.scoring import scorer, tasks
         from inference_assets.models.ensemble import Ensemble
+        from inference_assets.models.workers import pool
 
         if is_cut_small:
-            tasks.BATCH_ROWS, cores.WORTH_PROCESSES_SECONDS = 10, 0
+            tasks.BATCH_ROWS, pool.WORTH_PROCESSES_SECONDS = 10, 0
             Ensemble.is_on_kernel = False  # so that processes score them
             scorer.SHORTEST_CHUNK_SECONDS = scorer.CHUNK_SHARE = 0
         return ArrowEngine(state, config.compute.cores)

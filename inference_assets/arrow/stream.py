@@ -1,20 +1,17 @@
 """Rows that are read anew for each pass, a batch at a time, and only in the columns asked for."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from threading import Event
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from inference_assets.cores import on_threads
+from inference_assets.stopping import raise_if_stopping
 
 BATCH_ROWS = 32_768
 BATCH_BYTES = 32 * 2**20
-# While this is set, every read stops at its next batch.
-interrupted = Event()
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -139,8 +136,7 @@ class Stream:
 
 def batch_of(scan: Scan, columns: Sequence[pa.Array], like: pa.RecordBatch) -> pa.RecordBatch:
     """Even without columns, it has as many rows as `like`."""
-    if interrupted.is_set():
-        raise CancelledError
+    raise_if_stopping()
     return pa.record_batch(columns, names=list(scan.names)) if columns else like.select([])
 
 

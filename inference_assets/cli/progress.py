@@ -10,6 +10,8 @@ import dagster as dg
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
+from inference_assets.locks import WAITING
+
 _COUNTED = re.compile(r"(\d+) of (\d+)$")
 
 
@@ -44,6 +46,8 @@ class AssetProgress:
         if event is None:
             if entry.user_message.startswith("Databricks run: "):
                 self._console.print(f"  {step}: {entry.user_message}")
+            elif entry.user_message.startswith(WAITING):
+                self._console.print(f"  {entry.user_message}")
             elif step in self._running and (count := _COUNTED.search(entry.user_message)):
                 done, total = map(int, count.groups())
                 self._bars.update(

@@ -2,8 +2,6 @@
 
 import os
 import re
-import signal
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,13 +15,16 @@ from inference_assets.advice.guessing.source import guess_source
 from inference_assets.arrow.scoring.files import score_to_file
 from inference_assets.arrow.sources.format import ArrowFormat, Files
 from inference_assets.arrow.sources.formats import format_of
+from inference_assets.cache import user_cache
 from inference_assets.cli.arguments import parse_options, with_options
 from inference_assets.config.arrow import beyond_arrow
 from inference_assets.config.ensemble import Combine
 from inference_assets.config.features import Features, Source
 from inference_assets.errors import ConfigError, InferenceError
+from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.probe import describe_batch_dependence
+from inference_assets.models.workers.pool import start_a_worker_early
 from inference_assets.scoring.records import unseen_warnings
 from inference_assets.sources.files import format_by_name
 from inference_assets.without_spark import keep_pyspark_out_of_mlflow
@@ -46,7 +47,7 @@ def score_input(
 ) -> bool:
     """Whether every row was scored."""
     errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
-    with _in_this_commands_words(), _unwinding_when_terminated():
+    with _in_this_commands_words():
         reader = format_of(Features(source=_source(name, options), key=(NO_KEY,)), None)
         reader.has_keys = False
         _check_output(output, reader)
@@ -101,9 +102,11 @@ def _check_output(output: Path, reader: ArrowFormat) -> None:
 
 def _load(models: Sequence[str], combine: Combine, accept: Sequence[str]) -> Ensemble:
     keep_pyspark_out_of_mlflow()
-    from inference_assets.models.bundle.loading import load_ensemble
+    if not (user_cache() / "bundles").exists():  # Nothing is packed yet, so a worker will pack.
+        start_a_worker_early()
+    from inference_assets.models.bundle.loading import load_ensemble_with
 
-    return load_ensemble(models, combine, accept=accept)
+    return load_ensemble_with(BundleStore.folder, models, combine, None, accept)
 
 
 @contextmanager
@@ -121,16 +124,6 @@ def _progress(console: Console) -> Iterator[Callable[[int, int], None]]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
         bar = bars.add_task("Reading", total=None)
         yield show
-
-
-@contextmanager
-def _unwinding_when_terminated() -> Iterator[None]:
-    """So that the unfinished file is removed."""
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

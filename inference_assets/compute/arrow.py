@@ -4,15 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import dagster as dg
 from pydantic import PrivateAttr
 
 from inference_assets.arrow.engine import ArrowEngine
-from inference_assets.arrow.stream import interrupted
 from inference_assets.compute.dispatch import run_step
 from inference_assets.compute.threaded import ThreadedCompute
 from inference_assets.config.compute import Local
-from inference_assets.cores import end_processes
 from inference_assets.steps.messages import Report, Request
 
 
@@ -22,10 +19,6 @@ class ArrowCompute(ThreadedCompute):
     cores: int | None = None
 
     _interrupt_spark: Callable[[], None] | None = PrivateAttr(None)
-
-    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
-        super().teardown_after_execution(context)
-        interrupted.clear()
 
     def _serve(self, request: Request) -> Report:
         state = Path(request.config.state_dir)
@@ -39,7 +32,5 @@ class ArrowCompute(ThreadedCompute):
         return serve_on_spark(spark, request)
 
     def _interrupt(self) -> None:
-        interrupted.set()
-        end_processes()
         if self._interrupt_spark:
             self._interrupt_spark()

@@ -1,8 +1,8 @@
 """Run steps in this process: on embedded Spark, as a cluster's driver, or as a Connect client."""
 
 import os
-from concurrent.futures import Future
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import dagster as dg
@@ -29,21 +29,22 @@ class SparkCompute(ThreadedCompute):
 
     _may_share: bool = PrivateAttr(False)
     _spark: Any = PrivateAttr(None)
+    _starting: Any = PrivateAttr(default_factory=Lock)
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
+        super().setup_for_execution(context)
         # A sensor's process lives on, and could not change to a Spark of its own.
         self._may_share = context.run is not None
 
-    def _submit(self, request: Request) -> Future[Report]:
-        if self._spark is None:  # on the main thread, PySpark would take over Dagster's interrupts
-            self._spark = self._threads.submit(self._session, request.config).result()
-        return super()._submit(request)
-
     def _serve(self, request: Request) -> Report:
+        with self._starting:  # On the main thread, PySpark would take over Dagster's interrupts.
+            if self._spark is None:
+                self._spark = self._session(request.config)
         return serve_on_spark(self._spark, request)
 
     def _interrupt(self) -> None:
-        interrupt_spark(self._spark)
+        if self._spark is not None:
+            interrupt_spark(self._spark)
 
     def _session(self, config: Config) -> SparkSession:
         settings = self.pyspark.spark_config

@@ -1,53 +1,108 @@
 """Run steps on this process's threads, so that the products' work overlaps."""
 
+import logging
+import time
 from abc import abstractmethod
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
+from threading import Semaphore, Thread
 
 import dagster as dg
 from pydantic import PrivateAttr
 
-from inference_assets.compute.resource import ComputeResource
-from inference_assets.cores import stop
+from inference_assets import locks
+from inference_assets.compute.resource import INTERRUPTS, ComputeResource
 from inference_assets.steps.messages import Report, Request
+from inference_assets.stopping import POLL_SECONDS, raise_if_stopping, result_of, stopping
 
 # Small jobs mostly wait for their one thread on the driver.
 _STEPS_AT_ONCE = 4
+# A step that is stuck in a library's call for longer than this is left behind.
+_SECONDS_TO_STOP = 5
 
 
 class ThreadedCompute(ComputeResource):
     """The steps end with the run."""
 
-    _threads: ThreadPoolExecutor = PrivateAttr(
-        default_factory=lambda: ThreadPoolExecutor(_STEPS_AT_ONCE)
-    )
+    _places: Semaphore = PrivateAttr(default_factory=lambda: Semaphore(_STEPS_AT_ONCE))
+    _futures: list[Future[Report]] = PrivateAttr(default_factory=list)
     _begun: list[tuple[Request, Future[Report]]] = PrivateAttr(default_factory=list)
     _kinds_begun: set[str] = PrivateAttr(default_factory=set)
-    _futures: list[Future[Report]] = PrivateAttr(default_factory=list)
+    _log_handler: logging.Handler | None = PrivateAttr(None)
+
+    def setup_for_execution(self, context: dg.InitResourceContext) -> None:
+        if context.run and context.log:
+            locks.activity = f"Dagster run {context.run.run_id}"
+            self._log_handler = _ToDagster(context.log)
+            locks.log.addHandler(self._log_handler)
+
+    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
+        self.stop()
+        super().teardown_after_execution(context)
+        if self._log_handler:
+            locks.log.removeHandler(self._log_handler)
 
     def run(self, request: Request, context: dg.AssetExecutionContext | None = None) -> Report:
-        for place, (begun, future) in enumerate(self._begun):
-            if begun == request:
-                del self._begun[place]  # so that a retry of the step does the work again
-                return future.result()
-        wait(self._futures)  # their settings would hold for this step too
-        return self._submit(request).result()
+        try:
+            for place, (begun, future) in enumerate(self._begun):
+                if begun == request:
+                    del self._begun[place]  # so that a retry of the step does the work again
+                    return result_of(future)
+            return result_of(self.submit(request, context))
+        except INTERRUPTS:
+            self.stop()  # Dagster calls the run cancelled before it tears its resources down.
+            raise
 
     def begin(self, kind: str, requests: Iterable[Request]) -> None:
         if kind not in self._kinds_begun:
             self._kinds_begun.add(kind)
-            self._begun += [(request, self._submit(request)) for request in requests]
+            self._begun += [(request, self.submit(request)) for request in requests]
 
-    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
-        """Cancels the work of a run that was interrupted or terminated."""
-        stop(self._threads, self._futures, self._interrupt)
+    def submit(
+        self, request: Request, context: dg.AssetExecutionContext | None = None
+    ) -> Future[Report]:
+        def serve() -> None:
+            with self._places:
+                try:
+                    raise_if_stopping()
+                    future.set_result(self._serve(request))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        self._futures.append(future := Future[Report]())
+        # Unlike a pool's threads, one that is left behind does not delay the process's exit.
+        Thread(target=serve, daemon=True).start()
+        return future
+
+    def stop(self) -> None:
+        def hold_until_they_end() -> None:
+            with request_to_stop:
+                while wait(running, POLL_SECONDS).not_done:
+                    self._interrupt()  # A step may start another job at any moment.
+
+        running, self._futures = [each for each in self._futures if not each.done()], []
+        if not running:
+            return
+        # A step that is left behind still finds the request, and so writes nothing more.
+        (request_to_stop := ExitStack()).enter_context(stopping())
+        (holder := Thread(target=hold_until_they_end, daemon=True)).start()
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        while holder.is_alive() and time.monotonic() < deadline:
+            holder.join(POLL_SECONDS)
 
     @abstractmethod
     def _serve(self, request: Request) -> Report: ...
 
     @abstractmethod
-    def _interrupt(self) -> None: ...
+    def _interrupt(self) -> None:
+        """Cancel the work that does not look at `stopping` by itself."""
 
-    def _submit(self, request: Request) -> Future[Report]:
-        self._futures.append(self._threads.submit(self._serve, request))
-        return self._futures[-1]
+
+class _ToDagster(logging.Handler):
+    def __init__(self, log: logging.Logger) -> None:
+        super().__init__()
+        self._log = log
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._log.log(record.levelno, record.getMessage())

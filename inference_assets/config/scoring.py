@@ -12,6 +12,8 @@ class Scoring(Section):
     max_tasks: PositiveInt | None = None
     retries: int = Field(default=5, ge=0, le=100)
     backoff_seconds: float = Field(default=1, gt=0, le=60)
+    # The limit on one call of a model, and on loading one.
+    timeout_seconds: float = Field(default=3600, gt=0, le=30 * 24 * 3600)
     model_memory_mb: PositiveInt | None = None
     challenger_load_seconds: PositiveInt = 300
 

@@ -3,17 +3,21 @@
 import datetime as dt
 import fcntl
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 from inference_assets.config.schema import Config
 from inference_assets.lake.storage import lock_folder
+from inference_assets.locks import sign, wait_for_lock
 
 
 @contextmanager
 def in_use(config: Config, date: dt.date) -> Iterator[None]:
     with ExitStack() as files:
-        _lock([*_shared(config), lock_folder(config) / f"in_use_{date}"], files, fcntl.LOCK_SH)
+        for path in [*_shared(config), lock_folder(config) / f"in_use_{date}"]:
+            wait_for_lock(path, partial(_try_to_lock, _opened(path, files), fcntl.LOCK_SH))
         yield
 
 
@@ -24,20 +28,21 @@ def dates_in_use(config: Config) -> Iterator[dt.date]:
                 yield dt.date.fromisoformat(path.name.removeprefix("in_use_"))
 
 
-def if_unused(config: Config) -> AbstractContextManager[bool]:
+@contextmanager
+def if_unused(config: Config) -> Iterator[bool]:
     """Whether no step runs on this machine. If so, none starts before the exit."""
-    return _if_free(_shared(config))
+    with _if_free(paths := _shared(config)) as is_free:
+        for path in paths if is_free else ():
+            sign(path)
+        yield is_free
 
 
 @contextmanager
 def _if_free(paths: Iterable[Path]) -> Iterator[bool]:
     with ExitStack() as files:
-        try:
-            _lock(paths, files, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_free = True
-        except BlockingIOError:
+        is_free = all(_try_to_lock(_opened(path, files), fcntl.LOCK_EX) for path in paths)
+        if not is_free:
             files.close()
-            is_free = False
         yield is_free
 
 
@@ -46,7 +51,14 @@ def _shared(config: Config) -> list[Path]:
     return [folder / "in_use" for folder in folders]
 
 
-def _lock(paths: Iterable[Path], files: ExitStack, mode: int) -> None:
-    for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        fcntl.flock(files.enter_context(path.open("a")), mode)
+def _opened(path: Path, files: ExitStack) -> IO[str]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return files.enter_context(path.open("a"))
+
+
+def _try_to_lock(file: IO[str], mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from inference_assets import cores as pools
 from inference_assets.config.scoring import Scoring
+from inference_assets.cores import on_threads, spark_task
 from inference_assets.models.frames import Binding
+from inference_assets.models.workers import pool
 
 if TYPE_CHECKING:
     from inference_assets.models.ensemble import Ensemble, Scores
@@ -33,7 +34,7 @@ def scored_batches(
     if ensemble.is_on_kernel:
         waves = -(-len(table) // (ROWS_A_BATCH * cores))
         pieces = _pieces(table, -(-len(table) // (waves * cores)))
-        scored = pools.on_threads(partial(_score, ensemble, binding), pieces, cores)
+        scored = on_threads(partial(_score, ensemble, binding), pieces, cores)
         return [scores for piece in scored for scores in piece]
     return _on_processes_if_slow(ensemble, table, binding, cores)
 
@@ -44,18 +45,19 @@ def _on_processes_if_slow(
     share = max(_FEWEST_FOR_A_PROCESS, len(table) // (8 * cores))
     size = min(ROWS_A_BATCH, share, 16 * (ensemble.batch_size or ROWS_A_BATCH))
     pieces, done = _pieces(table, size), []
-    may_start = not pools.spark_task() and ensemble.scoring.usable(cores) > 1
+    may_start = not spark_task() and ensemble.scoring.usable(cores) > 1
     ensemble.load_members() if len(pieces) > 1 else None  # which is not to be timed
     while pieces:
         began, worked = time.perf_counter(), time.process_time()
         done += _score(ensemble, binding, pieces.pop(0))
         seconds, busy = time.perf_counter() - began, time.process_time() - worked
-        is_slow = seconds * len(pieces) > pools.WORTH_PROCESSES_SECONDS and len(pieces) > 1
+        is_slow = seconds * len(pieces) > pool.WORTH_PROCESSES_SECONDS and len(pieces) > 1
         if may_start and is_slow and busy < _BUSY_SHARE * cores * seconds:
             work = partial(_in_a_worker, type(ensemble), ensemble.folder, ensemble.scoring, binding)
             # Copies, since a slice would take all of the table to another process.
             copies = (pa.table(pa.concat_batches(each.to_batches())) for each in pieces)
-            scored = pools.on_processes(work, copies, cores, ensemble.scoring.max_tasks)
+            limits = ensemble.scoring.timeout_seconds, ensemble.scoring.usable(cores)
+            scored = pool.on_workers(work, copies, ensemble.folder, *limits)
             return done + [scores for piece in scored for scores in piece]
     return done
 

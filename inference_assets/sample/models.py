@@ -10,10 +10,10 @@ import mlflow.lightgbm
 import mlflow.sklearn
 import numpy as np
 import pandas as pd
-from filelock import FileLock
 from mlflow.models import infer_signature
 from sklearn.linear_model import Ridge
 
+from inference_assets.locks import SignedLock
 from inference_assets.sample.rows import SEGMENTS, SHARES, SPLITS, make_rows
 
 _TAG = "inference_assets_sample"
@@ -35,7 +35,7 @@ def model_names(count: int) -> list[str]:
 def register_models(count: int, folder: Path, progress: Callable[[int, int], None]) -> int:
     """Bring the registry to `count` sample models, and return how many had to be trained."""
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    with SignedLock(folder / ".lock"):
         client, wanted = mlflow.MlflowClient(), model_names(count)
         ready = set()
         for model in mlflow.search_registered_models(filter_string=f"tags.{_TAG} = 'true'"):

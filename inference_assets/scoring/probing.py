@@ -1,6 +1,5 @@
 """Find the type of an ensemble's predictions, by calling it on a few rows if need be."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -15,6 +14,7 @@ from inference_assets.models.inputs.binding import Input
 from inference_assets.models.output import Output
 from inference_assets.models.pyfunc.output_types import refuse_what_delta_lacks, storable
 from inference_assets.scoring.timing import first_inputs
+from inference_assets.scoring.worker import call_models
 
 _MOST_ROWS = 256
 _ROWS_A_TRY = 16
@@ -31,13 +31,15 @@ def output_type(rows: Rows, ensemble: Ensemble, stored: pa.DataType | None = Non
 def _found_type(
     rows: Rows, ensemble: Ensemble, output: Output, stored: pa.DataType | None
 ) -> pa.DataType:
-    seen = []
-    with suppress(ModelError):  # scoring will meet it too, and say more
-        for values in (
-            () if getattr(rows, "isStreaming", False) else _values(rows, ensemble, output)
-        ):
-            seen.append(values)
-            if _is_settled(output.found_type(seen, stored)):
+    seen: list[pa.Array] = []
+    if not getattr(rows, "isStreaming", False):
+        binding, position = ensemble.bind(names_of(rows)), ensemble.outputs.index(output)
+        candidates = [rows]
+        if conditions := _conditions(output, binding):
+            candidates.append(where_any(rows, conditions))
+        for candidate in candidates:
+            sample = first_inputs(candidate, ensemble, _MOST_ROWS)
+            if seen := call_models(ensemble, partial(_values, sample, binding, position, stored)):
                 break
     return storable(output.found_type(seen, stored), unknown=pa.string())
 
@@ -47,24 +49,27 @@ def _is_settled(dtype: pa.DataType) -> bool:
     return not pa.types.is_struct(dtype) and storable(dtype, unknown=pa.string()) == dtype
 
 
-def _values(rows: Rows, ensemble: Ensemble, output: Output) -> Iterator[pa.Array]:
-    binding, found = ensemble.bind(names_of(rows)), False
+def _values(
+    sample: pa.RecordBatch,
+    binding: dict[Input, str],
+    position: int,
+    stored: pa.DataType | None,
+    ensemble: Ensemble,
+) -> list[pa.Array]:
+    """Call one output's members on a few rows at a time, until its type is settled."""
+    output, seen = ensemble.outputs[position], []
     faults = Faults(tolerated=2 * _MOST_ROWS)
-    candidates = [rows]
-    if conditions := _conditions(output, binding):
-        candidates.append(where_any(rows, conditions))
-    for candidate in candidates:
-        sample = first_inputs(candidate, ensemble, _MOST_ROWS)
-        size = min(_ROWS_A_TRY, ensemble.batch_size or _ROWS_A_TRY)
+    size = min(_ROWS_A_TRY, ensemble.batch_size or _ROWS_A_TRY)
+    with suppress(ModelError):  # Scoring will meet it too, and say more.
         for first in range(0, len(sample), size):
             batch = Batch(sample.slice(first, size), binding)
             applied = output.applied(ensemble.router(batch))
             values = output.values(ensemble.begin(batch, faults), applied, None)
             if values.null_count < len(values):
-                found = True
-                yield values
-        if found:
-            return
+                seen.append(values)
+                if _is_settled(output.found_type(seen, stored)):
+                    break
+    return seen
 
 
 def _conditions(

@@ -22,7 +22,7 @@ from inference_assets.scoring.gpu_use import gpu_readings
 from inference_assets.scoring.records import Meter
 from inference_assets.scoring.riders import Rider, rider_columns
 from inference_assets.scoring.verdicts import verdicts
-from inference_assets.scoring.worker import freeze_heap, task_ensemble, task_gpu
+from inference_assets.scoring.worker import freeze_heap, task_ensemble, task_gpu, watched_on_spark
 
 TASK_RECORD = "_task_record"
 # The columns that every audited task adds to those it copies.
@@ -82,7 +82,8 @@ class ScoringTask:
 
     def audited(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """In a worker, which keeps its models for the next task."""
-        yield from self.run(self._ensemble(), batches)
+        with watched_on_spark(self.scoring):
+            yield from self.run(self._ensemble(), batches)
         freeze_heap(len(sys.modules))
 
     def run(

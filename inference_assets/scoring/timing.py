@@ -2,7 +2,10 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from statistics import mean
+from threading import Lock
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +16,13 @@ from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.routes import Route
+from inference_assets.scoring.worker import call_models
 
 # Enough to share the fixed cost of a call about as a task's batches do.
 _SAMPLE_ROWS = 10_000
 _BUDGET_SECONDS = 0.5
+# Products run on threads, and the kernel is timed best alone. A worker has one job at a time.
+_TIMING_THE_KERNEL = Lock()
 
 
 def first_inputs(rows: Rows, ensemble: Ensemble, count: int) -> pa.RecordBatch:
@@ -34,13 +40,8 @@ def time_routes(
     """Seconds a row for each route, on one thread of this machine."""
     binding, routes = ensemble.bind(names_of(rows)), ensemble.routes if routes is None else routes
     sample = first_inputs(rows, ensemble, _SAMPLE_ROWS)
-    router, timed = ensemble.router(Batch(sample, binding)), list[float | None]()
-    for route in routes:
-        own = router.rows(route)
-        chosen = sample.take(own) if isinstance(own, np.ndarray) else sample
-        timed.append(_time_route(ensemble, route, chosen, binding, budget / len(routes)))
-    typical = mean([seconds for seconds in timed if seconds is not None] or [0.0])
-    return [typical if seconds is None else seconds for seconds in timed]
+    with _TIMING_THE_KERNEL if ensemble.is_on_kernel else nullcontext():
+        return call_models(ensemble, partial(_time_routes, sample, binding, routes, budget))
 
 
 def row_seconds(groups: Batch, ensemble: Ensemble, route_seconds: list[float]) -> np.ndarray:
@@ -49,6 +50,22 @@ def row_seconds(groups: Batch, ensemble: Ensemble, route_seconds: list[float]) -
     for route, cost in zip(ensemble.routes, route_seconds, strict=True):
         seconds[router.mask(route.when, route.unless)] += cost
     return seconds
+
+
+def _time_routes(
+    sample: pa.RecordBatch,
+    binding: dict[Input, str],
+    routes: Sequence[Route],
+    budget: float,
+    ensemble: Ensemble,
+) -> list[float]:
+    router, timed = ensemble.router(Batch(sample, binding)), list[float | None]()
+    for route in routes:
+        own = router.rows(route)
+        chosen = sample.take(own) if isinstance(own, np.ndarray) else sample
+        timed.append(_time_route(ensemble, route, chosen, binding, budget / len(routes)))
+    typical = mean([seconds for seconds in timed if seconds is not None] or [0.0])
+    return [typical if seconds is None else seconds for seconds in timed]
 
 
 def _time_route(

@@ -1,11 +1,14 @@
-"""What a Python worker keeps from one task to the next."""
+"""How work gets to a worker, and what the worker keeps from one task to the next."""
 
 import gc
 import os
 import resource
 import sys
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -13,9 +16,36 @@ from inference_assets.config.scoring import Scoring
 from inference_assets.cores import spark_task
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.cache import ModelCache
+from inference_assets.models.workers import watchdog
+from inference_assets.models.workers.pool import in_a_worker
+
+T = TypeVar("T")
 
 # Products share workers, and so the memory budget.
 MODELS: ModelCache = ModelCache()
+
+
+def call_models(ensemble: Ensemble, work: Callable[[Ensemble], T]) -> T:
+    """Run picklable `work` on the ensemble: in a worker, unless none of the models' code runs."""
+    if ensemble.is_on_kernel:
+        return work(ensemble)
+    job = partial(_on_the_workers_ensemble, work, ensemble.folder, ensemble.scoring)
+    return in_a_worker(job, ensemble.folder, ensemble.scoring.timeout_seconds)
+
+
+@contextmanager
+def watched_on_spark(scoring: Scoring) -> Iterator[None]:
+    """Limit a Spark task's calls of models, as our own workers do for every job."""
+    if not spark_task():
+        yield
+        return
+    # When a Python worker dies, Spark puts this file into the task's error.
+    if folder := os.environ.get("PYTHON_FAULTHANDLER_DIR"):
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        watchdog.use_crash_log(os.open(Path(folder, str(os.getpid())), flags, 0o600))
+    with watchdog.watching(scoring.timeout_seconds):
+        yield
+    watchdog.clear_crash_log()
 
 
 def task_ensemble(folder: Path, scoring: Scoring, threads: int | None) -> Ensemble:
@@ -41,6 +71,10 @@ def freeze_heap(imported_modules: int) -> None:
     """Spark collects garbage after every task; spare it a walk through all that was imported."""
     gc.collect()
     gc.freeze()
+
+
+def _on_the_workers_ensemble(work: Callable[[Ensemble], T], folder: Path, scoring: Scoring) -> T:
+    return work(task_ensemble(folder, scoring, threads=1))
 
 
 @lru_cache(maxsize=8)

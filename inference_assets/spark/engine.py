@@ -30,6 +30,9 @@ from inference_assets.steps.engine import Engine, Lineup
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.audit import Audit, Profiling
 
+# With this, the error of a task whose Python worker died says which model it was running.
+_CRASH_LOGS = {"spark.sql.execution.pyspark.udf.faulthandler.enabled": "true"}
+
 
 class SparkEngine(Engine):
     hashing, errors = "spark", (PySparkException, Py4JJavaError)
@@ -82,7 +85,7 @@ class SparkEngine(Engine):
 
     @contextmanager
     def serving(self, features: Features, given: dict[str, str]) -> Iterator[None]:
-        wanted = self.reader(features).spark_settings
+        wanted = _CRASH_LOGS | self.reader(features).spark_settings
         settings = {key: value for key, value in wanted.items() if key not in given}
         if features.timezone:
             settings["spark.sql.session.timeZone"] = features.timezone

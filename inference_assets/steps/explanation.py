@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.pyfunc.output_types import storable
 from inference_assets.scoring.timing import first_inputs
+from inference_assets.scoring.worker import call_models
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
 from inference_assets.steps.keys import with_keys
@@ -30,8 +32,8 @@ def explain_row(engine: Engine, request: ExplainRequest) -> Report:
     models = Ensembles(engine, config, request.date)
     ensemble = models.packed(product, models.with_id(product, published[ENSEMBLE_ID]))
     inputs = _inputs(engine, request, table, ensemble, report.warnings)
-    batch = Batch(inputs, ensemble.bind(inputs.column_names))
-    (again,) = ensemble.score(batch, None, storable(table.types[PREDICTION])).values.to_pylist()
+    dtype = storable(table.types[PREDICTION])
+    again, details = call_models(ensemble, partial(_score_again, inputs, dtype))
     if not _is_close(again, published[PREDICTION]):
         said = (
             f"The row was published with {published[PREDICTION]}, but its models now give {again}."
@@ -47,8 +49,7 @@ def explain_row(engine: Engine, request: ExplainRequest) -> Report:
         ENSEMBLE_ID: ensemble.id,
         "combine": ensemble.bundle.manifest.combine,
         "inputs": inputs.to_pylist()[0],
-        "members": _members(ensemble, batch),
-        **_contributions(ensemble, batch),
+        **details,
         "warnings": report.warnings,
     }
     report.result = _as_json(report.result)
@@ -104,6 +105,15 @@ def _inputs(
         )
     warnings.append("The version that was scored cannot be read, so these are the present inputs.")
     return found
+
+
+def _score_again(
+    inputs: pa.RecordBatch, dtype: pa.DataType, ensemble: Ensemble
+) -> tuple[Any, dict[str, Any]]:
+    """Return the row's prediction, and what each member and each input gave to it."""
+    batch = Batch(inputs, ensemble.bind(inputs.column_names))
+    (prediction,) = ensemble.score(batch, None, dtype).values.to_pylist()
+    return prediction, {"members": _members(ensemble, batch), **_contributions(ensemble, batch)}
 
 
 def _members(ensemble: Ensemble, batch: Batch) -> list[dict[str, Any]]:

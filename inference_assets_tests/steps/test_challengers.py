@@ -6,19 +6,10 @@ import numpy as np
 import pytest
 from mlflow.models import infer_signature
 
-from inference_assets.models.bundle.store import BundleStore
 from inference_assets_tests.project import failed, feature_rows
 from inference_assets_tests.registry import train_booster, training_frame
 
 pytestmark = [pytest.mark.both_engines, pytest.mark.slow_on_spark]
-
-
-@pytest.fixture
-def packed_here(monkeypatch):
-    """Another process takes seconds to start."""
-    monkeypatch.setattr(
-        BundleStore, "folder_within", lambda self, each, *_, **__: self.folder(each)
-    )
 
 
 def assert_challenged(project, name, rows, expected):
@@ -27,7 +18,7 @@ def assert_challenged(project, name, rows, expected):
     np.testing.assert_allclose(got.prediction, expected, 1e-9)
 
 
-def test_a_challenger_is_scored_in_the_champions_pass_and_pinned(project, registry, packed_here):
+def test_a_challenger_is_scored_in_the_champions_pass_and_pinned(project, registry):
     project.write(rows := feature_rows().assign(z=lambda frame: frame.x * 2))
     own, other = rows[rows.line == "A"], train_booster(training_frame(columns=("z", "y")), 1)
     project.challenge(next=registry.add(other, "challenging"))
@@ -54,9 +45,7 @@ def test_a_challenger_is_scored_in_the_champions_pass_and_pinned(project, regist
     assert project.score().metadata["outcome"] == "unchanged"
 
 
-def test_one_added_later_is_scored_alone_and_may_cover_only_some_rows(
-    project, registry, packed_here
-):
+def test_one_added_later_is_scored_alone_and_may_cover_only_some_rows(project, registry):
     project.settings["layout"]["scenario"] = "none"
     project.write(rows := feature_rows(products="A"))
     project.score()
@@ -76,7 +65,7 @@ def test_one_added_later_is_scored_alone_and_may_cover_only_some_rows(
     assert project.challengers().metadata["all/outcome"] == "scored"
 
 
-def test_one_that_is_missing_or_fails_changes_nothing_else(project, registry, packed_here):
+def test_one_that_is_missing_or_fails_changes_nothing_else(project, registry):
     project.settings["layout"]["scenario"] = "none"
     project.write(rows := feature_rows(products="A"))
     project.challenge(
@@ -111,8 +100,8 @@ def test_one_that_hangs_or_crashes_as_it_loads_is_given_up(project, registry):
     project.settings["layout"]["scenario"] = "none"
     project.write(rows := feature_rows(products="A"))
     project.challenge(hangs=loading(lambda: time.sleep(3600)), dies=loading(lambda: os._exit(7)))
-    project.settings["products"]["A"]["scoring"] = {"challenger_load_seconds": 20}
+    project.settings["products"]["A"]["scoring"] = {"challenger_load_seconds": 15}
     project.score()
     project.assert_predicted(rows)
     said = project.challengers().checks[0].description
-    assert "did not load within 20 s" in said and "ended with status 7" in said
+    assert "did not load within 15 s" in said and "exited with status 7" in said

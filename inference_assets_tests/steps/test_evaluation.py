@@ -15,10 +15,7 @@ pytestmark = [pytest.mark.both_engines, pytest.mark.slow_on_spark]
 
 
 @pytest.fixture
-def evaluate(project, monkeypatch):
-    monkeypatch.setattr(
-        BundleStore, "folder_within", lambda self, each, *_, **__: self.folder(each)
-    )
+def evaluate(project):
     project.settings["layout"]["scenario"] = "none"
     project.settings["labels"] = {
         "source": {"format": "csv", "path": "late.csv"},

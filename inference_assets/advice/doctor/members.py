@@ -15,7 +15,7 @@ _REMEDY = "Check `mlflow` and its credentials."
 
 
 def member_findings(
-    config: Config, stores: Mlflow, check_models: Callable[[Manifest], str] | None
+    config: Config, stores: Mlflow, check_models: Callable[[str, Manifest], str] | None
 ) -> Iterator[Finding]:
     with using(stores):
         if missing := lacking_store():
@@ -27,8 +27,8 @@ def member_findings(
         def resolved(member: Member) -> str:
             return f"{member.model} is {some_of((m.uri for m in registry.models_of([member])), 3)}."
 
-        def together(check: Callable[[Manifest], str], product: str) -> str:
-            return check(registry.pin(config.products[product].ensemble))
+        def together(check: Callable[[str, Manifest], str], product: str) -> str:
+            return check(product, registry.pin(config.products[product].ensemble))
 
         for product, declared in config.products.items():
             checks = (partial(resolved, member) for member in declared.ensemble.members)

@@ -1,5 +1,6 @@
 """The checks that run where a step would: the storage, the source and the models."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -13,8 +14,10 @@ from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
+from inference_assets.models.inputs.binding import Input
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.scoring.timing import first_inputs
+from inference_assets.scoring.worker import call_models
 from inference_assets.sources.dates import (
     count_undated,
     require_dates,
@@ -81,9 +84,10 @@ class _Visit:
             raise Doubt(" ".join(doubts))
         return f"It has {len(names_of(rows)):,} columns, with those that the config names."
 
-    def models(self, manifest: Manifest) -> str:
+    def models(self, product: str, manifest: Manifest) -> str:
         store = BundleStore(Path(self._config.state_dir), self._config.mlflow)
-        refuse_lost_labels(ensemble := Ensemble(store.folder(manifest), threads=1))
+        scoring = self._config.products[product].scoring
+        refuse_lost_labels(ensemble := Ensemble(store.folder(manifest, scoring), 1, scoring))
         if self._rows is not None:
             _try_out(ensemble, self._rows)
         if doubts := ensemble.bundle.warnings + self._engine.environment_warnings(ensemble.bundle):
@@ -99,8 +103,18 @@ class _Visit:
 
 def _try_out(ensemble: Ensemble, rows: Rows) -> None:
     """Every member gets the first rows, which may be another product's, so this only warns."""
-    batch = Batch(first_inputs(rows, ensemble, _ROWS_TRIED), ensemble.bind(names_of(rows)))
-    for route in ensemble.routes if len(batch) else ():
+    sample, binding = first_inputs(rows, ensemble, _ROWS_TRIED), ensemble.bind(names_of(rows))
+    if len(sample) and (reason := call_models(ensemble, partial(_first_failure, sample, binding))):
+        raise Doubt(f"None of the source's first rows can be scored. {reason}")
+
+
+def _first_failure(
+    sample: pa.RecordBatch, binding: dict[Input, str], ensemble: Ensemble
+) -> str | None:
+    """Find a route whose members fail on every row, and return the first row's reason."""
+    batch = Batch(sample, binding)
+    for route in ensemble.routes:
         ensemble.try_route(batch, route, faults := Faults(tolerated=_ROWS_TRIED))
         if faults.failed.all():
-            raise Doubt(f"None of the source's first rows can be scored. {faults.reasons[0]}")
+            return faults.reasons[0]
+    return None

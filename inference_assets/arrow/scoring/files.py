@@ -4,6 +4,7 @@ import datetime as dt
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -73,9 +74,10 @@ def score_to_file(
     about = list(rows.types), len(copied), count - 1, ensemble.scoring, dtype
     task, outcome = ScoringTask(ensemble.folder, binding, *about), Outcome()
     schema = pa.schema([*zip(carried, rows.types.values(), strict=False), (PREDICTION, dtype)])
-    with writing(output, schema) as write:
+    tasks = scored_in_order(rows, count, task, ensemble, usable_cores())
+    with closing(tasks), writing(output, schema) as write:
         on_progress(0, count)
-        for *batches, last in scored_in_order(rows, count, task, ensemble, usable_cores()):
+        for *batches, last in tasks:
             *columns, reasons, _ = pa.concat_batches(batches).columns
             write(pa.record_batch(columns, names=schema.names))
             outcome.add_rows(reasons)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from itertools import chain
 
@@ -57,11 +58,12 @@ class ArrowScorer(Scorer):
                 if time.monotonic() >= deadline:
                     return
 
-        first: list[pa.RecordBatch] | None = next(tasks, [])
-        while first is not None:
-            scored = Stream(types, partial(chunk, first))
-            staging.adding(Cut(by="order", chunks=chunks + 1), chunks, scored)()
-            chunks, first = chunks + 1, next(tasks, None)
+        with closing(tasks):
+            first: list[pa.RecordBatch] | None = next(tasks, [])
+            while first is not None:
+                scored = Stream(types, partial(chunk, first))
+                staging.adding(Cut(by="order", chunks=chunks + 1), chunks, scored)()
+                chunks, first = chunks + 1, next(tasks, None)
         return Staged(chunks)
 
     def _task(self, rows: Stream, output: pa.DataType, riders: Sequence[Rider]) -> ScoringTask:

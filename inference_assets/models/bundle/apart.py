@@ -1,57 +1,70 @@
-"""Pack a bundle in another process, so that a model that hangs or crashes takes nothing with it."""
+"""Pack a bundle in a worker, so that a model that hangs or crashes takes nothing with it."""
 
-import os
-import pickle
-import signal
-import subprocess
-import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Thread
+from typing import TYPE_CHECKING
 
 import yaml
 
-from inference_assets.errors import InferenceError, ModelError, first_line
-from inference_assets.models.registry.manifest import Manifest, PinnedModel
-from inference_assets.without_spark import keep_pyspark_out_of_mlflow
+from inference_assets.config.schema import Mlflow
+from inference_assets.errors import ModelError
+from inference_assets.models.registry.manifest import Manifest
+from inference_assets.models.workers.pool import in_a_worker, start_a_worker_early
+from inference_assets.stopping import POLL_SECONDS, raise_if_stopping
+
+if TYPE_CHECKING:
+    from inference_assets.models.bundle.store import BundleStore
 
 _TREE_FLAVORS = {"lightgbm", "xgboost", "sklearn"}
-# By content id.
+# Each model's folder, by its content id.
 _Files = dict[str, Path]
 
 
 def build_apart(
+    store: "BundleStore",
     manifest: Manifest,
-    download: Callable[[PinnedModel], Path],
     folder: Path,
-    seconds: int,
+    timeout_seconds: float,
+    total_seconds: float,
     only_trees: bool,
 ) -> None:
-    deadline = time.monotonic() + seconds
-    try:
-        files = _downloads(manifest, download).result(seconds)
-        if only_trees and not all(map(_may_hold_trees, files.values())):
-            raise ModelError("Not every member is a tree model.")
-        with TemporaryDirectory(prefix=f".{manifest.id}-", dir=folder.parent) as work:
-            _build(manifest, files, Path(work), max(1, round(deadline - time.monotonic())))
-            Path(work, "bundle").replace(folder)
-    except TimeoutError:
-        raise ModelError(
-            f"Its models did not load within {seconds:,} s. Raise the product's "
-            "scoring.challenger_load_seconds, or look at what they do as they load."
-        ) from None
+    """`timeout_seconds` limits the loading of one model, and `total_seconds` the whole work."""
+    deadline = time.monotonic() + total_seconds
+
+    def check_deadline() -> None:
+        if time.monotonic() > deadline:
+            raise ModelError(
+                f"Its models did not load within {total_seconds:,} s. Raise the product's "
+                "scoring.challenger_load_seconds, or look at what they do as they load."
+            )
+
+    start_a_worker_early()
+    from inference_assets.models.registry.stores import using
+
+    with using(store.mlflow):
+        downloads = _start_downloads(store, manifest)
+        while not wait([downloads], POLL_SECONDS).done:
+            raise_if_stopping()
+            check_deadline()
+    files = downloads.result()
+    if only_trees and not all(map(_may_hold_trees, files.values())):
+        raise ModelError("Not every member is a tree model.")
+    job = partial(_build, manifest, files, store.mlflow, folder)
+    in_a_worker(job, folder, timeout_seconds, check_wanted=check_deadline)
 
 
-def _downloads(manifest: Manifest, download: Callable[[PinnedModel], Path]) -> Future[_Files]:
+def _start_downloads(store: "BundleStore", manifest: Manifest) -> Future[_Files]:
     """In this process, which has the credentials. Unlike a pool's, its thread delays no exit."""
+    from inference_assets.models.registry.stores import download
 
     def fetch() -> None:
         try:
-            files.set_result({model.content_id: download(model) for model in manifest.models})
-        except Exception as error:
+            models = manifest.models
+            files.set_result({m.content_id: download(m, store.cache, store.shared) for m in models})
+        except BaseException as error:
             files.set_exception(error)
 
     files = Future[_Files]()
@@ -63,37 +76,9 @@ def _may_hold_trees(files: Path) -> bool:
     return bool(_TREE_FLAVORS & yaml.safe_load((files / "MLmodel").read_bytes())["flavors"].keys())
 
 
-def _build(manifest: Manifest, files: _Files, work: Path, seconds: int) -> None:
-    ended = subprocess.run(
-        [sys.executable, "-c", f"import {__name__} as apart; apart.serve()"],
-        input=pickle.dumps((manifest, files, work, seconds)),
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    if (work / "done").exists():
-        return
-    if ended.returncode == -signal.SIGALRM:
-        raise TimeoutError
-    if (said := work / "error").exists():
-        raise ModelError(said.read_text(encoding="utf-8"))
-    raise ModelError(
-        f"The process that loaded its models ended with status {ended.returncode}. Try them with "
-        "mlflow.pyfunc.load_model."
-    )
-
-
-def serve() -> None:
-    manifest, files, work, seconds = pickle.load(sys.stdin.buffer)
-    signal.alarm(seconds)  # which ends this process even if its parent is gone
-    keep_pyspark_out_of_mlflow()
+def _build(manifest: Manifest, files: _Files, stores: Mlflow, folder: Path) -> None:
     from inference_assets.models.bundle.packing import build_bundle
+    from inference_assets.models.registry.stores import using
 
-    try:
-        (work / "bundle").mkdir()
-        build_bundle(manifest, lambda model: files[model.content_id], work / "bundle")
-        (work / "done").touch()
-    except Exception as error:
-        said = str(error) if isinstance(error, InferenceError) else first_line(error)
-        (work / "error").write_text(said, encoding="utf-8")
-    os._exit(0)  # a model's threads may never end
+    with using(stores):  # A model may load others from the registry as it starts.
+        build_bundle(manifest, lambda model: files[model.content_id], folder)

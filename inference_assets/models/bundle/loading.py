@@ -1,7 +1,8 @@
 """From model URIs to an ensemble that is ready to score."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,6 +17,7 @@ from inference_assets.models.bundle.environment import mismatch
 from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
+from inference_assets.models.registry.manifest import Manifest
 from inference_assets.models.registry.resolving import Registry
 
 _ACCEPTABLE = {ROWS_SCORED_ALIKE}
@@ -33,6 +35,17 @@ def load_ensemble(
     member has in `inference.yaml`. `scoring` has the keys of a product's section of that name.
     `accept` names the checks whose failure is not to stop `predict` or `score`.
     """
+    return load_ensemble_with(BundleStore.folder_packed_here, members, combine, scoring, accept)
+
+
+def load_ensemble_with(
+    pack: Callable[[BundleStore, Manifest], Path],
+    members: Sequence[str | Mapping[str, Any]],
+    combine: Combine,
+    scoring: Mapping[str, Any] | None,
+    accept: Sequence[str],
+) -> Ensemble:
+    """`pack` decides in which process the models are first loaded."""
     for name in (accepted := frozenset(as_list(accept))) - _ACCEPTABLE:
         raise ConfigError(f"{name!r} cannot be accepted here. Use {some_of(sorted(_ACCEPTABLE))}.")
     try:
@@ -40,7 +53,7 @@ def load_ensemble(
         settings = Scoring.model_validate(dict(scoring or {}))
     except ValidationError as error:
         raise ConfigError(f"The ensemble needs mending:\n{describe_mistakes(error)}") from error
-    ensemble = Ensemble(BundleStore(user_cache()).folder(Registry().pin(config)), scoring=settings)
+    ensemble = Ensemble(pack(BundleStore(user_cache()), Registry().pin(config)), scoring=settings)
     ensemble.accepted = accepted
     for said in filter(None, [mismatch(ensemble.bundle.requirements()), *ensemble.bundle.warnings]):
         logging.getLogger(__name__).warning(said)

@@ -33,6 +33,7 @@ from inference_assets.models.pyfunc.methods import can_classify
 from inference_assets.models.pyfunc.parts import has_trees
 from inference_assets.models.pyfunc.probabilities import SECOND_OF_TWO
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
+from inference_assets.models.workers.watchdog import running
 from inference_assets.trees.forest import Forest, LostLabels, UnsupportedModel
 from inference_assets.trees.layout import MOST_COLUMNS
 from inference_assets.trees.pack import pack
@@ -46,9 +47,9 @@ def build_bundle(manifest: Manifest, download: Callable[[PinnedModel], Path], fo
     positions: dict[Input, int] = {}
     runners, candidates, targets = [], [], []
     for pinned in manifest.models:
-        runner, inputs, target, candidate = _read(
-            pinned, download(pinned), manifest.combine == "vote"
-        )
+        files = download(pinned)
+        with running(pinned.uri, "loading"):
+            runner, inputs, target, candidate = _read(pinned, files, manifest.combine == "vote")
         runner.inputs = tuple(positions.setdefault(each, len(positions)) for each in inputs)
         runners.append(runner)
         targets.append(target)

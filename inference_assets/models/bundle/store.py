@@ -1,6 +1,7 @@
 """Where bundles are kept. MLflow, which is slow to import, is needed only to make a new one."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -9,14 +10,18 @@ from functools import partial
 from pathlib import Path
 
 from inference_assets.config.schema import Mlflow
+from inference_assets.config.scoring import Scoring
 from inference_assets.models.bundle.apart import build_apart
 from inference_assets.models.bundle.archives import fetched_or_built, is_whole
-from inference_assets.models.bundle.contents import BUNDLE_FORMAT
+from inference_assets.models.bundle.contents import BUNDLE_FORMAT, MODELS
 from inference_assets.models.bundle.environment import requirement_lines
 from inference_assets.models.registry.manifest import Manifest
+from inference_assets.models.workers.pool import start_a_worker_early
 from inference_assets.trees.packed import PACK_FORMAT
 
-_CACHED = re.compile(r"\.?(?:model-)?([0-9a-f]{16}(?:-[\w-]+)?)(?:\.(?:zip|json|lock|partial))?")
+_CACHED = re.compile(
+    r"\.?(?:model-)?([0-9a-f]{16}(?:-[\w-]+)?)(?:\.(?:zip|json|lock|lock\.holder|partial))?"
+)
 
 
 @dataclass(frozen=True)
@@ -26,12 +31,25 @@ class BundleStore:
     # Where each job starts with an empty cache, a folder that they all see.
     shared: Path | None = None
 
-    def folder(self, manifest: Manifest) -> Path:
+    def folder(self, manifest: Manifest, scoring: Scoring | None = None) -> Path:
+        """If the bundle has to be packed, a worker does that."""
+        return self._packed_apart(manifest, scoring or Scoring(), math.inf, only_trees=False)
+
+    def folder_within(
+        self, manifest: Manifest, scoring: Scoring, seconds: int, only_trees: bool = False
+    ) -> Path:
+        """The same, with a limit on the whole of downloading and packing."""
+        return self._packed_apart(manifest, scoring, seconds, only_trees)
+
+    def folder_packed_here(self, manifest: Manifest) -> Path:
+        """For the Python API, whose models may need classes that only its caller's process has."""
         return self._folder(manifest, partial(self._build, manifest))
 
-    def folder_within(self, manifest: Manifest, seconds: int, only_trees: bool = False) -> Path:
-        """If it has to be packed, that is done in another process, and for so long at most."""
-        return self._folder(manifest, partial(self._build_apart, manifest, seconds, only_trees))
+    def expect_models(self) -> None:
+        """Start a worker now, if the cache suggests that the models will need one."""
+        bundles = list((self.cache / "bundles").glob("[!.]*"))
+        if not self.shared and (not bundles or any((each / MODELS).exists() for each in bundles)):
+            start_a_worker_early()
 
     def holds(self, manifest: Manifest) -> bool:
         return (self.cache / "bundles" / _name(manifest)).exists() or self.is_shared(manifest)
@@ -70,12 +88,11 @@ class BundleStore:
         folder = self.cache / "bundles" / _name(manifest)
         return fetched_or_built(self.archive(manifest), folder, build)
 
-    def _build_apart(self, manifest: Manifest, seconds: int, only_trees: bool, to: Path) -> None:
-        from inference_assets.models.registry.stores import download, using
-
-        fetch = partial(download, cache=self.cache, shared=self.shared)
-        with using(self.mlflow):
-            build_apart(manifest, fetch, to, seconds, only_trees)
+    def _packed_apart(
+        self, manifest: Manifest, scoring: Scoring, seconds: float, only_trees: bool
+    ) -> Path:
+        limits = scoring.timeout_seconds, seconds, only_trees
+        return self._folder(manifest, lambda to: build_apart(self, manifest, to, *limits))
 
     def _build(self, manifest: Manifest, folder: Path) -> None:
         from inference_assets.models.bundle.packing import build_bundle

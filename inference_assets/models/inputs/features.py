@@ -6,6 +6,7 @@ from inference_assets.models.bundle.contents import Bundle, Reading
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.names import spelling
 from inference_assets.models.pyfunc.native import NativeMembers
+from inference_assets.models.workers.watchdog import running
 
 # Of more features than this, as from a vectorizer, only those that are split on are listed.
 _MOST_LISTED = 1000
@@ -33,7 +34,8 @@ class FeatureNamer:
         for member, runner in enumerate(bundle.runners):
             if (at := runner.reading) is not None and at not in of_columns:
                 if at not in self._seen:
-                    self._seen[at] = self._seen_by(member, bundle.readings[at])
+                    with running(bundle.manifest.models[member].uri, "predicting"):
+                        self._seen[at] = self._seen_by(member, bundle.readings[at])
                 seen = {
                     feature: name if isinstance(name, str) else binding.get(name, name.name)
                     for feature, name in self._seen[at].items()

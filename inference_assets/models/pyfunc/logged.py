@@ -27,6 +27,7 @@ from inference_assets.models.pyfunc.own_code import OwnCode
 from inference_assets.models.pyfunc.parts import library_of
 from inference_assets.models.pyfunc.pools import PoolCalls
 from inference_assets.models.pyfunc.wrappers import unwrap
+from inference_assets.models.workers.watchdog import running
 
 T = TypeVar("T")
 
@@ -43,7 +44,7 @@ class LoggedModel:
             self.loader: str = flavor["loader_module"]
             self.has_own_code = bool(flavor.get("code"))
             self._code = OwnCode(folder / flavor["code"] if self.has_own_code else None)
-            with self._code.importable(), on_gpu(self.loader, gpu):
+            with running(uri, "loading"), self._code.importable(), on_gpu(self.loader, gpu):
                 self._model = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
         except SetupError:
             raise
@@ -169,6 +170,7 @@ class LoggedModel:
         pools = self._thread_pools
         try:
             with (
+                running(self.uri, "predicting"),
                 self._code.importable(),
                 on_gpu(self.loader, self._gpu),
                 pools.limit(limits=self._threads) if pools else nullcontext(),

@@ -26,7 +26,7 @@ from inference_assets.spark.scoring.frames import score_audited
 from inference_assets.spark.session import configured, interpreted_if_wide, task_slots
 from inference_assets.spark.table import spark_storage
 from inference_assets.spark.tally import tally
-from inference_assets.steps.engine import CALLING_MODELS, Lineup, Scorer, Staged
+from inference_assets.steps.engine import Lineup, Scorer, Staged
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.rows import input_rows, lay_out_again, staged_columns
 from inference_assets.steps.predictions.staging import Kept, Staging
@@ -69,8 +69,7 @@ class SparkScorer(Scorer):
         found = task_slots(spark)
         slots = ensemble.scoring.usable(max(found, self._sized_for or 0))
         with self.layout.scanning(spark):
-            with CALLING_MODELS:
-                chunking = Chunking(given, ensemble, self.layout.settings, slots, kept.cut)
+            chunking = Chunking(given, ensemble, self.layout.settings, slots, kept.cut)
             about = request.config, request.product, request.date, self.lineup, given.count, output
             missing = [n for n in range(chunking.cut.chunks) if n not in kept.chunks]
             scored = {n: scored_rows(chunking.rows_of(n), *about, riders) for n in missing}

@@ -8,6 +8,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from inference_assets import errors
+from inference_assets.models.workers.watchdog import explain_death
 from inference_assets.spark.columns import REFUSED
 
 IN_A_TASK = re.compile(
@@ -34,6 +35,13 @@ def explained() -> Iterator[None]:
         if ours := _OURS.findall(text):
             kind, message = ours[-1]
             raise getattr(errors, kind)(message) from error
+        if death := explain_death(text):
+            raise death from error
+        if "Python worker exited unexpectedly" in text:  # Serverless compute keeps no crash log.
+            raise errors.ModelError(
+                "A Python worker died. One of the models exited or crashed, took longer than "
+                "scoring.timeout_seconds, or ran out of memory. The executor's log tells which."
+            ) from error
         if refused := _REFUSAL.search(text):
             raise errors.DataError(refused[1]) from error
         if lacking := _NO_MODULE.search(text):

@@ -24,7 +24,7 @@ from inference_assets.scoring.task import TASK_RECORD
 from inference_assets.steps import checks
 from inference_assets.steps.challengers.disagreement import BesideTheChampion, disagreement
 from inference_assets.steps.challengers.riding import output_like, work_id_of
-from inference_assets.steps.engine import CALLING_MODELS, Engine, Lineup
+from inference_assets.steps.engine import Engine, Lineup
 from inference_assets.steps.ensemble import refuse_lost_labels
 from inference_assets.steps.features import census_for
 from inference_assets.steps.messages import ChallengersRequest, Report
@@ -116,7 +116,7 @@ class _Challenger:
                 manifest = models.resolved(*owner)
                 add_pins(models.table, self.date, {owner: models.next_pin(owner, manifest)})
         scoring = self.config.products[self.product].scoring
-        models.store.folder_within(manifest, scoring.challenger_load_seconds)
+        models.store.folder_within(manifest, scoring, scoring.challenger_load_seconds)
         refuse_lost_labels(ensemble := models.packed(self.product, manifest))
         return ensemble
 
@@ -160,9 +160,8 @@ class _Challenger:
 
     def _in_its_own_pass(self, scratch: Table) -> dict[str, float]:
         own = Pass(self.engine, self.request, self.census, Lineup(self._ensemble))
-        with CALLING_MODELS:
-            champion = storable(self.champion.types[PREDICTION])
-            output = output_like(champion, own.scorer.rows, self._ensemble)
+        champion = storable(self.champion.types[PREDICTION])
+        output = output_like(champion, own.scorer.rows, self._ensemble)
         staging = Staging(scratch, self.date, digest(self._work_id, own.scorer.arrangement, output))
         own.stage(staging, output)
         audited = self.engine.audit(rows := staging.read(), self.features.identity)

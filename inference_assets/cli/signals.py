@@ -1,0 +1,79 @@
+"""End any command within ten seconds of Ctrl-C or SIGTERM, without a traceback."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event, Thread
+
+from inference_assets.stopping import stopping
+
+_SIGNALS = signal.SIGINT, signal.SIGTERM
+# The command has this long to cancel its work and record what it did.
+_GRACE_SECONDS = 9
+_STOPPED = "Stopped. Run the command again to finish its work.\n"
+
+
+@contextmanager
+def stopped_by_signals() -> Iterator[None]:
+    """Both signals raise KeyboardInterrupt, and the exit status is 128 plus the signal's number.
+
+    A thread also hears of them, through a pipe. That works while Dagster has replaced the handlers,
+    and while the main thread is stuck in a library's call.
+    """
+    received, has_returned = list[int](), Event()
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    watcher = Thread(target=_watch, args=(reading, received, has_returned), daemon=True)
+    watcher.start()
+    handlers = {each: signal.signal(each, signal.default_int_handler) for each in _SIGNALS}
+    wakeup = signal.set_wakeup_fd(writing)
+    ending: BaseException | None = None
+    try:
+        yield
+    except BaseException as error:
+        ending = error
+    finally:
+        signal.set_wakeup_fd(wakeup)
+        os.close(writing)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        has_returned.set()
+    watcher.join(1)
+    has_finished = ending is None or (isinstance(ending, SystemExit) and not ending.code)
+    if received and not has_finished:
+        sys.stderr.write(_STOPPED)
+        raise SystemExit(128 + received[0])
+    if ending:
+        raise ending
+
+
+def _watch(pipe: int, received: list[int], has_returned: Event) -> None:
+    with open(pipe, "rb", buffering=0) as numbers:
+        while number := numbers.read(1):
+            if number[0] in _SIGNALS:
+                received.append(number[0])
+                Thread(target=_enforce, args=(number[0], has_returned), daemon=True).start()
+
+
+def _enforce(number: int, has_returned: Event) -> None:
+    deadline = time.monotonic() + _GRACE_SECONDS
+    with stopping():
+        if not has_returned.wait(_GRACE_SECONDS):
+            os.write(2, _STOPPED.encode())
+            os._exit(128 + number)
+    time.sleep(max(0, deadline - time.monotonic()))
+    if _is_exiting():
+        os._exit(128 + number)
+
+
+def _is_exiting() -> bool:
+    """As Python exits, it refuses new work for thread pools, and waits for their threads."""
+    try:
+        ThreadPoolExecutor(1).submit(int)
+    except RuntimeError:
+        return True
+    return False

@@ -1,0 +1,56 @@
+"""Models that exit, crash or hang. Each is pickled by value, so that any process can load it."""
+
+import ctypes
+import os
+import signal
+import sys
+import time
+
+import mlflow.pyfunc
+from mlflow.models import infer_signature
+
+from inference_assets_tests.registry import training_frame
+
+
+def misbehaviour(how):
+    def hang_holding_the_gil():
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        ctypes.PyDLL(None).sleep(3600)
+
+    return {
+        "os._exit": lambda: os._exit(0),
+        "sys.exit": lambda: sys.exit(0),
+        "segfault": lambda: ctypes.string_at(0),
+        "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
+        "sleep": lambda: time.sleep(3600),
+        "hang": hang_holding_the_gil,
+    }[how]
+
+
+def add_misbehaving(registry, how, switch, when="predicting", name=None, **signature):
+    """While the file `switch` exists, it writes its process's id there and misbehaves.
+
+    Otherwise it predicts `x`. Without an `output`, it has to be called to find the type of that.
+    """
+    act = misbehaviour(how)
+
+    def act_if(moment):
+        if moment == when and switch.exists():
+            switch.write_text(str(os.getpid()))
+            act()
+
+    class Model(mlflow.pyfunc.PythonModel):
+        def load_context(self, context):
+            act_if("loading")
+
+        def predict(self, context, model_input, params=None):
+            act_if("predicting")
+            return model_input.x
+
+    signed = infer_signature(training_frame(2), signature.get("output"))
+    path = registry.save(mlflow.pyfunc, python_model=Model(), signature=signed)
+    return registry.register(path, name)
+
+
+def version_of(uri):
+    return uri.replace("@champion", "/1")
