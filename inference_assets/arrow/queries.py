@@ -86,10 +86,12 @@ def type_sql(dtype: pa.DataType) -> str:
         return str(database.from_arrow(pa.table({"value": pa.nulls(0, dtype)})).types[0])
 
 
-def result_type(sql: str, types: Types) -> str:
-    """Of an expression that may stand in a WHERE."""
+def result_type(sql: str, types: Types, is_aggregate: bool = False) -> str:
+    """Of an expression that may stand in a WHERE, or of an aggregate of all the rows."""
     with duckdb.connect(config={"enable_external_access": False}) as database:
         rows = database.from_arrow(pa.schema(types).empty_table())
+        if is_aggregate:
+            return str(rows.query("rows", f"SELECT {sql}, count(*) FROM rows").types[0])
         return str(rows.filter(f"{sql} IS NULL").project(sql).types[0])
 
 

@@ -73,9 +73,15 @@ class ArrowTable(Table):
         self.refresh()
         return len(set(files))
 
-    def collect(self, partition: str, date: dt.date) -> list[dict[str, Any]]:
-        batches = () if self.is_blank else self.where(is_date(partition, date)).batches()
-        return [row for batch in batches for row in batch.to_pylist()]
+    def collect(self, predicate: str, columns: Sequence[str] | None) -> list[dict[str, Any]]:
+        return [
+            row for batch in self.where(predicate).batches(columns) for row in batch.to_pylist()
+        ]
+
+    @retry_conflicts
+    def compact(self) -> None:
+        DeltaTable(self.location).optimize.compact()
+        self.refresh()
 
     def rows_of(self, few: pa.Table) -> Stream:
         return Stream.of(few)

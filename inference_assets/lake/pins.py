@@ -10,18 +10,20 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from inference_assets.config.ensemble import Member
 from inference_assets.errors import DataError
 from inference_assets.lake.rows import distinct_texts, where_spelt
+from inference_assets.lake.small_table import SmallTable
 from inference_assets.lake.table import Table
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
 
 # 2 adds `image` and `combine: none`, 3 `input_map`, 4 `vote` and the columns up to `otherwise`,
-# and 5 the last two. A pin is written as the oldest that fits.
+# and 5 `challenger` and `rolled_back_from`. A pin is written as the oldest that fits.
 _FORMAT_VERSION = 5
 _ADDED_COLUMNS = {
     **dict.fromkeys(("image", "input_map", "predict", "output", "caseless"), pa.string()),
     "otherwise": pa.bool_(),
-    **dict.fromkeys(("challenger", "rolled_back_from"), pa.string()),
+    **dict.fromkeys(("challenger", "rolled_back_from", "members"), pa.string()),
 }
 _SCHEMA = pa.schema(
     {
@@ -59,12 +61,14 @@ class Pin:
     number: int
     # For a rollback, the id of the ensemble that it took out of force.
     rolled_back_from: str | None = None
+    # The config's members at the time. Some stored pins lack them.
+    members: tuple[Member, ...] | None = None
 
 
 def pins_on(table: Table, date: dt.date) -> dict[Owner, list[Pin]]:
     """Each owner's, oldest first. The last is in force."""
     groups = defaultdict[tuple[int, dt.datetime, Owner], list[Row]](list)
-    for each in table.collect("run_date", date):
+    for each in SmallTable(table).read([("run_date", "=", date)]):
         row = Row(**dict.fromkeys(_ADDED_COLUMNS) | each)
         groups[row.pin, row.pinned_at, Owner(row.product, row.challenger)].append(row)
     pins: dict[Owner, list[Pin]] = {}
@@ -83,6 +87,13 @@ def pinned_dates(table: Table, **values: str) -> list[dt.date]:
     return sorted(
         dt.date.fromisoformat(str(day)) for day in distinct_texts(rows, "run_date", 10**6)
     )
+
+
+def champions_over_time(table: Table, product: str) -> list[tuple[dt.date, dt.datetime, str]]:
+    """List the date, the time and the ensemble's id of each of a product's pins, oldest first."""
+    rows = SmallTable(table).read([("product", "=", product)])
+    own = (row for row in rows if not row.get("challenger"))
+    return sorted({(row["run_date"], row["pinned_at"], row["ensemble_id"]) for row in own})
 
 
 def add_pins(table: Table, date: dt.date, pins: Mapping[Owner, Pin]) -> None:
@@ -117,7 +128,9 @@ def _pin_of(rows: Sequence[Row], table: Table) -> Pin:
     ]
     caseless = json.loads(last.caseless or "[]")
     manifest = Manifest(combine=last.combine, models=tuple(models), caseless=caseless)
-    return Pin(manifest, last.config_id, last.pin, last.rolled_back_from)
+    declared = next((json.loads(row.members) for row in rows if row.members), None)
+    members = declared and tuple(map(Member.model_validate, declared))
+    return Pin(manifest, last.config_id, last.pin, last.rolled_back_from, members)
 
 
 def _format_version(manifest: Manifest) -> int:
@@ -143,9 +156,11 @@ def _records(date: dt.date, owner: Owner, pin: Pin) -> list[dict[str, object]]:
         "pinned_at": dt.datetime.now(dt.UTC),
         "format_version": _format_version(pin.manifest) if is_plain else 5,
     }
+    members = [each.model_dump(mode="json", exclude_defaults=True) for each in pin.members or ()]
     return [
         {
             **shared,
+            "members": json.dumps(members) if members and not position else None,
             "model_name": model.name,
             "model_version": model.version,
             "model_uri": model.uri,

@@ -32,6 +32,10 @@ class Storage(Generic[T]):
         return self.table("ensembles")
 
     @property
+    def attempts(self) -> T:
+        return self.table("attempts")
+
+    @property
     def evaluations(self) -> T:
         return self.table("evaluations")
 

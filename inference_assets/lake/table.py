@@ -42,7 +42,7 @@ FILES_STAY = {
 # A checkpoint is a Spark job within a commit, and would wait behind the other chunks' tasks.
 SCRATCH = {CHECKPOINT_INTERVAL: "1000", COLUMNS_WITH_STATISTICS: "0"}
 # A table of the user's can have one of our names, and must not have its dates replaced.
-_MADE_HERE = "inference_assets.managed"
+MADE_HERE = "inference_assets.managed"
 
 # Earlier releases erased with a MERGE on Spark, and on Arrow with a DELETE that had this note.
 _EARLIER_ERASURE = "erasure"
@@ -96,13 +96,17 @@ class Table(ABC):
         return bool(self._history)
 
     @property
+    def has_local_commits(self) -> bool:
+        return _has_commits(Path(self.location, "_delta_log"))
+
+    @property
     def is_blank(self) -> bool:
         """Whether nothing was ever written to it, which takes no query to tell."""
         return not self.exists or (self.version, self._history[0].operation) == (0, "CREATE TABLE")
 
     @property
     def is_ours(self) -> bool:
-        return self.exists and _MADE_HERE in self._properties()
+        return self.exists and MADE_HERE in self._properties()
 
     @property
     def is_scratch(self) -> bool:
@@ -132,6 +136,11 @@ class Table(ABC):
         """The time of the last commit, or of the date's, in milliseconds. 0 if there is none."""
         own = (c for c in self._history if date in (None, c.note and c.note.date))
         return next((commit.milliseconds for commit in own), 0)
+
+    @property
+    def restored_at(self) -> int:
+        """When the last RESTORE was, in milliseconds. 0 if the log has none."""
+        return next((c.milliseconds for c in self._history if c.operation == "RESTORE"), 0)
 
     @property
     def deleted_at(self) -> int:
@@ -197,8 +206,8 @@ class Table(ABC):
             if not self.exists:
                 self.refresh()  # another writer may have held the lock to create it
             if not (stored := self.types):
-                self._remove_unfinished_log()
-                ours = {**FILES_STAY, **properties, _MADE_HERE: "true"}
+                self.remove_unfinished_log()
+                ours = {**FILES_STAY, **properties, MADE_HERE: "true"}
                 self._create(rows, partition_by, cluster_by, ours)
                 return rows
             self._refuse_if_foreign()
@@ -306,8 +315,12 @@ class Table(ABC):
         """
 
     @abstractmethod
-    def collect(self, partition: str, date: dt.date) -> list[dict[str, Any]]:
-        """One date of a small table."""
+    def collect(self, predicate: str, columns: Sequence[str] | None) -> list[dict[str, Any]]:
+        """Bring a few rows into this process."""
+
+    @abstractmethod
+    def compact(self) -> None:
+        """Merge small files. It would undo a layout's salt."""
 
     @abstractmethod
     def rows_of(self, few: pa.Table) -> Rows:
@@ -373,7 +386,7 @@ class Table(ABC):
 
     @cached_property
     def _history(self) -> list[Commit]:
-        if self.is_local and not _has_commits(Path(self.location, "_delta_log")):
+        if self.is_local and not self.has_local_commits:
             return []
         history = []
         for version, at, operation, text in self._commits():
@@ -425,7 +438,7 @@ class Table(ABC):
         self.retype(changes, keeps_rows)
         return rows
 
-    def _remove_unfinished_log(self) -> None:
+    def remove_unfinished_log(self) -> None:
         """Delta refuses a folder that holds a log without a commit, as a kill can leave it."""
         log = Path(self.location, "_delta_log")
         if log.is_absolute() and log.is_dir() and not _has_commits(log):
@@ -442,11 +455,13 @@ class Table(ABC):
 
     def _refuse_if_foreign(self) -> None:
         if not self.is_ours:
-            raise DataError(
-                f"A run would write to {self.location}, a table that it did not make. Choose "
-                f"another `storage`, or set the table's property {_MADE_HERE} to let runs replace "
-                "its rows."
-            )
+            raise self.foreign_error()
+
+    def foreign_error(self) -> DataError:
+        return DataError(
+            f"A run would write to {self.location}, a table that it did not make. Choose another "
+            f"`storage`, or set the table's property {MADE_HERE} to let runs replace its rows."
+        )
 
 
 def logged_commits(history: Iterable[Mapping[str, Any]]) -> list[tuple[Any, ...]]:

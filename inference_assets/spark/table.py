@@ -20,7 +20,7 @@ from inference_assets.config.schema import Config
 from inference_assets.errors import SetupError
 from inference_assets.lake.notes import Note
 from inference_assets.lake.rows import Types
-from inference_assets.lake.sql import is_date, quote, spark_text
+from inference_assets.lake.sql import quote, spark_text
 from inference_assets.lake.storage import Storage
 from inference_assets.lake.store import Store
 from inference_assets.lake.table import (
@@ -104,13 +104,11 @@ class SparkTable(Table):
         self.refresh()
         return len(files)
 
-    def collect(self, partition: str, date: dt.date) -> list[dict[str, Any]]:
-        if self.is_blank:
-            return []
-        if not self._delta:
-            return [row.asDict() for row in self.where(is_date(partition, date)).collect()]
-        rows = self._delta.to_pyarrow_table(filters=[(partition, "=", date)], engine="datafusion")
-        return rows.to_pylist()
+    def collect(self, predicate: str, columns: Sequence[str] | None) -> list[dict[str, Any]]:
+        return self.where(predicate).select(*columns or ["*"]).toArrow().to_pylist()
+
+    def compact(self) -> None:
+        self.execute(f"OPTIMIZE {self.sql}")
 
     def rows_of(self, few: pa.Table) -> DataFrame:
         return self.spark.createDataFrame(few).coalesce(1)

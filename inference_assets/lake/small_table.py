@@ -1,0 +1,91 @@
+"""Read and append a few rows of a bookkeeping table, such as `ensembles` or `attempts`.
+
+In a folder of this machine `deltalake` does both in milliseconds, where Spark would run jobs.
+"""
+
+import datetime as dt
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from inference_assets.lake.sql import quote
+from inference_assets.lake.table import COLUMNS_WITH_STATISTICS, FILES_STAY, MADE_HERE, Table
+
+# A column, a comparison and a value.
+Filter = tuple[str, Literal["=", ">=", "<="], str | dt.date]
+
+# Each append is a file, so the files are merged after so many.
+_APPENDS_BETWEEN_COMPACTIONS = 100
+# Statistics would copy long texts into the log.
+_PROPERTIES = {COLUMNS_WITH_STATISTICS: "2"}
+
+
+class SmallTable:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    def read(
+        self, filters: Sequence[Filter], columns: Sequence[str] | None = None
+    ) -> list[dict[str, Any]]:
+        if not self.table.is_local:
+            predicate = " AND ".join(map(self._sql, filters))
+            return [] if self.table.is_blank else self.table.collect(predicate, columns)
+        if self._local is None:
+            return []
+        about = {"filters": list(filters), "columns": columns and list(columns)}
+        return self._local.to_pyarrow_table(**about, engine="datafusion").to_pylist()
+
+    def append(self, rows: pa.Table, partition_by: Sequence[str]) -> None:
+        table = self.table
+        with table.lock():
+            self.refresh()
+            self.check_is_ours()
+            if table.is_local:
+                version = self._append_locally(rows, partition_by)
+            else:
+                given = table.rows_of(rows)
+                table.append(table.prepare(given, partition_by, properties=_PROPERTIES))
+                version = table.version
+            if version % _APPENDS_BETWEEN_COMPACTIONS == 0:
+                self._local.optimize.compact() if table.is_local else table.compact()
+            self.refresh()
+
+    def check_is_ours(self) -> None:
+        if self.table.is_local:
+            is_foreign = self._local and MADE_HERE not in self._local.metadata().configuration
+        else:
+            is_foreign = self.table.exists and not self.table.is_ours
+        if is_foreign:
+            raise self.table.foreign_error()
+
+    def refresh(self) -> None:
+        self.table.refresh()
+        vars(self).pop("_local", None)
+
+    @cached_property
+    def _local(self) -> Any:
+        from deltalake import DeltaTable  # A cluster does not have it.
+
+        return DeltaTable(self.table.location) if self.table.has_local_commits else None
+
+    def _append_locally(self, rows: pa.Table, partition_by: Sequence[str]) -> int:
+        from deltalake import DeltaTable, write_deltalake
+
+        if self._local is None:
+            self.table.remove_unfinished_log()
+            self._local = DeltaTable.create(
+                self.table.location,
+                rows.schema,
+                partition_by=list(partition_by),
+                configuration={**FILES_STAY, **_PROPERTIES, MADE_HERE: "true"},
+                raise_if_key_not_exists=False,
+            )
+        write_deltalake(self._local, rows, mode="append")
+        return self._local.version()
+
+    def _sql(self, condition: Filter) -> str:
+        name, comparison, value = condition
+        literal = self.table.literal(value) if isinstance(value, str) else f"DATE '{value}'"
+        return f"{quote(name)} {comparison} {literal}"
