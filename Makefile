@@ -76,6 +76,7 @@ bench: java ## Print the benchmark tables; run it on an idle machine
 	$(BIN)/python -m benchmarks.many_models
 	$(BIN)/python -m benchmarks.forecast
 	$(BIN)/python -m benchmarks.generic
+	$(BIN)/python -m benchmarks.erasure
 
 bench-resnet: java $(HEAVY)/.ready ## Time a ResNet, with prefetch on and off
 	$(HEAVY)/bin/python -m benchmarks.resnet

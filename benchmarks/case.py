@@ -6,6 +6,7 @@ import os
 import shlex
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -83,6 +84,15 @@ class Case:
         kept = [f"--keep={name}" for name in ("Id", "Product", "RunDate")]
         command = [PROGRAM, "score", "source", *models, *kept, "--output", "scored.parquet"]
         return self._timed(command, MLFLOW_TRACKING_URI=TRACKING_URI, INFERENCE_CACHE=".cache")
+
+    def erase(self, ids: Sequence[int], config: str) -> float:
+        pq.write_table(pa.table({"Id": list(ids)}), self.folder / "keys.parquet")
+        seconds = self._timed(
+            [PROGRAM, "prune", "--keys=keys.parquet", "--yes", "--config", config]
+        )
+        if f"predictions_p0: {len(ids):,} rows with the key" not in self.said:
+            raise SystemExit(f"Other rows than those named were erased:\n{self.said}")
+        return seconds
 
     def rival(self, name: str) -> float:
         """Spark has Delta's jars on its class path, and as much memory as a run gives it."""
