@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 from dagster_pyspark import LazyPySparkResource
@@ -11,9 +11,11 @@ from pydantic import PrivateAttr
 from pyspark.sql import SparkSession
 
 from inference_assets.compute.dispatch import run_step
+from inference_assets.compute.masking import with_secrets_masked
 from inference_assets.compute.threaded import ThreadedCompute
 from inference_assets.config.compute import Local, SparkCluster
 from inference_assets.config.schema import Config
+from inference_assets.config.secrets import public_settings, secret_settings
 from inference_assets.spark.engine import SparkEngine
 from inference_assets.spark.jobs import cancel_jobs, process_tag, tag_jobs
 from inference_assets.spark.settings import spark_settings
@@ -39,7 +41,8 @@ class SparkCompute(ThreadedCompute):
     def _serve(self, request: Request) -> Report:
         with self._starting:  # On the main thread, PySpark would take over Dagster's interrupts.
             if self._spark is None:
-                self._spark = self._session(request.config)
+                config = request.config
+                self._spark = with_secrets_masked(config, lambda: self._session(config))
         return serve_on_spark(self._spark, request)
 
     def _interrupt(self) -> None:
@@ -47,10 +50,14 @@ class SparkCompute(ThreadedCompute):
             interrupt_spark(self._spark)
 
     def _session(self, config: Config) -> SparkSession:
-        settings = self.pyspark.spark_config
+        declared = spark_settings(
+            cast(Local | SparkCluster, config.compute), Path(config.state_dir)
+        )
+        settings = secret_settings(declared) | self.pyspark.spark_config
         if self._may_share and (shared := warm_session(settings, config)):
             return shared
         prepare_session(settings, Path(config.state_dir), config.features.source.packages)
+        SparkSession.builder.config(map=dict(settings)).getOrCreate()
         return self.pyspark.spark_session
 
 
@@ -64,5 +71,6 @@ def interrupt_spark(spark: SparkSession) -> None:
 
 
 def spark_resources(compute: Local | SparkCluster, state: Path) -> dict[str, object]:
-    pyspark = LazyPySparkResource(spark_config=spark_settings(compute, state))
+    """The settings that hold a secret stay out of the resource, which Dagster stores."""
+    pyspark = LazyPySparkResource(spark_config=public_settings(spark_settings(compute, state)))
     return {"pyspark": pyspark, "compute": SparkCompute(pyspark=pyspark)}

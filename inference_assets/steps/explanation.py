@@ -63,7 +63,7 @@ def _published_row(engine: Engine, request: ExplainRequest, table: Table) -> dic
         if table.is_blank:
             return []
         rows = table.where(is_date(features.date, request.date))
-        return first_rows(with_keys(rows, request.keys), 2).to_pylist()
+        return first_rows(with_keys(rows, request.keys, features.timezone), 2).to_pylist()
 
     if len(found := found_in(table)) == 1:
         return found[0]
@@ -88,7 +88,8 @@ def _inputs(
 ) -> pa.RecordBatch:
     def own(rows: Rows) -> pa.RecordBatch:
         rows = product_rows(rows, request.config.features, request.product)
-        return first_inputs(with_keys(rows, request.keys), ensemble, 2)
+        rows = with_keys(rows, request.keys, request.config.features.timezone)
+        return first_inputs(rows, ensemble, 2)
 
     features, note = (
         FeatureTable(engine, request.config, request.date),

@@ -14,6 +14,7 @@ from inference_assets.spark.table import SparkTable
 from inference_assets_tests.compute.databricks import platform
 from inference_assets_tests.project import DAY, NEXT_DAY, feature_rows
 from inference_assets_tests.sources.reading import read_day
+from inference_assets_tests.traces import files_with
 
 
 @pytest.fixture
@@ -72,6 +73,26 @@ def test_a_folder_is_dropped_through_dbutils(spark, tmp_path, monkeypatch):
     for _ in range(2):  # the second time it is gone
         SparkTable(spark, str(folder), tmp_path / "lock").drop()
     assert (removed, folder.exists()) == ([str(folder)] * 2, False)
+
+
+@pytest.mark.slow
+def test_a_table_in_unity_catalog_has_no_statistics_and_is_emptied_before_it_is_dropped(
+    spark, tmp_path, monkeypatch, serverless
+):
+    """As in Unity Catalog, the files of this table outlive its DROP."""
+    monkeypatch.setitem(sys.modules, "pyspark.dbutils", platform.dbutils({}, []))
+    spark.sql(f"CREATE SCHEMA undroppable LOCATION '{tmp_path}/schema'")
+    table = SparkTable(spark, "undroppable.scratch", tmp_path / "lock", in_catalog=True)
+    table.append(table.prepare(spark.sql("SELECT 'Zuleika' AS name")))
+    holding = files_with(["Zuleika"], tmp_path / "schema")
+    assert holding and not any("_delta_log" in path for path in holding)
+    assert table.cut_log(without_facts=())
+    run = type(spark).sql
+    with monkeypatch.context() as patch:
+        patch.setattr(type(spark), "sql", lambda s, text: "DROP" in text or run(s, text))
+        table.drop()
+    assert files_with(["Zuleika"], tmp_path / "schema") == {}
+    spark.sql("DROP SCHEMA undroppable CASCADE")
 
 
 def test_python_reads_a_volume_by_either_name_and_says_so_of_other_places(monkeypatch):

@@ -3,8 +3,10 @@
 A task of the stand-in runs this file's text, so it imports nothing of this project.
 """
 
+import os
 import shutil
 import sys
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 from pyspark.errors import AnalysisException
@@ -67,14 +69,22 @@ def with_a_row_filter(spark, table, patch=setattr):
 
 
 def dbutils(secrets, removed):
-    """`pyspark.dbutils`, as "Databricks Utilities reference" describes these two calls."""
+    """`pyspark.dbutils`, as "Databricks Utilities reference" describes these calls."""
 
     def remove(path, recurse):
         removed.append(path)
-        shutil.rmtree(path)
+        Path(path).unlink() if Path(path).is_file() else shutil.rmtree(path)
+
+    def listing(folder):
+        return [
+            SimpleNamespace(
+                name=each.name + "/" * each.is_dir(), modificationTime=1000 * each.stat().st_mtime
+            )
+            for each in os.scandir(folder)
+        ]
 
     utilities = SimpleNamespace(
-        fs=SimpleNamespace(rm=remove),
+        fs=SimpleNamespace(rm=remove, ls=listing),
         secrets=SimpleNamespace(get=lambda scope, key: secrets[f"{scope}/{key}"]),
     )
     (module := ModuleType("pyspark.dbutils")).DBUtils = lambda spark: utilities
