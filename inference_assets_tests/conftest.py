@@ -39,6 +39,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("on_arrow")
 
 
+@pytest.fixture(autouse=True)
+def files_are_at_rest(monkeypatch):
+    """A test runs as soon as it has written its files, and need not wait for more."""
+    monkeypatch.setattr("inference_assets.sources.settling.QUIET_SECONDS", 0)
+
+
 @pytest.fixture
 def kind():
     return "spark"

@@ -48,14 +48,14 @@ def audit(
     query = Query(stored.select([*hashed, *ADDED, *labels, *named]), spill, [*ADDED, LABEL], zone)
     measures = profiling.measures(DIALECT, stored.types) if profiling else []
     an_example = f"min(struct_pack({', '.join(map(query.name.__getitem__, hashed))}))"
-    breaches = [_breach(stored, *each) for each in conditions.items()]
+    validate_checks(stored, conditions)
     aggregates = [
         "count(*)",
         f"sum({query.row_hash(hashed)})::VARCHAR",
         f"{an_example} FILTER ({REASON} IS NOT NULL)",
         f"count(*) FILTER ({_not_finite(PREDICTION, stored.types[PREDICTION], nulls_too=True)})",
         *(each.sql for each in measures),
-        *(f"{total} FILTER ({each})" for each in breaches for total in ("count(*)", an_example)),
+        *(sql for each in conditions.values() for sql in _breaches(each, an_example)),
     ]
     is_sampled = f"random() < {SAMPLE_ROWS / profiling.expected_rows}" if profiling else "false"
     added = [f"{is_sampled} AND {REASON} IS NULL AS {IS_SAMPLED}"]
@@ -80,14 +80,24 @@ def audit(
     return audit_of(map(group, *(values.to_pylist() for values in found.columns)), measures)
 
 
-def _breach(stored: Stream, name: str, condition: Condition) -> str:
-    try:
-        dtype = result_type(DIALECT.condition(condition), stored.types)
-    except duckdb.Error as error:
-        raise unusable([name], error, stored.types) from error
-    if dtype != "BOOLEAN":
-        raise unusable([name], f"It gives {dtype}, and not true or false", stored.types)
-    return breach_sql(DIALECT, condition)
+def validate_checks(stored: Stream, conditions: Mapping[str, Condition]) -> None:
+    for name, condition in conditions.items():
+        sql, is_aggregate = DIALECT.condition(condition), bool(condition.aggregate)
+        try:
+            dtype = result_type(sql, stored.types, is_aggregate)
+        except duckdb.Error as error:
+            raise unusable({name: condition}, error, stored.types) from error
+        if dtype != "BOOLEAN":
+            reason = f"It gives {dtype}, and not true or false"
+            raise unusable({name: condition}, reason, stored.types)
+
+
+def _breaches(condition: Condition, an_example: str) -> list[str]:
+    """Count the rows that fail the condition, and find the key of one."""
+    is_breached = breach_sql(DIALECT, condition)
+    if condition.aggregate:
+        return [f"CASE WHEN {is_breached} THEN count(*) ELSE 0 END", "NULL"]
+    return [f"{total} FILTER ({is_breached})" for total in ("count(*)", an_example)]
 
 
 def _not_finite(value: str, dtype: pa.DataType, nulls_too: bool) -> str:

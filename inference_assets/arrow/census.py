@@ -1,6 +1,6 @@
 """Take a date's census in one pass."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pyarrow as pa
@@ -28,7 +28,7 @@ def take_census(rows: Stream, features: Features, version: int, spill: Path | No
         f"""
         SELECT {product} AS product, {split} AS split, sum(times)::BIGINT AS count,
             sum(times * {query.row_hash(identity)}::HUGEINT)::VARCHAR AS of_keys,
-            sum(of_values)::VARCHAR AS of_values,
+            sum(of_values)::VARCHAR AS of_values, sum(times - 1)::BIGINT AS repeated_rows,
             max(struct_pack(times, {keys}), {REPEATS_SHOWN}) FILTER (times > 1) AS repeats
         FROM (SELECT {keys}, count(*) AS times, sum(of_row) AS of_values FROM part GROUP BY {keys})
         GROUP BY 1, 2
@@ -41,17 +41,20 @@ def take_census(rows: Stream, features: Features, version: int, spill: Path | No
         return spelt(values if pa.types.is_null(dtype) else conformed(values, dtype)).to_pylist()
 
     slices = defaultdict[Slice, tuple[Tally, Tally]](lambda: (Tally(), Tally()))
-    repeats = []
+    repeats, repeated_rows = [], Counter[Slice]()
     named = map(Slice, *map(texts, ("product", "split"), roles))
     for each, row in zip(named, counted.to_pylist(), strict=True):
         of_keys, of_values = (Tally(row["count"], int(row[n])) for n in ("of_keys", "of_values"))
         slices[each] = slices[each][0] + of_keys, slices[each][1] + of_values
+        repeated_rows[each] += row["repeated_rows"]
         for times, *key in map(dict.values, row["repeats"] or ()):
             repeats.append((times, as_json(dict(zip(identity, key, strict=True)))))
     return Census(
         version=version,
         columns=type_names(rows),
-        slices=[SliceCount(each, *slices[each]) for each in sorted(slices, key=str)],
+        slices=[
+            SliceCount(each, *slices[each], repeated_rows[each]) for each in sorted(slices, key=str)
+        ],
         repeats=worst_repeats(repeats),
     )
 

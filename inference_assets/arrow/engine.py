@@ -10,7 +10,7 @@ import duckdb
 import pyarrow as pa
 from deltalake.exceptions import DeltaError
 
-from inference_assets.arrow.audit import DIALECT, audit
+from inference_assets.arrow.audit import DIALECT, audit, validate_checks
 from inference_assets.arrow.census import take_census, tally
 from inference_assets.arrow.queries import Query
 from inference_assets.arrow.scoring.scorer import ArrowScorer
@@ -77,6 +77,9 @@ class ArrowEngine(Engine):
         conditions: Mapping[str, Condition] = {},
     ) -> Audit:
         return audit(stored, hashed, profiling, conditions, self._spill, self._zone)
+
+    def validate_checks(self, rows: Stream, conditions: Mapping[str, Condition]) -> None:
+        validate_checks(rows, conditions)
 
     def summarize(
         self, rows: Stream, keys: Sequence[str], per_key: Mapping[str, str], totals: Sequence[str]

@@ -91,7 +91,7 @@ def result_type(sql: str, types: Types, is_aggregate: bool = False) -> str:
     with duckdb.connect(config={"enable_external_access": False}) as database:
         rows = database.from_arrow(pa.schema(types).empty_table())
         if is_aggregate:
-            return str(rows.query("rows", f"SELECT {sql}, count(*) FROM rows").types[0])
+            return str(rows.aggregate(f"{sql}, count(*)", "()").types[0])
         return str(rows.filter(f"{sql} IS NULL").project(sql).types[0])
 
 

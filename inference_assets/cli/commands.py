@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,9 +27,10 @@ from inference_assets.cli.options import (
 )
 from inference_assets.config.ensemble import Combine
 from inference_assets.config.loading import CONFIG_NAME, find_config, load_config
+from inference_assets.config.quality import why_not_adjustable
 from inference_assets.config.schema import Config
 from inference_assets.config.secrets import Secrets
-from inference_assets.errors import InferenceError
+from inference_assets.errors import ConfigError, InferenceError
 
 app = typer.Typer(
     help="Score a table or files with MLflow models, one date at a time.",
@@ -104,14 +105,16 @@ def run(
         bool,
         typer.Option("--land-again", help="Give an older date the rows of a source without dates."),
     ] = False,
+    accept: AcceptOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Score a date, or a range of dates, through Dagster."""
     project = load_config(config)
     dates, products = dates_between(project, date, to or date), chosen_products(project, product)
-    _run(
-        project, dates, products, force=force, refresh_models=refresh_models, land_again=land_again
-    )
+    if reason := why_not_adjustable(accept or (), project.own_checks):
+        raise ConfigError(f"--accept: {reason}")
+    flags = {"force": force, "refresh_models": refresh_models, "land_again": land_again}
+    _run(project, dates, products, accept=accept or (), **flags)
 
 
 @app.command()
@@ -242,7 +245,7 @@ def dev(context: typer.Context, config: ConfigOption = None) -> None:
     open_ui(load_config(config), find_config(config), context.args)
 
 
-def _run(project: Config, dates: list[dt.date], products: list[str], **flags: bool) -> None:
+def _run(project: Config, dates: list[dt.date], products: list[str], **flags: Any) -> None:
     archives = []
     if project.engine == "spark":
         from inference_assets.spark.starting import start_early

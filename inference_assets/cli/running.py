@@ -20,6 +20,7 @@ from inference_assets.config.schema import Config
 from inference_assets.errors import InferenceError, first_line
 from inference_assets.orchestration.challengers import challengers_name
 from inference_assets.orchestration.ensembles import ensemble_name
+from inference_assets.orchestration.examples import collected_examples
 from inference_assets.orchestration.features import FEATURES, layout_name
 from inference_assets.orchestration.graph import DAILY_JOB, build_definitions, needed_for
 from inference_assets.orchestration.history import dagster_home, open_history
@@ -35,18 +36,22 @@ def run_dates(
     force: bool = False,
     refresh_models: bool = False,
     land_again: bool = False,
+    accept: Sequence[str] = (),
 ) -> bool:
     """One run a date. A date that fails does not stop the next."""
-    settings = {ensemble_name(config, p): {"refresh_models": refresh_models} for p in products}
-    settings |= {predictions_name(config, product): {"force": force} for product in products}
-    settings |= {name: {"force": force} for name in (FEATURES, layout_name(config.layout.scenario))}
-    settings[FEATURES] |= {"land_again": land_again}
-    challenged = (p for p in products if config.products[p].challengers)
-    settings |= {challengers_name(config, product): {"force": force} for product in challenged}
+    redo = {"force": force, "accept": list(accept)}
+    settings: dict[str, dict] = dict.fromkeys((FEATURES, layout_name(config.layout.scenario)), redo)
+    settings[FEATURES] = redo | {"land_again": land_again}
+    for product in products:
+        settings[ensemble_name(config, product)] = {"refresh_models": refresh_models}
+        settings[predictions_name(config, product)] = redo
+        if config.products[product].challengers:
+            settings[challengers_name(config, product)] = redo
     succeeded = True
     for date in dates:
-        result = materialize(console, config, needed_for(config, products), date, settings)
-        print_summary(console, config, date, products, result)
+        with collected_examples() as examples:
+            result = materialize(console, config, needed_for(config, products), date, settings)
+        print_summary(console, config, date, products, result, examples)
         succeeded &= result.success
     return succeeded
 

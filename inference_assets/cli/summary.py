@@ -12,6 +12,8 @@ from rich.table import Column, Table
 
 from inference_assets.config.schema import Config
 from inference_assets.orchestration.challengers import challengers_name
+from inference_assets.orchestration.ensembles import ensemble_name
+from inference_assets.orchestration.examples import Examples
 from inference_assets.orchestration.features import layout_name
 from inference_assets.orchestration.predictions import predictions_name
 
@@ -44,8 +46,12 @@ def print_summary(
     date: dt.date,
     products: Sequence[str],
     result: RunResult,
+    examples: Examples | None = None,
 ) -> None:
     assets = materialized(result)
+    for product in products:
+        for change in assets.get(ensemble_name(config, product), {}).get("version_changes", []):
+            console.print(f"{product}: {change}")
     if "files" in (layout := assets.get(layout_name(config.layout.scenario), {})):
         console.print(
             f"\n{config.layout.scenario}: {layout['dagster/partition_row_count']:,} rows in "
@@ -80,6 +86,8 @@ def print_summary(
             said = ", ".join([f"{own['rows']:,} rows {own['outcome']}", *gaps])
             console.print(f"{product}, challenger {name}: {said}")
     print_problems(console, result)
+    for (step, check), rows in (examples or {}).items():
+        _errors().print(f"Examples of {check} in {step}: {' '.join(rows)}")
     if result.success:
         checks = result.get_asset_check_evaluations()
         passed = sum(check.passed for check in checks)
@@ -94,13 +102,18 @@ def print_problems(console: Console, result: RunResult) -> None:
     for check in result.get_asset_check_evaluations():
         if not check.passed and check.severity == dg.AssetCheckSeverity.WARN:
             name = check.asset_key.to_user_string()
-            console.print(f"Warning: {name}: {check.description}", style="yellow")
+            console.print(
+                f"Warning: {name}: {check.check_name}: {check.description}", style="yellow"
+            )
     steps_by_message: dict[str, list[str]] = {}
     for step, message in _failures(result):
         steps_by_message.setdefault(message, []).append(step)
-    errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     for message, steps in steps_by_message.items():
-        errors.print(f"Error: {', '.join(steps)}: {message}", style="red")
+        _errors().print(f"Error: {', '.join(steps)}: {message}", style="red")
+
+
+def _errors() -> Console:
+    return Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
 
 
 def _failures(result: RunResult) -> Iterator[tuple[str, str]]:

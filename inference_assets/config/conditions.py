@@ -1,8 +1,8 @@
-"""A product's own checks: SQL conditions on one row of its predictions."""
+"""A product's own checks: SQL conditions on each row of its predictions, or on all of them."""
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
@@ -15,14 +15,19 @@ _MISTAKES = {
     "['`]": "A quote is not closed. Write a ' within text as ''.",
     r"[][]": "Only a position, from 0, goes in brackets, as in prediction[0].",
     r";|--|/\*|[${}]|(?i:\bselect\b|\(\s*(from|with|table|values)\b)": (
-        "Write one condition on a row, without a query or a comment."
+        "Write one condition, without a query or a comment."
     ),
 }
 
 
 class Condition(Section):
-    condition: Text
+    condition: Text | None = None
+    aggregate: Text | None = None
     blocking: bool = True
+
+    @property
+    def text(self) -> str:
+        return self.condition or self.aggregate or ""
 
     def sql(self, text: Callable[[str], str], name: Callable[[str], str], first: int) -> str:
         """With an engine's own quotes, and its position of an array's first item."""
@@ -34,14 +39,20 @@ class Condition(Section):
                 return name(part["name"].replace("``", "`"))
             return text(part["text"].replace("''", "'"))
 
-        return f"({_PART.sub(spelt, self.condition)})"
+        return f"({_PART.sub(spelt, self.text)})"
 
     @model_validator(mode="before")
     @classmethod
     def _accept_bare_sql(cls, given: Any) -> Any:
         return {"condition": given} if isinstance(given, str) else given
 
-    @field_validator("condition")
+    @model_validator(mode="after")
+    def _check_it_is_of_one_kind(self) -> Self:
+        if (self.condition is None) == (self.aggregate is None):
+            raise ValueError("give either `condition`, for each row, or `aggregate`, for all rows.")
+        return self
+
+    @field_validator("condition", "aggregate")
     @classmethod
     def _check_it_is_one_condition(cls, condition: str) -> str:
         code, depth = _PART.sub(" ", condition), 0

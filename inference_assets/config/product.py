@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from inference_assets.config.conditions import Condition
 from inference_assets.config.ensemble import EnsembleConfig
+from inference_assets.config.quality import ProductQuality
 from inference_assets.config.scoring import Scoring
 from inference_assets.config.section import Section, Text
 
@@ -31,6 +32,7 @@ class Product(Section):
     challengers: dict[Name, EnsembleConfig] = {}
     explain: Explain | None = None
     checks: dict[Name, Condition] = {}
+    quality: ProductQuality = ProductQuality()
     scoring: Scoring = Scoring()
     cluster: Text | None = None
     name: Text | None = None

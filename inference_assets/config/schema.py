@@ -22,7 +22,7 @@ from inference_assets.config.compute import Compute, Local, kind_of
 from inference_assets.config.features import CHALLENGER, REASONS, Features, Source
 from inference_assets.config.labels import Labels
 from inference_assets.config.product import Product
-from inference_assets.config.quality import Quality
+from inference_assets.config.quality import Level, Quality, why_not_adjustable
 from inference_assets.config.section import AliasedSection, Location, Section, Text, beside_config
 from inference_assets.errors import ConfigError, did_you_mean, some_of
 
@@ -145,9 +145,24 @@ class Config(Section):
         return product if self.features.product_column else None
 
     def for_product(self, product: str) -> Self:
-        """With the product's own `label` in the place of `features.label`."""
-        label = {"label": self.products[product].label or self.features.label}
-        return self.model_copy(update={"features": self.features.model_copy(update=label)})
+        """With the product's own `label` and `quality` in the place of the config's."""
+        own = self.products[product]
+        features = self.features.model_copy(update={"label": own.label or self.features.label})
+        quality = self.quality.overridden_by(own.quality)
+        return self.model_copy(update={"features": features, "quality": quality})
+
+    @property
+    def own_checks(self) -> set[str]:
+        return {name for product in self.products.values() for name in product.checks}
+
+    def check_levels(self, product: str | None = None) -> dict[str, Level]:
+        """An asset that all the products share takes the strictest of their levels."""
+        if product is not None:
+            return self.quality.checks | self.products[product].quality.checks
+        each, order = list(map(self.check_levels, self.products)), ["off", None, "warn", "block"]
+        names = {name for levels in each for name in levels}
+        strictest = {n: max((levels.get(n) for levels in each), key=order.index) for n in names}
+        return {name: level for name, level in strictest.items() if level}
 
     def cluster_of(self, product: str) -> Cluster | None:
         name = self.products[product].cluster
@@ -216,6 +231,15 @@ class Config(Section):
             ours.append("features")
         if place.casefold() in [f"{root}{name}".casefold() for name in ours]:
             raise ValueError(f"a run writes to {place}, your source. Choose another `storage`.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_levels(self) -> Self:
+        if reason := why_not_adjustable(self.quality.checks, self.own_checks):
+            raise ValueError(f"quality.checks: {reason}")
+        for name, product in self.products.items():
+            if reason := why_not_adjustable(product.quality.checks, product.checks):
+                raise ValueError(f"products.{name}.quality.checks: {reason}")
         return self
 
     @model_validator(mode="after")

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from inference_assets.errors import DataError
 from inference_assets.lake.rows import first_rows, selected, where_null
+from inference_assets.lake.small_table import SmallTable
 from inference_assets.lake.table import Table
 
 _FORMAT_VERSION = 1
@@ -55,7 +56,8 @@ class Erasures:
     def rows_left(self, date: dt.date) -> dict[str | None, int]:
         """How many rows the date may have, by product. Empty if nothing was erased from it."""
         left: dict[str | None, int] = {}
-        for row in sorted(self.table.collect("run_date", date), key=lambda row: row["recorded_at"]):
+        rows = SmallTable(self.table).read([("run_date", "=", date)])
+        for row in sorted(rows, key=lambda row: row["recorded_at"]):
             if row["format_version"] > _FORMAT_VERSION:
                 raise DataError(
                     f"A newer release wrote {self.table.location}. Upgrade inference-assets."

@@ -6,7 +6,7 @@ import dagster as dg
 
 from inference_assets.config.schema import Config
 from inference_assets.errors import InferenceError
-from inference_assets.orchestration.daily import Results, results
+from inference_assets.orchestration.daily import Results, graded_results
 from inference_assets.orchestration.features import Redo, handed_on
 from inference_assets.orchestration.following import after_our_assets
 from inference_assets.orchestration.predictions import predictions_name
@@ -36,12 +36,13 @@ def challengers_asset(project: Project, product: str) -> dg.AssetsDefinition:
         given = handed_on(context, project, project.config.layout.scenario)
         request_for = partial(ChallengersRequest, **given)
         begin_together(context, project, challengers_name, predictions_name, request_for)
-        request = request_for(product=product, force=config.force)
+        request = request_for(product=product, **config.model_dump())
         try:
             report = project.compute(context).run(request, context)
         except InferenceError as error:  # such as a job whose libraries do not install
             failed = checks.challengers_scored([f"No challenger was scored: {error}"])
             report = Report(data_version="none", checks=[failed])
-        yield from results(context, report)
+        levels = project.config.check_levels(product)
+        yield from graded_results(context, report, levels, config.accept)
 
     return challengers

@@ -8,8 +8,8 @@ from pydantic import Field
 from inference_assets.advice.reports.comparison import Comparison
 from inference_assets.orchestration.daily import (
     Results,
+    graded_results,
     last_metadata,
-    results,
     run_date,
     run_step,
 )
@@ -62,6 +62,6 @@ def comparison_asset(project: Project) -> dg.AssetsDefinition:
             "time": dg.MetadataValue.md(f"![Time for each layout]({time_chart(comparison)})"),
             "cores": dg.MetadataValue.md(f"![The largest product's task slots]({timeline})"),
         }
-        yield from results(context, report)
+        yield from graded_results(context, report, declared.check_levels(), accept=())
 
     return compare

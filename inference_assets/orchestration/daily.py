@@ -1,14 +1,17 @@
 """What every asset does: ask for its step, and show the report in the UI."""
 
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import dagster as dg
 
 from inference_assets.compute.databricks.failures import JobError
+from inference_assets.config.quality import Level
 from inference_assets.errors import InferenceError
+from inference_assets.orchestration.examples import offer_examples
 from inference_assets.orchestration.project import Project
+from inference_assets.steps.levels import graded, would_block
 from inference_assets.steps.messages import Report, Request
 
 Results = Iterator[dg.AssetCheckResult | dg.MaterializeResult]
@@ -44,6 +47,26 @@ def run_step(context: dg.AssetExecutionContext, project: Project, request: Reque
         raise dg.Failure(str(error), allow_retries=isinstance(error, JobError)) from error
 
 
+def graded_results(
+    context: dg.AssetExecutionContext,
+    report: Report,
+    levels: Mapping[str, Level],
+    accept: Collection[str],
+) -> Results:
+    """For an asset whose step leaves `quality.checks` and `accept` to us, and has no attempts.
+
+    What is accepted holds for as long as the asset's data version does.
+    """
+    accepted = would_block(report.checks, levels)
+    if accepted:
+        held = last_metadata(context, context.asset_key).get("accepted", {})
+        accepted &= {*accept, *(name for name in held if held[name] == report.data_version)}
+    if accepted:
+        report.metadata["accepted"] = dict.fromkeys(accepted, report.data_version)
+    report.checks = graded(report.checks, levels, accepted)
+    return results(context, report)
+
+
 def results(context: dg.AssetExecutionContext, report: Report) -> Results:
     """A failed blocking check leaves no materialization, so the date does not count as done."""
     for warning in report.warnings:
@@ -54,6 +77,7 @@ def results(context: dg.AssetExecutionContext, report: Report) -> Results:
             metadata=_metadata(report), data_version=dg.DataVersion(report.data_version)
         )
     for check in report.checks:
+        offer_examples(context.op_def.name, check)
         yield dg.AssetCheckResult(
             check_name=check.name,
             passed=check.passed,
@@ -62,7 +86,8 @@ def results(context: dg.AssetExecutionContext, report: Report) -> Results:
             metadata=check.metadata,
         )
     if report.blockers:
-        raise dg.Failure(" ".join(c.description for c in report.blockers), allow_retries=False)
+        said = " ".join(f"{check.name}: {check.description}" for check in report.blockers)
+        raise dg.Failure(said, allow_retries=False)
 
 
 def _metadata(report: Report) -> dict[str, Any]:

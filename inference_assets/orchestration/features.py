@@ -8,8 +8,8 @@ from pydantic import Field
 from inference_assets.config.schema import Scenario
 from inference_assets.orchestration.daily import (
     Results,
+    graded_results,
     last_metadata,
-    results,
     run_date,
     run_step,
 )
@@ -29,6 +29,7 @@ FEATURES = "features"
 
 class Redo(dg.Config):
     force: bool = Field(False, description="Do the work even if the inputs have not changed.")
+    accept: list[str] = Field([], description="Checks to go on in spite of, for these rows.")
 
 
 class Land(Redo):
@@ -88,13 +89,16 @@ def features_asset(project: Project, after: list[str]) -> dg.AssetsDefinition:
     def features(context: dg.AssetExecutionContext, config: Land) -> Results:
         earlier = last_metadata(context, project.key(FEATURES)).get("census")
         request = FeaturesRequest(
-            config=project.config, date=run_date(context), earlier=earlier, **config.model_dump()
+            config=project.config,
+            date=run_date(context),
+            earlier=earlier,
+            **config.model_dump(exclude={"accept"}),
         )
         if project.deps:
             refuse_a_failed_check(context)
         report = run_step(context, project, request)
         provenance = _observe_source(context, project.key(SOURCE), report.data_version)
-        for result in results(context, report):
+        for result in graded_results(context, report, project.config.check_levels(), config.accept):
             if isinstance(result, dg.MaterializeResult):
                 result = result._replace(tags=provenance)
             yield result
@@ -129,6 +133,9 @@ def layout_asset(project: Project, scenario: Scenario) -> dg.AssetsDefinition:
     def layout(context: dg.AssetExecutionContext, config: Redo) -> Results:
         given = handed_on(context, project, scenario)
         request = LayoutRequest(scenario=scenario, force=config.force, **given)
-        yield from results(context, run_step(context, project, request))
+        report, levels = run_step(context, project, request), project.config.check_levels()
+        if chosen.is_salted:  # Scoring relies on a salted layout's cap.
+            levels.pop(checks.FILES_UNDER_CAP, None)
+        yield from graded_results(context, report, levels, config.accept)
 
     return layout

@@ -15,7 +15,6 @@ from inference_assets.lake.storage import location_of
 from inference_assets.orchestration.automation import (
     daily_schedule,
     evaluating_schedule,
-    new_date_sensor,
     observing_schedule,
 )
 from inference_assets.orchestration.challengers import challengers_asset, challengers_name
@@ -33,6 +32,7 @@ from inference_assets.orchestration.observed import REGISTRY, observed_assets
 from inference_assets.orchestration.predictions import predictions_asset, predictions_name
 from inference_assets.orchestration.project import Project
 from inference_assets.orchestration.sample import SAMPLE_MODELS, SAMPLE_ROWS, sample_assets
+from inference_assets.orchestration.sensor import new_date_sensor
 
 DAILY_JOB = "daily"
 OBSERVE_JOB = "observe"

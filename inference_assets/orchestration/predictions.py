@@ -6,6 +6,7 @@ import dagster as dg
 
 from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError
+from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
 from inference_assets.orchestration.daily import Results, results, run_step
 from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.features import Redo, handed_on, layout_name
@@ -14,17 +15,20 @@ from inference_assets.orchestration.project import Project
 from inference_assets.orchestration.together import begin_together
 from inference_assets.steps import checks
 from inference_assets.steps.messages import PredictionsRequest
-from inference_assets.steps.predictions import quality
 
 _CHECKS = {
     checks.KEYS_ACCOUNTED_FOR: "Each input key is scored or rejected, once.",
     checks.PREDICTIONS_FINITE: "No prediction is NaN or infinite.",
     checks.FEW_ROWS_REJECTED: "No more rows are rejected than quality allows.",
-    checks.ROWS_SCORED_ALIKE: "A row's prediction does not change with the other rows.",
-    quality.PREDICTIONS_STABLE: "The predictions are spread as on the previous date.",
-    quality.NULL_RATES_STABLE: "Each input is null about as often as on the previous date.",
+    ROWS_SCORED_ALIKE: "A row's prediction does not change with the other rows.",
+    checks.ROWS_AS_EXPECTED: "The product has about as many rows as its baseline.",
+    checks.KEYS_UNIQUE: "No key repeats within a slice of the product.",
+    checks.INPUTS_PRESENT: "No input is gone from the source, or has lost all its values.",
+    checks.INPUTS_STABLE: "Each input's values, nulls and labels are like the baseline's.",
+    checks.PREDICTIONS_STABLE: "The predictions are spread as on a date of the baseline.",
+    checks.NULL_RATES_STABLE: "Each input is null about as often as on a date of the baseline.",
 }
-_BLOCKING = checks.KEYS_ACCOUNTED_FOR, checks.PREDICTIONS_FINITE, checks.FEW_ROWS_REJECTED
+_WARNINGS = checks.PREDICTIONS_STABLE, checks.NULL_RATES_STABLE
 
 
 def predictions_name(config: Config, product: str) -> str:
@@ -35,6 +39,9 @@ def predictions_asset(project: Project, product: str) -> dg.AssetsDefinition:
     declared, scenario = project.config.products[product], project.config.layout.scenario
     for taken in declared.checks.keys() & _CHECKS.keys():
         raise ConfigError(f"products.{product}.checks.{taken} is a built-in check. Rename yours.")
+    levels = {name: "warn" if name in _WARNINGS else "block" for name in _CHECKS}
+    levels |= {name: "block" if own.blocking else "warn" for name, own in declared.checks.items()}
+    levels |= project.config.check_levels(product)
 
     @project.asset(
         name := predictions_name(project.config, product),
@@ -45,13 +52,13 @@ def predictions_asset(project: Project, product: str) -> dg.AssetsDefinition:
         description=f"One row a key of product {product}, with its prediction and ensemble_id.",
         metadata=project.location(name)
         | ({"cluster": declared.cluster} if declared.cluster else {}),
-        checks=_CHECKS | {check: own.condition for check, own in declared.checks.items()},
-        blocking=[*_BLOCKING, *(check for check, own in declared.checks.items() if own.blocking)],
+        checks=_CHECKS | {check: own.text for check, own in declared.checks.items()},
+        blocking=[check for check, level in levels.items() if level == "block"],
     )
     def predictions(context: dg.AssetExecutionContext, config: Redo) -> Results:
         request_for = partial(PredictionsRequest, **handed_on(context, project, scenario))
         begin_together(context, project, predictions_name, ensemble_name, request_for)
-        request = request_for(product=product, force=config.force)
+        request = request_for(product=product, **config.model_dump())
         yield from results(context, run_step(context, project, request))
 
     return predictions

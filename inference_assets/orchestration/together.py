@@ -28,7 +28,7 @@ def begin_together(
         for product in config.products:
             own, above = (config.scoped(each(config, product)) for each in (name_of, after))
             if own in unfinished and above not in unfinished:
-                yield request_for(product=product, force=steps[own].get("force", False))
+                yield request_for(product=product, **steps[own])
 
     if _has_the_process_to_itself(context, project):
         project.compute(context).begin(name_of.__name__, requests())

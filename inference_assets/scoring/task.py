@@ -19,6 +19,7 @@ from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.scoring.gpu_use import gpu_readings
+from inference_assets.scoring.input_sample import INPUT_SAMPLE, InputSampler
 from inference_assets.scoring.records import Meter
 from inference_assets.scoring.riders import Rider, rider_columns
 from inference_assets.scoring.verdicts import verdicts
@@ -59,6 +60,8 @@ class ScoringTask:
     # How many reasons each prediction gets.
     top: int | None = None
     riders: Sequence[Rider] = ()
+    # The product's rows in all its tasks, if the record is to have a sample of their inputs.
+    product_rows: int = 0
     # The checks whose failure does not stop `predictions`.
     accepted: frozenset[str] = frozenset()
 
@@ -91,6 +94,7 @@ class ScoringTask:
     ) -> Iterator[pa.RecordBatch]:
         """The copied columns, a prediction or a reason, and a last row with the task's record."""
         meter, output = Meter(ensemble, self.binding, self.members), None
+        sampler = InputSampler(self.binding.values(), self.product_rows)
         faults = None if self.tolerated is None else Faults(self.tolerated)
         riders = [(rider, Faults(self.tolerated or 0)) for rider in self.riders]
         named = (batch.rename_columns(self.columns) for batch in batches)
@@ -103,11 +107,12 @@ class ScoringTask:
                     scores = ensemble.score(batch, faults, self.output)
                     added = [*verdicts(scores, faults), *self._reasons(ensemble, batch, faults)]
                 meter.add(batch.rows, time.perf_counter() - began, scores, ensemble.native.backoff)
+                sampler.add(batch.rows)
                 for rider, own_faults in riders:
                     added += rider.score(batch.rows, own_faults)
                 output = _numbered([*batch.rows.columns[: self.copied], *added, nothing])
                 yield output
-        record = asdict(meter.record(readings))
+        record = asdict(meter.record(readings)) | {INPUT_SAMPLE: sampler.encoded()}
         if output is not None:
             blanks = [pa.nulls(1, field.type) for field in output.schema][:-1]
             yield _numbered([*blanks, pa.array([json.dumps(record)])])

@@ -59,16 +59,15 @@ def audit(
 ) -> Audit:
     measures = profiling.measures(DIALECT, types_of(stored)) if profiling else []
     is_sampled = F.rand(0) < (SAMPLE_ROWS / profiling.expected_rows if profiling else 0)
-    breached = {f"_breach_{n}": _breach(stored, *each) for n, each in enumerate(conditions.items())}
-    added = {"_hash": row_hash(stored, hashed), IS_SAMPLED: is_sampled, **breached}
-    breaches = (F.struct(F.count_if(n), F.min(F.when(F.col(n), as_json(hashed)))) for n in breached)
+    validate_checks(stored, conditions)
+    added = {"_hash": row_hash(stored, hashed), IS_SAMPLED: is_sampled}
     groups = stored.withColumns(added).groupBy(TASK_RECORD, REASON)
     counted = groups.agg(
         F.struct(F.count("*"), *hash_sums("_hash")),
         F.min(F.when(F.col(REASON).isNotNull(), as_json(hashed))),
         F.count_if(_not_finite(F.col(PREDICTION), stored.schema[PREDICTION].dataType, True)),
         *(F.expr(each.sql) for each in measures),
-        *breaches,
+        *(_breaches(condition, hashed) for condition in conditions.values()),
     )
 
     def group(record: str, reason: str, keys: Row, example: str, bad: int, *rest: Any) -> Group:
@@ -90,12 +89,25 @@ def summarize(
     return list(by_key.selectExpr(*totals).collect()[0])
 
 
-def _breach(stored: DataFrame, name: str, condition: Condition) -> Column:
-    try:
-        _ = stored.where(DIALECT.condition(condition)).schema  # which Spark Connect waits for
-    except errors.AnalysisException as error:
-        raise unusable([name], error, types_of(stored)) from error
-    return F.expr(breach_sql(DIALECT, condition))
+def validate_checks(stored: DataFrame, conditions: Mapping[str, Condition]) -> None:
+    for name, condition in conditions.items():
+        sql = DIALECT.condition(condition)
+        try:
+            if condition.aggregate:
+                tried = stored.agg(F.expr(sql).alias("holds")).where("holds")
+            else:
+                tried = stored.where(sql)
+            _ = tried.schema  # Spark Connect analyzes a query only when it is asked for this.
+        except errors.AnalysisException as error:
+            raise unusable({name: condition}, error, types_of(stored)) from error
+
+
+def _breaches(condition: Condition, hashed: Sequence[str]) -> Column:
+    """Count the rows that fail the condition, and find the key of one."""
+    is_breached = F.expr(breach_sql(DIALECT, condition))
+    if condition.aggregate:
+        return F.struct(F.when(is_breached, F.count("*")).otherwise(0), F.lit(None).cast("string"))
+    return F.struct(F.count_if(is_breached), F.min(F.when(is_breached, as_json(hashed))))
 
 
 def _not_finite(value: Column, dtype: DataType, nulls_too: bool) -> Column:

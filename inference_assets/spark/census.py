@@ -1,6 +1,6 @@
 """Take a date's census in one Spark job."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -26,7 +26,7 @@ def take_census(rows: DataFrame, features: Features, version: int) -> Census:
     product, split = slice_of(features)
     repeat = F.when(F.col("_times") > 1, F.struct("_times", as_json(features.identity)))
     sums = {"_rows": "_times"} | {n: f"_times * {part}" for n, part in _parts("_keys").items()}
-    sums |= {name: name for name in _parts("_values")}
+    sums |= {name: name for name in _parts("_values")} | {"_repeated": "_times - 1"}
     groups = product.alias("product"), split.alias("split"), repeat.alias("repeat")
     # The unique keys of a slice become one row here. The repeated ones are then cut down to a few.
     merged = by_key.groupBy(*groups).agg(*_sums(sums))
@@ -34,7 +34,9 @@ def take_census(rows: DataFrame, features: Features, version: int) -> Census:
     counted = lots.agg(F.max("repeat"), *map(F.sum, sums)).collect()
 
     slices, repeats = defaultdict[Slice, tuple[Tally, Tally]](lambda: (Tally(), Tally())), []
-    for *each, _, worst, count, k0, k1, k2, v0, v1, v2 in counted:
+    repeated_rows = Counter[Slice]()
+    for *each, _, worst, count, k0, k1, k2, v0, v1, v2, repeated in counted:
+        repeated_rows[Slice(*each)] += repeated
         of_keys, of_values = slices[Slice(*each)]
         tallies = of_keys + tally_of(count, k0, k1, k2), of_values + tally_of(count, v0, v1, v2)
         slices[Slice(*each)] = tallies
@@ -42,7 +44,9 @@ def take_census(rows: DataFrame, features: Features, version: int) -> Census:
     return Census(
         version=version,
         columns=rows.dtypes,
-        slices=[SliceCount(each, *slices[each]) for each in sorted(slices, key=str)],
+        slices=[
+            SliceCount(each, *slices[each], repeated_rows[each]) for each in sorted(slices, key=str)
+        ],
         repeats=worst_repeats(repeats),
     )
 

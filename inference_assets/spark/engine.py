@@ -17,7 +17,7 @@ from inference_assets.lake.storage import Storage
 from inference_assets.lake.tally import Tally
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.bundle.environment import mismatch
-from inference_assets.spark.audit import DIALECT, audit, summarize
+from inference_assets.spark.audit import DIALECT, audit, summarize, validate_checks
 from inference_assets.spark.census import take_census
 from inference_assets.spark.scoring.scorer import SparkScorer
 from inference_assets.spark.session import configured, interpreted_if_wide, is_embedded
@@ -73,6 +73,9 @@ class SparkEngine(Engine):
         conditions: Mapping[str, Condition] = {},
     ) -> Audit:
         return audit(stored, hashed, profiling, conditions)
+
+    def validate_checks(self, rows: DataFrame, conditions: Mapping[str, Condition]) -> None:
+        validate_checks(rows, conditions)
 
     def summarize(
         self,

@@ -8,20 +8,23 @@ from inference_assets.config.schema import Config
 from inference_assets.errors import some_of
 from inference_assets.lake.slices import Slice
 from inference_assets.lake.tally import Tally
+from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE, describe_batch_dependence
 from inference_assets.steps.messages import Check
 
 CHALLENGERS_SCORED = "challengers_scored"
 FEW_ROWS_REJECTED = "few_rows_rejected"
 FILES_UNDER_CAP = "files_under_cap"
+INPUTS_PRESENT = "inputs_present"
+INPUTS_STABLE = "inputs_stable"
 KEYS_ACCOUNTED_FOR = "keys_accounted_for"
 KEYS_UNIQUE = "keys_unique"
+NULL_RATES_STABLE = "null_rates_stable"
 PREDICTIONS_FINITE = "predictions_finite"
 PREDICTIONS_IDENTICAL = "predictions_identical"
+PREDICTIONS_STABLE = "predictions_stable"
+ROWS_AS_EXPECTED = "rows_as_expected"
 ROWS_HAVE_A_PRODUCT = "rows_have_a_product"
-ROWS_SCORED_ALIKE = "rows_scored_alike"
 TASKS_BALANCED = "tasks_balanced"
-
-UNPUBLISHED = "Nothing was published."
 
 
 def keys_accounted_for(expected: Tally, found: Tally, remedy: str) -> Check:
@@ -42,15 +45,20 @@ def keys_accounted_for(expected: Tally, found: Tally, remedy: str) -> Check:
     )
 
 
-def keys_unique(examples: Sequence[str]) -> Check:
+def keys_unique(repeated_rows: int, product: str | None, examples: Sequence[str] = ()) -> Check:
+    """Without a product it is about the whole date, and leaves the blocking to each product's."""
+    where = f"of {product!r}" if product else "of the source"
     return Check(
         name=KEYS_UNIQUE,
-        passed=not examples,
-        blocking=False,
-        description=f"Some keys repeat, and each of their rows is scored: {'; '.join(examples)}. "
+        passed=not repeated_rows,
+        blocking=product is not None,
+        is_minor=product is None,
+        description=f"{repeated_rows:,} of the rows {where} repeat the key of another row. "
         "Remove the repeats from the source, or add a column to features.key."
-        if examples
+        if repeated_rows
         else "No key repeats within a slice.",
+        metadata={"repeated_rows": repeated_rows},
+        examples=list(examples),
     )
 
 
@@ -77,8 +85,7 @@ def predictions_finite(count: int) -> Check:
         name=PREDICTIONS_FINITE,
         passed=not count,
         blocking=True,
-        description=f"{count:,} predictions are NaN or infinite, so nothing was published. "
-        "Score again with --force."
+        description=f"{count:,} predictions are NaN or infinite. Score again with --force."
         if count
         else "No prediction is NaN or infinite.",
         metadata={"non_finite_rows": count},
@@ -89,43 +96,50 @@ def rows_scored_alike(members: Sequence[str]) -> Check:
     return Check(
         name=ROWS_SCORED_ALIKE,
         passed=not members,
-        blocking=False,
-        description=f"{some_of(members)} gave other answers when a few rows were scored again in "
-        "another order and grouping. Unless it is random on purpose, its predictions may be wrong: "
-        "look for a sort or a join that loses the index, or a statistic of the batch."
+        blocking=True,
+        description=describe_batch_dependence(members)
         if members
         else "No member's answers changed with the order or grouping of the rows.",
         metadata={"members": list(members)} if members else {},
     )
 
 
-def few_rows_rejected(rejected: int, rows: int, reasons: Sequence[str], quality: Quality) -> Check:
+def few_rows_rejected(
+    rejected: int, rows: int, reasons: Sequence[str], quality: Quality, location: str
+) -> Check:
+    """`location` is the table that has the rows. A reason can quote a row, so it is an example."""
     passed = rejected <= quality.most_rejected(rows)
-    said = [f"{rejected:,} of {rows:,} rows were rejected.", *reasons]
+    description = f"{rejected:,} of {rows:,} rows were rejected."
     if not passed:
         remedy = "Mend the rows or the members"
         if rejected < rows:
             remedy += f", or raise quality.max_rejected_share from {quality.max_rejected_share:g}"
-        said.append(f"{UNPUBLISHED} {remedy}.")
+        description += f" The column `reason` of {location} says why. {remedy}."
     return Check(
         name=FEW_ROWS_REJECTED,
         passed=passed,
         blocking=True,
-        description=" ".join(said),
+        description=description,
         metadata={"rejected_rows": rejected, "rejected_share": rejected / max(rows, 1)},
+        examples=list(reasons),
     )
 
 
-def own_check(name: str, condition: Condition, rows: int, example: str | None) -> Check:
-    said = f"{rows:,} rows, such as {example}, fail {name}: {condition.condition}."
-    if condition.blocking:
-        said += f" {UNPUBLISHED} Mend the rows or the members, or change the check."
+def own_check(
+    name: str, condition: Condition, rows: int, example: str | None, location: str
+) -> Check:
+    """`location` is the table that has the rows. An aggregate fails for all of them or none."""
+    failing = "The scored rows fail" if condition.aggregate else f"{rows:,} rows fail"
     return Check(
         name=name,
         passed=not rows,
         blocking=condition.blocking,
-        description=said if rows else f"Every prediction has: {condition.condition}",
+        description=f"{failing} {name}: {condition.text}. They are in {location}. Mend the rows or "
+        "the members, or change the check."
+        if rows
+        else f"The predictions have: {condition.text}",
         metadata={"failing_rows": rows},
+        examples=[example] if example else [],
     )
 
 

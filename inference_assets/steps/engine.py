@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from threading import Lock
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -26,9 +25,6 @@ from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.audit import Audit, Profiling
 from inference_assets.steps.predictions.measures import Dialect
 from inference_assets.steps.predictions.staging import Kept, Staging
-
-# Products run on threads. A model's own code need not be safe there, and is timed best alone.
-CALLING_MODELS = Lock()
 
 
 class Staged(NamedTuple):
@@ -107,6 +103,10 @@ class Engine(ABC):
         conditions: Mapping[str, Condition] = {},
     ) -> Audit:
         """With `profiling`, it also finds percentiles and errors."""
+
+    @abstractmethod
+    def validate_checks(self, rows: Rows, conditions: Mapping[str, Condition]) -> None:
+        """Refuse a product's own check that cannot run on these columns. No row is read."""
 
     @abstractmethod
     def summarize(

@@ -1,19 +1,27 @@
 """Pin the products' models for a date, and pack them."""
 
+import datetime as dt
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 
-from inference_assets.errors import InferenceError, ModelError, first_line
-from inference_assets.lake.pins import Owner, Pin, add_pins
-from inference_assets.lake.rows import Rows, names_of
+from inference_assets.config.features import ENSEMBLE_ID
+from inference_assets.errors import DataError, InferenceError, ModelError, first_line
+from inference_assets.lake.pins import Owner, Pin, add_pins, pins_on
+from inference_assets.lake.rows import Rows, distinct_texts, names_of
+from inference_assets.lake.sql import is_date
 from inference_assets.models.bundle.environment import mismatch
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.registry.manifest import Manifest
 from inference_assets.sources.dates import has_times, rows_on, times_are_cut
+from inference_assets.steps.attempts import Attempts
 from inference_assets.steps.challengers import riding
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import EnsembleRequest, Report, RequirementsRequest
 from inference_assets.steps.pinned import Ensembles
+from inference_assets.steps.predictions.rows import lacking_inputs
+from inference_assets.steps.repinning import version_changes
 
 _log = logging.getLogger(__name__)
 
@@ -53,6 +61,7 @@ class _Pinning:
     def __init__(self, engine: Engine, request: EnsembleRequest) -> None:
         self.engine, self.request, self.features = engine, request, request.config.features
         self.models = Ensembles(engine, request.config, request.date)
+        self.storage = engine.storage(request.config)
         self.new_pins: dict[Owner, Pin] = {}
 
     def prepare(self, product: str) -> Report:
@@ -61,7 +70,11 @@ class _Pinning:
         kept = None if product in request.refreshed else held
         if restored := request.restored.get(product):
             kept = models.with_id(product, restored)
-        manifest, result = kept or given or models.resolved(product), dict[str, object]()
+        resolve = models.resolved if product in request.refreshed else models.to_pin
+        manifest, result = kept or given or resolve(product), dict[str, object]()
+        published = Attempts(self.storage, product).published_ensembles()
+        if not (models.last_pin(product) or restored or product in request.refreshed):
+            self._refuse_to_replace_lost_pins(product, manifest, published)
         if store.shared:  # a job has only the libraries that it was started with
             result["requirements"] = needs = store.requirements(manifest)
             has_extras = any("[" in line for lines in needs.values() for line in lines)
@@ -69,7 +82,7 @@ class _Pinning:
                 return Report(result=result | {"unpacked": manifest.model_dump(mode="json")})
         ensemble = models.packed(product, manifest)
         refuse_lost_labels(ensemble)
-        self._refuse_unfit_columns(ensemble)
+        self._refuse_unfit_columns(ensemble, ensemble.id in published.values())
         report = Report(
             data_version=ensemble.id,
             metadata={
@@ -81,6 +94,8 @@ class _Pinning:
             + ([] if store.shared else self.engine.environment_warnings(ensemble.bundle)),
             result=result,
         )
+        if changes := self._version_changes(product, manifest, published):
+            report.metadata["version_changes"] = changes
         pin = models.last_pin(product)
         if manifest != held:
             pin = models.next_pin(Owner(product), manifest, is_rollback=bool(restored))
@@ -94,13 +109,49 @@ class _Pinning:
         self.new_pins |= riding.new_pins(models, product, product in request.refreshed)
         return report
 
-    def _refuse_unfit_columns(self, ensemble: Ensemble) -> None:
+    def _refuse_to_replace_lost_pins(
+        self, product: str, manifest: Manifest, published: Mapping[dt.date, str | None]
+    ) -> None:
+        """A published date without a pin would be scored again with today's versions."""
+        date = self.request.date
+        # A date that is older than every record may have been published all the same.
+        if date not in published and date > min(published, default=dt.date.max):
+            return
+        if (table := self.storage.predictions(product)).is_blank:
+            return
+        ids = distinct_texts(table.where(is_date(self.features.date, date)), ENSEMBLE_ID, 1)
+        if ids and ids != [manifest.id]:
+            raise DataError(
+                f"{product!r} was published for {date} with the ensemble {ids[0]}, but "
+                f"{self.models.table.location} no longer has that pin. Restore its rows, or score "
+                "the date with the versions that the members name now, with --refresh-models."
+            )
+
+    def _version_changes(
+        self, product: str, manifest: Manifest, published: Mapping[dt.date, str | None]
+    ) -> list[str]:
+        """Compare with the pin that this one replaces, or else with the previous date's."""
+        pin, since = self.models.last_pin(product), "in the date's last pin"
+        if pin is None or pin.manifest == manifest:
+            previous = max((day for day in published if day < self.request.date), default=None)
+            if previous is None or published[previous] == manifest.id:
+                return []
+            pins = pins_on(self.models.table, previous).get(Owner(product), [])
+            used = (each for each in pins if published[previous] in (None, each.manifest.id))
+            pin, since = next(reversed(list(used)), None), f"on {previous}"
+        changes = version_changes(pin.manifest, manifest) if pin else ()
+        return [f"{name} is now version {now}, and was {was} {since}" for name, was, now in changes]
+
+    def _refuse_unfit_columns(self, ensemble: Ensemble, has_scored: bool) -> None:
         census, features, date = self.request.census, self.features, self.request.date
         columns = (
             list(dict(census.columns))
             if census
             else names_of(rows_on(self._source, features, date))
         )
+        # Models that have scored before fit the config, so `inputs_present` blames the source.
+        if has_scored and lacking_inputs(ensemble, columns):
+            return
         if features.date in ensemble.bind(columns).values():
             known = census.has_times if census else None
             if has_times(self._source, features, date) if known is None else known:

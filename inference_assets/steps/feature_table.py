@@ -21,8 +21,11 @@ from inference_assets.sources.date_watch import DateWatch
 from inference_assets.sources.dates import count_undated, refuse_to_restamp, rows_on
 from inference_assets.sources.format import refuse_too_many_columns
 from inference_assets.sources.landed_types import retypings
+from inference_assets.sources.settling import StillChanging, read_while_unchanged
 from inference_assets.steps.engine import Engine
 
+# In a landing's note: the table's columns that the source did not have.
+_ABSENT = "absent_columns"
 _LAND_AGAIN = "For the source's present rows, use --land-again (land_again in the Launchpad)."
 
 
@@ -37,6 +40,7 @@ class FeatureTable:
         self.warnings: list[str] = []
         self._began = time.time_ns() // 10**6
         self._watch: DateWatch | None = None
+        self._has_looked = False
 
     def rows(self, version: int | None = None) -> Rows:
         features = self._features
@@ -66,6 +70,8 @@ class FeatureTable:
             self._stamp(),
         ):
             return None
+        if earlier.repeats or earlier.repeated_rows():  # Only counting again finds the examples.
+            return None
         if self.is_landed:
             note, version = self.table.last_note(self._date), self._source_version
             if version is None or note is None or note.attempt_id != digest(version):
@@ -88,9 +94,31 @@ class FeatureTable:
         return census
 
     def land(self) -> None:
+        """Copy the date from the source, and again if its files changed during the copy."""
+        landings = []
+
+        def land_version(version: object) -> None:
+            self.warnings.clear()
+            self._land(version)
+            landings.append(version)
+
+        try:
+            read_while_unchanged(self._features.source.path, self._look, land_version)
+        except StillChanging:
+            if landings:  # No later step may find rows that are partly old and partly new.
+                self.table.delete(is_date(self._features.date, self._date))
+            raise
+
+    def _look(self) -> object:
+        """List the source anew, with a reader that has remembered nothing of it."""
+        if self._has_looked:
+            self._reader = self._engine.reader(self._features)
+            del self._source_version
+        self._has_looked = True
+        return self._source_version
+
+    def _land(self, version: object) -> None:
         features, date, table, reader = self._features, self._date, self.table, self._reader
-        # Before the files are read, so that a change during the read shows in the next run.
-        note = Note(date=date, attempt_id=digest(self._source_version))
         source = reader.open(date)
         refuse_to_restamp(source, features)
         plain, on_date = rows_on(source, features, date), is_date(features.date, date)
@@ -104,6 +132,8 @@ class FeatureTable:
         ):
             count_undated(source, features)  # before wrong options settle the table's types
         landed = table.types
+        absent = [name for name in landed if name.casefold() not in folded(types_of(plain))]
+        note = Note(date=date, attempt_id=digest(version), facts={_ABSENT: absent})
         self.warnings += filter(None, [*reader.notes, reader.doubts(source, landed)])
         casts = reader.casts(plain, landed)
         if table.exists:
@@ -135,7 +165,12 @@ class FeatureTable:
             census = self._engine.census(rows, self._features, version)
         if not census.slices:
             raise no_rows(self._date)
-        facts = {**self._watch.facts(), "stamp": self._stamp()} if self._watch else {}
+        facts: dict[str, object] = {}
+        if self._watch:
+            facts = {**self._watch.facts(), "stamp": self._stamp()}
+        if self.is_landed and version == self.table.version:
+            note = self.table.last_note(self._date)
+            facts["absent_columns"] = note.facts.get(_ABSENT, []) if note else []
         return census.model_copy(update=facts | {"checked_at": self._began})
 
     def _is_superseded(self, earlier: Census | None) -> bool:

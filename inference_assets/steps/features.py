@@ -19,7 +19,7 @@ def census_for(engine: Engine, request: CountedRequest, written: Table) -> Censu
     version = given.version if given else request.features_version
     if given and _has_lost_rows(engine, request, written, given.checked_at):
         given = version = None  # its version is gone, or would bring erased rows back
-    if given and given.hashing == engine.hashing:
+    if given and given.hashing == engine.hashing and given.is_complete:
         return given
     return FeatureTable(engine, config, request.date).count(version)
 
@@ -76,7 +76,7 @@ def census_report(census: Census, features: FeatureTable, config: Config) -> Rep
             "census": census.model_dump(mode="json"),
         },
         checks=[
-            checks.keys_unique(census.repeats),
+            checks.keys_unique(census.repeated_rows(), None, census.repeats),
             checks.rows_have_a_product(census.rows, config),
         ],
         warnings=warnings,

@@ -55,6 +55,8 @@ class PredictionsRequest(CountedRequest):
     step, title = "steps.passes:predict", "predictions"
 
     product: str
+    # The checks to publish in spite of.
+    accept: list[str] = []
 
 
 class ChallengersRequest(PredictionsRequest):
@@ -120,7 +122,7 @@ class RequirementsRequest(Request):
 
 
 class DatesRequest(Request):
-    """This and the next two only look, and their `date` is today."""
+    """This and the requests for observations below only look, and their `date` is today."""
 
     step, title = "steps.observation:list_dates", "observation"
     uses_storage = False
@@ -133,6 +135,22 @@ class SourceRequest(Request):
     uses_storage = False
 
     dates: list[dt.date]
+
+
+class SourceLook(BaseModel):
+    """What the sensor saw of a date in the source."""
+
+    # Identifies the files or the commit. It is None where that cannot be told without reading.
+    stamp: str | None
+    fingerprint: str
+
+
+class WatchRequest(Request):
+    step, title = "steps.observation:watch_source", "observation"
+    uses_storage = False
+
+    # The dates to look at, each with its last look if it had one.
+    earlier: dict[dt.date, SourceLook | None]
 
 
 class RegistryRequest(Request):
@@ -182,8 +200,13 @@ class Check(BaseModel):
     passed: bool
     # Whether a failure stops the run, or only warns.
     blocking: bool
+    # This and the metadata are stored, so neither holds a key or a row's values.
     description: str
     metadata: dict[str, Any] = {}
+    # Whether the failure is too small to block, whatever `quality.checks` says.
+    is_minor: bool = False
+    # Rows that fail it. They are only printed on the terminal.
+    examples: list[str] = []
 
 
 class Report(BaseModel):

@@ -1,17 +1,25 @@
 """Look at the source and the registry, and change nothing."""
 
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from inference_assets.digest import digest
 from inference_assets.errors import InferenceError
 from inference_assets.lake.types import in_common_types
-from inference_assets.models.registry.manifest import Manifest
 from inference_assets.sources.dates import dates_in, rows_on
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
-from inference_assets.steps.messages import DatesRequest, RegistryRequest, Report, SourceRequest
+from inference_assets.steps.messages import (
+    DatesRequest,
+    RegistryRequest,
+    Report,
+    Request,
+    SourceLook,
+    SourceRequest,
+    WatchRequest,
+)
 from inference_assets.steps.pinned import Ensembles
+from inference_assets.steps.repinning import version_changes
 
 
 def list_dates(engine: Engine, request: DatesRequest) -> Report:
@@ -22,6 +30,29 @@ def list_dates(engine: Engine, request: DatesRequest) -> Report:
 
 def fingerprint_source(engine: Engine, request: SourceRequest) -> Report:
     """The data version that `features` would have for each date, were it to run now."""
+    found = _fingerprints(engine, request, request.dates)
+    return Report(result={date.isoformat(): each for date, each in found.items()})
+
+
+def watch_source(engine: Engine, request: WatchRequest) -> Report:
+    """Look at each date again, and read the rows only of those whose files have changed."""
+    reader, looks = engine.reader(request.config.features), {}
+    with reader.opening():
+        table = reader.delta_table
+        versions = {d: table.stamp(d) if table else reader.version(d) for d in request.earlier}
+    stamps = {date: None if each is None else digest(each) for date, each in versions.items()}
+    for date, look in request.earlier.items():
+        if look and look.stamp and look.stamp == stamps[date]:
+            looks[date] = look
+    changed = [date for date in request.earlier if date not in looks]
+    for date, fingerprint in _fingerprints(engine, request, changed).items():
+        looks[date] = SourceLook(stamp=stamps[date], fingerprint=fingerprint)
+    return Report(result={date.isoformat(): look.model_dump() for date, look in looks.items()})
+
+
+def _fingerprints(engine: Engine, request: Request, dates: Sequence[dt.date]) -> dict[dt.date, str]:
+    if not dates:
+        return {}
     features, stored = request.config.features, FeatureTable(engine, request.config, request.date)
     reader = engine.reader(features)
     shared = None if features.source.sql else reader.open(request.date)
@@ -33,7 +64,7 @@ def fingerprint_source(engine: Engine, request: SourceRequest) -> Report:
             rows = in_common_types(rows, stored.table.types)
         return engine.tally(rows).id
 
-    return Report(result={date.isoformat(): fingerprint(date) for date in request.dates})
+    return {date: fingerprint(date) for date in dates}
 
 
 def find_moved_aliases(engine: Engine, request: RegistryRequest) -> Report:
@@ -54,20 +85,3 @@ def find_moved_aliases(engine: Engine, request: RegistryRequest) -> Report:
             ]
     result = {"moved": moved, "problems": problems, "ensemble_ids": ids}
     return Report(data_version=digest(ids), result=result)
-
-
-def version_changes(pinned: Manifest, now: Manifest) -> Iterator[tuple[str, str, str]]:
-    """Each model that differs, with its versions in both."""
-    before, after = _versions(pinned), _versions(now)
-    for name in sorted(before.keys() | after.keys()):
-        old, new = before.get(name, {}), after.get(name, {})
-        if old != new:
-            was, named = (", ".join(map(str, each.values())) or "none" for each in (old, new))
-            yield name, was, named
-
-
-def _versions(manifest: Manifest) -> dict[str, dict[str, str | None]]:
-    versions: dict[str, dict[str, str | None]] = {}
-    for model in manifest.models:
-        versions.setdefault(model.name, {})[model.content_id] = model.version
-    return versions

@@ -32,8 +32,9 @@ def land_and_count(engine: Engine, request: FeaturesRequest) -> Report:
 
 def predict(engine: Engine, request: PredictionsRequest) -> Report:
     with PredictionsStep(engine, request) as step:
-        if done := step.without_rows() or step.unchanged():  # a rerun's one pass is in `unchanged`
+        if done := step.screen() or step.unchanged():  # A rerun's one pass is in `unchanged`.
             return done
-        staged = step.stage()  # 5. Stage: score the rows into a scratch table.
+        if (staged := step.stage()) is None:  # 5. Stage: score the rows into a scratch table.
+            return step.report
         audited = step.audit(staged)  # 6. Audit: the stored keys against the census, and a profile.
         return step.publish(staged, audited)  # 7. Publish: replace the date, unless a check blocks.

@@ -13,6 +13,7 @@ from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.steps.engine import Engine
+from inference_assets.steps.repinning import with_pinned_versions
 
 if TYPE_CHECKING:
     from inference_assets.models.registry.resolving import Registry
@@ -49,9 +50,15 @@ class Ensembles:
         with using(self.config.mlflow):
             return self._registry.pin(self.config.products[product].declared(challenger))
 
+    def to_pin(self, product: str, challenger: str | None = None) -> Manifest:
+        """Resolve the members, and keep the date's versions of those that have not changed."""
+        now, pin = self.resolved(product, challenger), self.last_pin(product, challenger)
+        declared = self.config.products[product].declared(challenger)
+        return with_pinned_versions(now, pin, declared) if pin else now
+
     def in_force(self, product: str, challenger: str | None = None) -> Manifest:
         """What a run of the date would use. Nothing is pinned."""
-        return self.pinned(product, challenger) or self.resolved(product, challenger)
+        return self.pinned(product, challenger) or self.to_pin(product, challenger)
 
     def with_id(self, product: str, ensemble_id: str) -> Manifest:
         """One that was pinned for the product on any date, as its champion or a challenger."""
@@ -73,7 +80,8 @@ class Ensembles:
         old, declared = self.last_pin(*owner), self.config.products[owner.product]
         replaced = old.manifest.id if old and is_rollback else None
         number = old.number + 1 if old else 1
-        return Pin(manifest, declared.declared(owner.challenger).id, number, replaced)
+        own = declared.declared(owner.challenger)
+        return Pin(manifest, own.id, number, replaced, own.members)
 
     def reasons_a_row(self, product: str, ensemble: Ensemble, pin: Pin | None) -> int | None:
         """Refuses a member that has none, unless that would stop a rollback."""

@@ -11,8 +11,8 @@ from inference_assets.models.registry.manifest import Manifest
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
 from inference_assets.steps.messages import Report, RollbackRequest
-from inference_assets.steps.observation import version_changes
 from inference_assets.steps.pinned import Ensembles
+from inference_assets.steps.repinning import version_changes
 
 
 def choose_ensembles(engine: Engine, request: RollbackRequest) -> Report:

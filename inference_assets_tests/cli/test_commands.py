@@ -27,7 +27,7 @@ def test_the_demo_gives_its_models_own_predictions_and_plans_the_reference(
 ):
     monkeypatch.chdir(tmp_path)
     code, said, _ = command("demo", "--rows", 5000, "--models", 12)
-    assert (code, "29 of 29 checks passed" in said) == (0, True)
+    assert (code, "45 of 45 checks passed" in said) == (0, True)
     mlflow.set_tracking_uri(load_config().mlflow.tracking_uri)
     features = pd.read_parquet(tmp_path / "sample_data/features/RunDate=2026-01-01")
     for product, rows in features.groupby("ProductLine"):

@@ -19,8 +19,10 @@ def test_one_scan_gives_exact_sums_and_the_worst_repeats(spark):
 
     once = feature_rows(40, products=("A", None))
     rows = spark.createDataFrame(pd.concat([once, once[:20], once[3:4]]))
-    census = Census.model_validate_json(take_census(rows, FEATURES, 0).model_dump_json())
+    counted = take_census(rows, FEATURES, 0)
+    census = Census.model_validate_json(counted.model_dump_json())
     assert census.rows == {Slice("A", None): 30, Slice(None, None): 31}
     assert census.keys() == exactly(rows, ["id", "line"])
     assert census.fingerprint("A") == exactly(rows.where(F.col("line") == "A"), rows.columns).id
-    assert (census.repeats[0], len(census.repeats)) == ('{"id":3,"line":null} 3 times', 5)
+    assert (census.repeated_rows(), census.repeated_rows("A"), census.repeats) == (21, 10, [])
+    assert (counted.repeats[0], len(counted.repeats)) == ('{"id":3,"line":null} 3 times', 5)

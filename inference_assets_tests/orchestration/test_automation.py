@@ -1,11 +1,12 @@
 import datetime as dt
 
 import dagster as dg
+import pandas as pd
 import pytest
 
 from inference_assets.errors import ConfigError
 from inference_assets.orchestration.graph import build_definitions
-from inference_assets_tests.project import feature_rows
+from inference_assets_tests.project import NEXT_DAY, feature_rows
 
 
 def mark_scored(instance, date, product="a"):
@@ -54,8 +55,9 @@ def sense(project, instance):
     """One tick of the sensor: the dates that it asks for, or else why it asks for none."""
     cursor = None
 
-    def tick():
+    def tick(stored=None):
         nonlocal cursor
+        cursor = stored or cursor
         definitions = build_definitions(project.config)
         with dg.build_sensor_context(
             instance, cursor, definitions=definitions, resources=definitions.resources
@@ -67,20 +69,44 @@ def sense(project, instance):
     return tick
 
 
-def test_the_sensor_asks_once_for_each_date_that_lands(project, instance, sense):
+@pytest.mark.both_engines
+@pytest.mark.slow_on_spark
+def test_the_sensor_asks_once_for_each_date_that_lands(project, sense, run_job):
     def land(*days, year=2026):
         for day in days:
             date = dt.date(year, 1, day)
             project.write_parquet(feature_rows(2, date), str(date))
 
-    land(1, 10)
+    land(1, 8, 10)
     land(1, year=2999)
+    assert sense() == "Waiting to see that the rows of 2026-01-10 have stopped changing."
     assert sense() == ["2026-01-10"]  # what is older is history, for a backfill
     assert "No date from 2026-01-04 on" in sense()
     land(2, 9, 11, 12, 13)
-    mark_scored(instance, "2026-01-12")
+    assert run_job(date="2026-01-12").success
+    assert "Waiting" in sense()
     assert sense() == ["2026-01-09", "2026-01-11", "2026-01-13"]
     assert "No date" in sense()
+
+
+@pytest.mark.both_engines
+@pytest.mark.slow_on_spark
+def test_the_sensor_waits_for_a_whole_date_and_asks_again_when_its_rows_change(project, sense):
+    rows = feature_rows(30)
+    for first in (0, 10, 20):
+        project.write(rows[first : first + 10], mode="append")
+        assert "Waiting" in sense()
+    assert sense() == ["2026-01-01"]
+    project.write(feature_rows(30, NEXT_DAY), mode="append")
+    assert [sense()[:7], sense()] == ["Waiting", ["2026-01-02"]]
+    project.write(pd.concat([rows.assign(x=1.0), feature_rows(30, NEXT_DAY)]))
+    assert [sense()[:7], sense(), sense()[:7]] == ["Waiting", ["2026-01-01"], "No date"]
+
+
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_cursor_that_only_lists_dates_is_carried_on(project, sense):
+    project.write(pd.concat([feature_rows(4), feature_rows(4, NEXT_DAY)]))
+    assert [sense('["2026-01-01"]')[:7], sense()] == ["Waiting", ["2026-01-02"]]
 
 
 @pytest.mark.slow
@@ -88,13 +114,16 @@ def test_a_sql_source_gives_a_query_for_its_dates(project, sense):
     project.settings["features"]["source"] = source = {"sql": "rows.sql"}
     assert "Set features.source.dates_sql" in sense()
 
+    (project.folder / "rows.sql").write_text(
+        "select 1 as id, 'A' as line, 'low' as half, :run_date as day"
+    )
     source["dates_sql"], query = "dates.sql", project.folder / "dates.sql"
     query.write_text("select '2026-01-01' where false")
     assert "No date" in sense()
     query.write_text("values ('2026-01-02'), ('2026-01-01 10:00'), ('2026-01-02'), (null)")
-    assert sense() == ["2026-01-01", "2026-01-02"]
+    assert [sense()[:7], sense()] == ["Waiting", ["2026-01-01", "2026-01-02"]]
     query.write_text("select timestamp '2026-01-03 23:59:00' as `the day`;")
-    assert sense() == ["2026-01-03"]
+    assert [sense()[:7], sense()] == ["Waiting", ["2026-01-03"]]
     query.write_text("select 1, 2")
     with pytest.raises(ConfigError, match="dates_sql returns 2 columns"):
         sense()

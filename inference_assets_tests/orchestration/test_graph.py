@@ -62,7 +62,7 @@ def test_later_runs_read_the_version_that_features_pinned(project, run_job):
     result = run_job("features_liquid_salted", "ensemble_a", "predictions_a")
     project.assert_predicted(feature_rows(products="A"))
     checks = result.get_asset_check_evaluations()
-    assert [(check.passed, check.partition) for check in checks] == [(True, "2026-01-01")] * 9
+    assert [(check.passed, check.partition) for check in checks] == [(True, "2026-01-01")] * 13
     assert all(check.target_materialization_data for check in checks)
     (ensemble,) = result.asset_materializations_for_node("ensemble_a")
     assert {ensemble.tags["dagster/data_version"]} == set(project.read("predictions_a").ensemble_id)

@@ -55,6 +55,10 @@ def test_a_published_date_is_unchanged_with_the_same_pins_and_a_new_one_follows(
     for name, by in tables.items():
         pd.testing.assert_frame_equal(released.read(name, by), before[name])
 
+    filled = released.read("attempts", ["product", "recorded_at"]).drop_duplicates("product")
+    assert filled[["product", "state"]].to_numpy().tolist() == [[p, "published"] for p in "AB"]
+    assert filled.ensemble_id.tolist() == [before[f"predictions_{p}"].ensemble_id[0] for p in "ab"]
+
     released.write_parquet(rows := feature_rows(40, NEXT_DAY, seed=1), "next")
     result = run_job(date=str(NEXT_DAY))
     compared = [each.metadata.get("previous_date") for each in result.get_asset_check_evaluations()]

@@ -78,4 +78,5 @@ class ArrowScorer(Scorer):
             members=self._lineup.members,
             top=self._lineup.top,
             riders=riders,
+            product_rows=self._count,
         )

@@ -133,7 +133,8 @@ def scored_rows(
     if features.product_column:
         constants[features.product_column] = typed_literal(product, rows, features.product_column)
     tolerated = config.quality.most_rejected(count)
-    copied, extras = copied_columns(features), {"members": lineup.members, "top": lineup.top}
+    copied = copied_columns(features)
+    extras = {"members": lineup.members, "top": lineup.top, "product_rows": count}
     scored = score_audited(rows, lineup.ensemble, copied, tolerated, output, riders, **extras)
     added = scored.columns[len(copied) :]
     return selected(scored.withColumns(constants), [*staged_columns(features), *added])

@@ -29,7 +29,8 @@ def new_pins(models: Ensembles, product: str, refreshes: bool) -> dict[Owner, Pi
     for name in models.config.products[product].challengers:
         held = models.pinned(product, name)
         with _left_behind(name):
-            if (refreshes or not held) and (now := models.resolved(product, name)) != held:
+            resolve = models.resolved if refreshes else models.to_pin
+            if (refreshes or not held) and (now := resolve(product, name)) != held:
                 pins[Owner(product, name)] = models.next_pin(Owner(product, name), now)
     return pins
 

@@ -27,6 +27,7 @@ from inference_assets.steps.challengers.riding import output_like, work_id_of
 from inference_assets.steps.engine import Engine, Lineup
 from inference_assets.steps.ensemble import refuse_lost_labels
 from inference_assets.steps.features import census_for
+from inference_assets.steps.levels import would_block
 from inference_assets.steps.messages import ChallengersRequest, Report
 from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.audit import Audit
@@ -113,7 +114,7 @@ class _Challenger:
             models = Ensembles(self.engine, self.config, self.date)
             if (manifest := models.pinned(self.product, self.name)) is None:
                 owner = Owner(self.product, self.name)
-                manifest = models.resolved(*owner)
+                manifest = models.to_pin(*owner)
                 add_pins(models.table, self.date, {owner: models.next_pin(owner, manifest)})
         scoring = self.config.products[self.product].scoring
         models.store.folder_within(manifest, scoring, scoring.challenger_load_seconds)
@@ -169,6 +170,12 @@ class _Challenger:
         if not whole.passed:
             scratch.drop()
             raise DataError(whole.description)
+        levels, alike = (
+            self.config.check_levels(self.product),
+            checks.rows_scored_alike(audited.row_dependent),
+        )
+        if would_block([alike], levels) - {*self.request.accept}:
+            raise ModelError(alike.description)
         self._replace(rows, audited)
         return self._compared()
 

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from inference_assets.errors import ConfigError, first_line, some_of
 from inference_assets.lake.rows import Types
 from inference_assets.lake.tally import Tally
 from inference_assets.models.bundle.contents import OutputPlan
+from inference_assets.scoring.input_sample import INPUT_SAMPLE
 from inference_assets.scoring.records import TaskRecord
 from inference_assets.scoring.task import TASK_RECORD
 from inference_assets.steps.predictions.labels import LABEL, label_measures
@@ -35,6 +36,7 @@ class Audit:
     rejected: int = 0
     non_finite: int = 0
     tasks: list[TaskRecord] = field(default_factory=list)
+    input_samples: list[str] = field(default_factory=list)
     row_dependent: list[str] = field(default_factory=list)
     # The commonest reasons for rejection, each with its count and the key of one such row.
     reasons: list[str] = field(default_factory=list)
@@ -79,17 +81,26 @@ class Profiling(NamedTuple):
 
 
 def breach_sql(dialect: Dialect, condition: Condition) -> str:
-    """True for a scored row where the condition is false or null."""
+    """True for a scored row where the condition is false or null.
+
+    For an aggregate, it is true for the group of the scored rows instead.
+    """
     is_scored = f"{TASK_RECORD} IS NULL AND {REASON} IS NULL"
     return f"CASE WHEN {is_scored} THEN NOT coalesce({dialect.condition(condition)}, false) END"
 
 
-def unusable(names: Iterable[str], error: Exception | str, stored: Types) -> ConfigError:
+def unusable(
+    conditions: Mapping[str, Condition], error: Exception | str, stored: Types
+) -> ConfigError:
     said = error if isinstance(error, str) else first_line(error)
-    columns = [name for name in stored if name not in (REASON, TASK_RECORD, LABEL)]
+    columns = some_of((name for name in stored if name not in (REASON, TASK_RECORD, LABEL)), 20)
+    remedy = f"Make it a condition on one row, over {columns}, or write one on all the rows as "
+    remedy += "`{aggregate: …}`."
+    if all(condition.aggregate for condition in conditions.values()):
+        remedy = f"Make it a condition on aggregates, such as count(*) > 0, over {columns}."
     return ConfigError(
-        f"The check {' or '.join(map(repr, names))} cannot be run, so nothing was published: "
-        f"{said.rstrip('.;')}. Make it a condition on one row, over {some_of(columns, 20)}."
+        f"The check {' or '.join(map(repr, conditions))} cannot be run, so nothing was published: "
+        f"{said.rstrip('.;')}. {remedy} For another column, add it to features.keep."
     )
 
 
@@ -97,7 +108,9 @@ def audit_of(groups: Iterable[Group], measures: Sequence[Measure]) -> Audit:
     found, reasons = Audit(), []
     for group in groups:
         if group.record:
-            found.tasks.append(TaskRecord(**json.loads(group.record)))
+            record = json.loads(group.record)
+            found.input_samples.append(record.pop(INPUT_SAMPLE, ""))
+            found.tasks.append(TaskRecord(**record))
             continue
         found.keys += group.keys
         if group.reason is None:

@@ -42,7 +42,7 @@ class Attempt:
             rejected = self.rejects.prepare(rejected, [self.date_column], on_conflict="text")
             if any_rejected:
                 self.rejects.replace(rejected, f"{self._on_date} AND {ATTEMPT_ID} = '{self.id}'")
-        note = Note(date=self.date, attempt_id=self.id, facts={"work_id": self.work_id, **facts})
+        note = Note(date=self.date, attempt_id=self.id, facts=facts)
         self.predictions.replace(scored, self._on_date, note)
 
     def delete_other_rejects(self) -> None:

@@ -1,13 +1,29 @@
 """The columns and rows of the feature table that one product scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from inference_assets.config.features import Features
-from inference_assets.lake.rows import Rows, changed, names_of, selected, where_spelt
+import pyarrow as pa
+
+from inference_assets.config.features import PREDICTION, REASONS, Features
+from inference_assets.lake.rows import (
+    Rows,
+    changed,
+    first_rows,
+    is_empty,
+    names_of,
+    selected,
+    where_null,
+    where_spelt,
+)
 from inference_assets.lake.slices import BUCKET
+from inference_assets.models import explaining
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.inputs.binding import Input, bind
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.labels import LABEL, label_column
+
+_ROWS_LOOKED_AT = 1000
 
 
 def product_rows(rows: Rows, features: Features, product: str) -> Rows:
@@ -28,6 +44,40 @@ def input_rows(
 
 def staged_columns(features: Features) -> list[str]:
     return [*features.output_columns, *([LABEL] if features.label else [])]
+
+
+def lacking_inputs(ensemble: Ensemble, columns: Sequence[str], required: bool = True) -> list[str]:
+    """Name the inputs that none of the columns is for: the required ones, or else the optional."""
+    routing = (Input(name) for route in ensemble.routes for name in route.when)
+    wanted = [each for each in (*ensemble.bundle.inputs, *routing) if each.required == required]
+    optional = {replace(each, required=False): "" for each in wanted}
+    found = bind(optional, columns)
+    return list(dict.fromkeys(each.name for each in optional if each not in found))
+
+
+def all_null_inputs(rows: Rows, ensemble: Ensemble) -> list[str]:
+    """Look for them after the models have failed, when no task has counted the nulls."""
+    names = dict.fromkeys(ensemble.bind(names_of(rows)).values())
+    first = first_rows(selected(rows, names), _ROWS_LOOKED_AT)
+    suspects = [name for name in names if first[name].null_count == len(first)]
+    return [name for name in suspects if is_empty(where_null(rows, name, False))]
+
+
+def text_columns(binding: Mapping[Input, str]) -> set[str]:
+    """Name the columns that a model takes as text, even where they hold only digits."""
+    return {
+        name
+        for wanted, name in binding.items()
+        if wanted.dtype == "string"
+        or (wanted.known_labels is not None and pa.types.is_string(wanted.known_labels.type))
+    }
+
+
+def as_checked(rows: Rows, features: Features, output: pa.DataType, has_reasons: bool) -> Rows:
+    """Give the rows the columns that a product's own checks see, before any is scored."""
+    added = {PREDICTION: output} | ({REASONS: explaining.REASONS} if has_reasons else {})
+    nulls = {name: pa.scalar(None, dtype) for name, dtype in added.items()}
+    return changed(selected(rows, features.output_columns), nulls)
 
 
 def lay_out_again(request: PredictionsRequest) -> str:

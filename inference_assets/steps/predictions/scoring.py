@@ -29,6 +29,7 @@ class Pass:
             return input_rows(rows, *about, lineup.extra_columns)
 
         self._engine, self._request, self.lineup = engine, request, lineup
+        self._census = census
         self.scorer = engine.scorer(request, census, lineup, from_features)
 
     def stage(
@@ -40,6 +41,10 @@ class Pass:
             # A run that was killed while it dropped the table leaves only some of the files.
             with suppress(*engine.errors):
                 kept = staging.kept(lambda rows: engine.audit(rows, identity))
+        # Rows that failed for a passing reason get another try.
+        expected = self._census.keys(self._request.config.product_value(self._request.product))
+        if kept.audit.rejected > self._request.config.quality.most_rejected(expected.rows):
+            kept = Kept()
         if not kept.chunks:
             staging.table.drop()
         with _LIMITED if self.lineup.ensemble.scoring.max_tasks else nullcontext():

@@ -1,6 +1,8 @@
 """Score one product for one date. `steps.passes` calls these methods in order."""
 
 import time
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -9,41 +11,57 @@ import pyarrow as pa
 
 from inference_assets.config.features import PREDICTION, REASONS
 from inference_assets.digest import digest
-from inference_assets.errors import ConfigError, DataError
+from inference_assets.errors import ConfigError, DataError, ModelError
 from inference_assets.lake.census import Census
-from inference_assets.lake.rows import Rows, types_of, without
+from inference_assets.lake.rows import Rows, names_of, types_of, without
 from inference_assets.lake.slices import BUCKET
 from inference_assets.lake.sql import is_date
 from inference_assets.lake.types import type_names
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import NUMBER, extends, storable
+from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
 from inference_assets.models.routes import refuse_other_cases
 from inference_assets.scoring.coverage import coverage_warnings
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.riders import rider_columns
 from inference_assets.steps import checks
+from inference_assets.steps.attempts import RECORD, AttemptRecord, Attempts
 from inference_assets.steps.challengers import riding
-from inference_assets.steps.engine import CALLING_MODELS, Engine, Lineup
+from inference_assets.steps.engine import Engine, Lineup
 from inference_assets.steps.ensemble import describe
 from inference_assets.steps.features import census_for
+from inference_assets.steps.gate.drift import nothing_to_compare
+from inference_assets.steps.gate.gate import Gate
+from inference_assets.steps.gate.profile import Profile, profile_of
 from inference_assets.steps.messages import Check, PredictionsRequest, Report
 from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.audit import Audit, Profiling
 from inference_assets.steps.predictions.labels import LABEL, refuse_an_unfit_label
 from inference_assets.steps.predictions.origin import ORIGIN, Origin
 from inference_assets.steps.predictions.publishing import Attempt
-from inference_assets.steps.predictions.quality import (
-    Profile,
-    drift_checks,
-    previous_of,
-    profile_of,
+from inference_assets.steps.predictions.rows import (
+    all_null_inputs,
+    as_checked,
+    lacking_inputs,
+    lay_out_again,
+    text_columns,
 )
-from inference_assets.steps.predictions.rows import lay_out_again
 from inference_assets.steps.predictions.scoring import Pass
 from inference_assets.steps.predictions.staging import Kept, Staging
-from inference_assets.steps.predictions.summary import add_label_errors, add_task_summary
+from inference_assets.steps.predictions.summary import (
+    add_label_errors,
+    add_task_summary,
+    row_warnings,
+)
 
-_STILL_THERE = "An earlier run published them, and they stay."
+# A published date keeps these verdicts, since its rows are not scored or profiled again.
+_RECALLED = (
+    checks.INPUTS_PRESENT,
+    checks.INPUTS_STABLE,
+    checks.NULL_RATES_STABLE,
+    checks.PREDICTIONS_STABLE,
+    ROWS_SCORED_ALIKE,
+)
 
 
 class PredictionsStep:
@@ -55,66 +73,83 @@ class PredictionsStep:
         self.config, self.date, self.product = request.config, request.date, request.product
         self.features, self.value = self.config.features, self.config.product_value(self.product)
         self.predictions = self.storage.predictions(self.product)
+        self._rejects = self.storage.rejected(self.product)
         self.scratch = self.storage.staging(self.product, self.date)
         self.report, self.kept, self._lock = Report(), Kept(), self.scratch.lock()
         self.declared = self.config.products[self.product]
         # Whether the staged rows hold challengers' predictions, for their step to publish.
         self._has_riders = False
+        self._has_outcome = False
 
     def __enter__(self) -> Self:
         self._lock.acquire()
         self.started = time.perf_counter()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            is_failure = isinstance(error, Exception) and not isinstance(error, CancelledError)
+            if is_failure and not self._has_outcome:
+                # The error's own words may quote a row, so they are left to Dagster's log.
+                failed = AttemptRecord(run_date=self.date, product=self.product, state="failed")
+                with suppress(Exception):  # The storage may be what failed.
+                    self._attempts.add(failed)
+        finally:
+            self._lock.release()
 
-    def without_rows(self) -> Report | None:
-        if self._ensemble and self._census.keys(self.value).rows:
-            return None
-        if self.predictions.has_rows(is_date(self.features.date, self.date)):
-            raise DataError(
-                f"{self.product!r} has no rows for {self.date} now, but has published predictions, "
-                f"which stay. Restore its rows, or delete them from {self.predictions.location}."
-            )
-        return Report(
-            data_version=digest("no rows"),
-            rows=0,
-            checks=self._verdicts(Audit()) + drift_checks(None, None, self.config.quality),
-            metadata={"outcome": "no rows"},
-            warnings=[f"{self.product!r} has no rows for {self.date}, so nothing was written."],
-        )
+    def screen(self) -> Report | None:
+        """Stop before anything is scored, if the census shows a fault or no rows."""
+        census, gate = self._census, self._gate
+        columns = [name for name, _ in census.columns if name not in census.absent_columns]
+        gate.judge_census(gone=lacking_inputs(self._ensemble, columns))
+        gate.judge_nulls(lacking_inputs(self._ensemble, columns, required=False))
+        if gate.is_blocked:
+            return self._blocked()
+        return None if census.keys(self.value).rows else self._without_rows()
 
     def unchanged(self) -> Report | None:
         """The report on what an earlier run published of the same work, if that is still whole."""
-        last = self.predictions.last_note(self.date)
-        if last is None or last.facts["work_id"] != self._attempt.work_id or self.request.force:
+        gate, last = self._gate, self._gate.published
+        if last is None or last.work_id != self._attempt.work_id or self.request.force:
             return None
-        earlier = replace(self._attempt, id=last.attempt_id)
-        if (rows := earlier.published_rows()) is None:
+        earlier = replace(self._attempt, id=str(last.attempt_id))
+        if last.profile is None or (rows := earlier.published_rows()) is None:
             return None
         audited = self.engine.audit(rows, self.features.identity, None, self.declared.checks)
         if audited.keys != self._census.keys(self.value):
             return None
-        facts = last.facts
-        audited.row_dependent = facts.get("row_dependent", [])
+        gate.add(*self._verdicts(audited))
+        gate.judge_profile(last.profile)
+        gate.recall(_RECALLED)
         self.report.metadata["outcome"] = "unchanged"
-        if self._is_blocked(audited):
-            for check in self.report.blockers:
-                check.description = check.description.replace(checks.UNPUBLISHED, _STILL_THERE)
-            return self.report
-        return self._finish(
-            earlier, audited, Profile(**facts["profile"]), facts.get("warnings", [])
+        record = self._record(earlier, audited, last.profile, last.warnings)
+        if gate.is_news(record):
+            self._attempts.add(record)
+        return (
+            self._report_on(record) if gate.is_blocked else self._finish(earlier, audited, record)
         )
 
-    def stage(self) -> Rows:
+    def stage(self) -> Rows | None:
+        """The result is None if the models failed because an input has lost its values."""
+        try:
+            return self._stage()
+        except ModelError:
+            self._gate.judge_nulls(all_null_inputs(self._pass.scorer.rows, self._ensemble))
+            if not self._gate.is_blocked:
+                raise
+        self._blocked()
+        return None
+
+    def _stage(self) -> Rows:
         scorer, request = self._pass.scorer, self.request
-        with CALLING_MODELS:
-            output = self._output_type(scorer.rows)
-            riders = riding.riders_of(self._challengers, scorer.rows, output)
+        output = self._output_type(scorer.rows)
+        riders = riding.riders_of(self._challengers, scorer.rows, output)
         if label := self.features.label:
             plans = self._ensemble.bundle.outputs
             refuse_an_unfit_label(types_of(scorer.rows)[LABEL], output, plans, label)
+        if self.declared.checks:
+            about = scorer.rows, self.features, output, bool(self._pass.lineup.top)
+            self.engine.validate_checks(as_checked(*about), self.declared.checks)
         typed = [] if output == NUMBER else [str(output)]
         works = [riding.work_id_of(request, self._census, each) for each in riders]
         work_id = digest(self._attempt.work_id, scorer.arrangement, *typed, *works)
@@ -136,18 +171,40 @@ class PredictionsStep:
         return self.engine.audit(staged, self.features.identity, profiling, self.declared.checks)
 
     def publish(self, staged: Rows, audited: Audit) -> Report:
-        if self._is_blocked(audited):
-            return self.report
-        for name in self._ensemble.bundle.manifest.caseless:  # each task saw only some of the rows
+        gate, attempt, bundle = self._gate, self._attempt, self._ensemble.bundle
+        gate.add(*self._verdicts(audited, self.scratch.location))
+        if audited.keys != self._census.keys(self.value) or audited.non_finite:
+            self.scratch.drop()  # Anything else that blocks leaves it, for --accept.
+            return self._blocked()
+        if not audited.scored:
+            gate.judge_nulls(all_null_inputs(self._pass.scorer.rows, self._ensemble))
+            return self._blocked()
+        for name in bundle.manifest.caseless:  # each task saw only some of the rows
             refuse_other_cases(name, (v for t in audited.tasks for v in t.spellings.get(name, ())))
-        members, profile = self._pass.lineup.members, profile_of(audited)
-        warnings = list(coverage_warnings(members, [task.gaps for task in audited.tasks]))
-        facts = {"profile": profile, "warnings": warnings, "row_dependent": audited.row_dependent}
-        facts["features_version"] = self._census.version
-        plans = self._ensemble.bundle.outputs
-        facts[ORIGIN] = Origin(fingerprint=self._census.fingerprint(self.value), outputs=plans)
-        self._attempt.publish(staged, audited.rejected > 0, **facts)
-        return self._finish(self._attempt, audited, profile, warnings)
+        binding = self._ensemble.bind(names_of(self._pass.scorer.rows))
+        key = [name for name in self.features.key if name != self.features.date]
+        gate.judge_profile(profile := profile_of(audited, key, text_columns(binding)))
+        warnings = row_warnings(audited.tasks)
+        warnings += coverage_warnings(self._pass.lineup.members, [t.gaps for t in audited.tasks])
+        if gate.is_blocked:
+            return self._blocked(profile=profile.anonymous(), rejected_rows=audited.rejected)
+        gate.add(*self._verdicts(audited))
+        record = self._record(attempt, audited, profile.anonymous(), warnings)
+        origin = Origin(fingerprint=self._census.fingerprint(self.value), outputs=bundle.outputs)
+        facts = {RECORD: record, ORIGIN: origin, "features_version": self._census.version}
+        attempt.publish(staged, audited.rejected > 0, **facts)
+        self._has_outcome = True
+        self._attempts.add(record)
+        return self._finish(attempt, audited, record)
+
+    @cached_property
+    def _attempts(self) -> Attempts:
+        return Attempts(self.storage, self.product, self.predictions)
+
+    @cached_property
+    def _gate(self) -> Gate:
+        about = self._census, self._ensemble.id, self._attempts, self.predictions
+        return Gate(self.engine, self.request, *about)
 
     @cached_property
     def _census(self) -> Census:
@@ -164,8 +221,7 @@ class PredictionsStep:
                 f"The models now configured for {self.product!r} are not pinned for {self.date}. "
                 f"Materialize ensemble_{self.config.suffix(self.product)} for that date first."
             )
-        with CALLING_MODELS:
-            return self._models.packed(self.product, manifest)
+        return self._models.packed(self.product, manifest)
 
     @cached_property
     def _challengers(self) -> list[Ensemble]:
@@ -185,7 +241,7 @@ class PredictionsStep:
     @cached_property
     def _attempt(self) -> Attempt:
         features, ensemble_id = self.features, self._ensemble.id
-        last = self.predictions.last_note(self.date)
+        last = self._gate.published
         others, top = {BUCKET, *self._pass.lineup.extra_columns}, self._pass.lineup.top
         types = [each for each in type_names(self._pass.scorer.rows) if each[0] not in others]
         columns = (types, features.output_columns, features.label)
@@ -195,7 +251,7 @@ class PredictionsStep:
         fingerprint = self._census.fingerprint(self.value)
         settings = [*zone, *([top] if top else [])]
         work_id = digest(self.product, self.date, fingerprint, columns, ensemble_id, *settings)
-        tables = (self.predictions, self.storage.rejected(self.product))
+        tables = self.predictions, self._rejects
         attempt_id = digest(work_id, last and last.attempt_id)
         ids = ensemble_id, work_id, attempt_id
         return Attempt(*tables, features.date, self.date, *ids, (REASONS,) if top else ())
@@ -211,39 +267,67 @@ class PredictionsStep:
             )
         return output
 
-    def _verdicts(self, audited: Audit) -> list[Check]:
+    def _verdicts(self, audited: Audit, staged_at: str | None = None) -> list[Check]:
+        """A failed check points to the table that has its rows, which is staging if it blocks."""
         expected, remedy = self._census.keys(self.value), lay_out_again(self.request)
+        rejects = audited.rejected, expected.rows, audited.reasons, self.config.quality
+        location = staged_at or self.predictions.location
         return [
-            checks.keys_accounted_for(expected, audited.keys, f"Nothing was published. {remedy}"),
+            checks.keys_accounted_for(expected, audited.keys, remedy),
             checks.predictions_finite(audited.non_finite),
-            checks.few_rows_rejected(
-                audited.rejected, expected.rows, audited.reasons, self.config.quality
-            ),
+            checks.few_rows_rejected(*rejects, staged_at or self._rejects.location),
             checks.rows_scored_alike(audited.row_dependent),
             *(
-                checks.own_check(name, condition, *audited.breaches.get(name, (0, None)))
+                checks.own_check(name, condition, *audited.breaches.get(name, (0, None)), location)
                 for name, condition in self.declared.checks.items()
             ),
         ]
 
-    def _is_blocked(self, audited: Audit) -> bool:
-        self.report.data_version = self._attempt.work_id
-        self.report.checks = self._verdicts(audited)
-        if self.report.blockers:
-            self.scratch.drop()
-        return bool(self.report.blockers)
+    def _without_rows(self) -> Report:
+        if self.predictions.has_rows(is_date(self.features.date, self.date)):
+            raise DataError(
+                f"{self.product!r} has no rows for {self.date} now, but has published predictions, "
+                f"which stay. Restore its rows, or delete them from {self.predictions.location}."
+            )
+        compared = checks.INPUTS_STABLE, checks.PREDICTIONS_STABLE, checks.NULL_RATES_STABLE
+        self._gate.add(*self._verdicts(Audit()), *map(nothing_to_compare, compared))
+        warning = f"{self.product!r} has no rows for {self.date}, so nothing was written."
+        if self._gate.is_news(record := self._gate.record(warnings=[warning])):
+            self._attempts.add(record)
+        self.report.data_version, self.report.rows = digest("no rows"), 0
+        self.report.metadata["outcome"] = "no rows"
+        return self._report_on(record)
 
-    def _finish(
+    def _record(
         self, attempt: Attempt, audited: Audit, profile: Profile, warnings: list[str]
-    ) -> Report:
+    ) -> AttemptRecord:
+        ids = {"attempt_id": attempt.id, "work_id": attempt.work_id}
+        found = {"rejected_rows": audited.rejected, "profile": profile, "warnings": warnings}
+        return self._gate.record(seconds=self._seconds, **ids, **found)
+
+    def _blocked(self, **found: object) -> Report:
+        self._attempts.add(record := self._gate.record(seconds=self._seconds, **found))
+        return self._report_on(record)
+
+    def _report_on(self, record: AttemptRecord) -> Report:
+        self._has_outcome, self.report.checks = True, self._gate.checks
+        self.report.warnings += record.warnings
+        self.report.metadata |= {"accepted": record.accepted} if record.accepted else {}
+        return self.report
+
+    @property
+    def _seconds(self) -> float:
+        return time.perf_counter() - self.started
+
+    def _finish(self, attempt: Attempt, audited: Audit, record: AttemptRecord) -> Report:
+        report, table = self._report_on(record), self.predictions
+        report.data_version = attempt.work_id
         attempt.delete_other_rejects()
         if not self._has_riders:
             self.scratch.drop()
-        report, table = self.report, self.predictions
-        report.checks += drift_checks(
-            profile, previous_of(table.notes, self.date), self.config.quality
+        add_label_errors(
+            report, self.request, attempt, record.profile.errors if record.profile else {}
         )
-        add_label_errors(report, self.request, attempt, profile.errors)
         report.rows, report.columns = audited.scored, dict(type_names(table.read()))
         report.metadata |= {
             "table": table.location,
@@ -252,11 +336,11 @@ class PredictionsStep:
             "rejected_rows": audited.rejected,
         }
         if new_tasks := [task for task in audited.tasks if task not in self.kept.audit.tasks]:
-            add_task_summary(report, audited.tasks, new_tasks, time.perf_counter() - self.started)
+            add_task_summary(report, audited.tasks, new_tasks, self._seconds)
         report.metadata |= describe(self._ensemble)
         if audited.rejected:
             report.warnings.append(
                 f"Rejected rows: {audited.rejected:,}. {attempt.rejects.location} says why."
             )
-        report.warnings += warnings + table.retyped
+        report.warnings += table.retyped
         return report

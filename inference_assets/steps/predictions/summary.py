@@ -1,7 +1,7 @@
 """What a scoring measured, as metadata and warnings."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from inference_assets.errors import first_line, some_of
 from inference_assets.scoring.records import TaskRecord, unseen_warnings
@@ -10,13 +10,31 @@ from inference_assets.steps.predictions.labels import class_warnings
 from inference_assets.steps.predictions.publishing import Attempt
 
 
+def row_warnings(tasks: Sequence[TaskRecord]) -> list[str]:
+    """Say what the tasks found in the rows. This holds for an unchanged rerun too."""
+    warnings = unseen_warnings(_total(task.unseen for task in tasks))
+    for name, count in _total(task.unserved for task in tasks).items():
+        warnings.append(
+            f"No member of the output {name!r} applies to {count:,} of the rows, so it is null "
+            "there. A member with `when: otherwise` would score them."
+        )
+    # An input that never had values does not block, and trees score it without a word.
+    rows, missing = sum(task.rows for task in tasks), _total(task.missing for task in tasks)
+    if empty := sorted(name for name, count in missing.items() if count == rows):
+        warnings.append(f"Every row has a null {some_of(empty)}. Check the source.")
+    return warnings
+
+
+def _total(counts: Iterable[Mapping[str, int]]) -> Counter[str]:
+    return sum(map(Counter[str], counts), Counter[str]())
+
+
 def add_task_summary(
     report: Report, tasks: Sequence[TaskRecord], new: Sequence[TaskRecord], step_seconds: float
 ) -> None:
     """Speeds count only the `new` tasks, which this run did not find in staging."""
     rows, busy = sum(task.rows for task in new), sum(task.seconds for task in new)
     first_to_last = max(task.end for task in new) - min(task.start for task in new)
-    unseen = sum((Counter(task.unseen) for task in tasks), Counter[str]())
     report.metadata |= {
         "tasks": len(tasks),
         "largest_task_rows": max(task.rows for task in tasks),
@@ -25,14 +43,8 @@ def add_task_summary(
         "scoring_rows_per_second": round(rows / first_to_last),
         "share_of_task_time_in_models": round(sum(task.model_seconds for task in new) / busy, 2),
         "worker_peak_mb": max(task.worker_peak_mb for task in tasks),
-        "unseen_categories": dict(unseen),
+        "unseen_categories": dict(_total(task.unseen for task in tasks)),
     }
-    report.warnings += unseen_warnings(unseen)
-    for name, count in sum((Counter(task.unserved) for task in tasks), Counter[str]()).items():
-        report.warnings.append(
-            f"No member of the output {name!r} applies to {count:,} of the rows, so it is null "
-            "there. A member with `when: otherwise` would score them."
-        )
     if retries := sum(task.retries for task in new):
         waited = sum(task.backoff_seconds for task in new)
         report.metadata |= {"retries": retries, "backoff_seconds": round(waited, 1)}
@@ -46,9 +58,6 @@ def add_task_summary(
             f"Models were loaded again {reloads:,} times, since they do not all fit in a worker's "
             "budget. Raise the product's scoring.model_memory_mb if the machines have room."
         )
-    # A column that only other dates have reads as null, and trees score that without a word.
-    if empty := [name for name in new[0].missing if all(t.missing[name] == t.rows for t in tasks)]:
-        report.warnings.append(f"Every row has a null {some_of(sorted(empty))}. Check the source.")
 
 
 def add_label_errors(

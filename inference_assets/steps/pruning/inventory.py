@@ -18,6 +18,7 @@ _KINDS = {
     "pins": "ensembles",
     "predictions": r"(?:predictions|rejected|challengers)_(?P<product>[a-z0-9_]+)",
     "evaluations": "evaluations",
+    "attempts": "attempts",
 }
 
 

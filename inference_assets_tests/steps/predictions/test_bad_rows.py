@@ -32,7 +32,9 @@ def test_bad_rows_are_rejected_with_their_reasons_up_to_a_share(project, registr
     rows.loc[9, "half"] = None
     project.write(rows)
     (blocker,) = project.predict().blockers
-    assert '3 of 2,000 rows were rejected. 1 (such as {"id":5,' in blocker.description
+    assert "3 of 2,000 rows were rejected." in blocker.description
+    assert blocker.examples[0].startswith('1 (such as {"id":5,')
+    assert project.read("scratch_staging_a_20260101").reason.count() == 3
     assert "quality.max_rejected_share" in blocker.description
     assert (len(project.read("predictions_a")), len(project.read("rejected_a"))) == (1998, 2)
 

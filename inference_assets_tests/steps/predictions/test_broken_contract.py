@@ -77,12 +77,15 @@ def test_a_member_that_calls_a_service_is_not_probed(registry, service):
 
 @pytest.mark.both_engines
 @pytest.mark.slow_on_spark
-def test_a_run_warns_of_such_a_member_by_name_and_publishes(project, registry, kind):
+def test_a_run_blocks_such_a_member_by_name_until_that_is_only_a_warning(project, registry, kind):
     project.settings["layout"] = {"scenario": "none"}
     centred = registry.add_function(lambda f: f.x - f.x.mean(), f"centred_{kind}")
     project.members({"model": centred, "inputs": {"x": "y"}}, registry.add_function(lambda f: f.x))
     project.write(feature_rows(40, products="A"))
-    for outcome in ("scored", "unchanged"):
+    assert [check.name for check in project.score().blockers] == ["rows_scored_alike"]
+    assert not project.table("predictions_a").exists
+    project.settings["quality"]["checks"] = {"rows_scored_alike": "warn"}
+    for outcome in ("from staging", "unchanged"):
         report = project.score()
         (check,) = (check for check in report.checks if not check.passed)
         assert (check.name, check.metadata["members"]) == (

@@ -19,7 +19,8 @@ def test_a_blocking_check_stops_the_result_and_a_warning_does_not(project, check
     check(low="prediction < 11")
     report = project.score()
     assert failed(report) == ["low"] and not project.table("predictions_a").exists
-    assert report.blockers[0].description.startswith(f'{high} rows, such as {{"id":')
+    assert report.blockers[0].description.startswith(f"{high} rows fail low")
+    assert report.blockers[0].examples[0].startswith('{"id":')
 
     check(low={"condition": "prediction < 11", "blocking": False}, sane="prediction > 0")
     assert failed(report := project.predict()) == ["low"] and not report.blockers
@@ -54,12 +55,36 @@ def test_a_condition_means_the_same_on_both_engines(project, check, registry):
     assert [count for count in found if count is not None] == list(failing.values())
 
 
-def test_a_condition_that_cannot_run_is_named_and_costs_no_scoring(project, check):
+def test_an_aggregate_is_a_condition_on_all_the_scored_rows(project, check):
+    project.write(rows := feature_rows(20, products="A"))
+    check(
+        enough={"aggregate": "count(*) > 20"},
+        varied={"aggregate": "count(distinct half) / count(half) = 0.1 and avg(prediction) > 0"},
+    )
+    assert failed(project.score()) == ["enough"] and not project.table("predictions_a").exists
+    assert project.predict(accept=["enough"]).metadata["outcome"] == "published from staging"
+    assert (failed(report := project.predict()), report.blockers) == (["enough"], [])
+    project.assert_predicted(rows)
+
+
+def test_a_condition_that_cannot_run_is_named_before_anything_is_scored(project, check):
     project.write(feature_rows(20, products="A"))
-    for sql in ("predction > 0", "prediction + 1", "avg(prediction) > 0", "cast(half as int) > 0"):
+    mistakes = {
+        "predction > 0": "'prediction'",
+        "prediction + 1": "a condition on one row",
+        "count(*) > 5": "aggregate: ",
+        "x > 0": "add it to features.keep",
+    }
+    aggregates = ({"aggregate": sql} for sql in ("prediction > 0", "count(*)"))
+    for sql, remedy in [*mistakes.items(), *((each, "on aggregates") for each in aggregates)]:
         check(mine=sql)
-        with pytest.raises(ConfigError, match=r"The check 'mine' cannot be run.*'prediction'"):
+        with pytest.raises(ConfigError, match=rf"The check 'mine' cannot be run.*{remedy}"):
             project.score()
+    assert not project.table("scratch_staging_a_20260101").exists
+
+    check(mine="cast(half as int) > 0")  # Only the rows show that this one fails.
+    with pytest.raises(ConfigError, match="The check 'mine' cannot be run"):
+        project.score()
     check(mine="prediction > 0")
     assert project.predict().metadata["outcome"] == "published from staging"
 

@@ -102,8 +102,9 @@ def test_a_bad_run_leaves_the_good_result(published, monkeypatch):
     assert spoil("prediction", float("nan")) == ["predictions_finite"]
 
     project.write(feature_rows(products="B"))
+    assert failed(project.predict()) == ["rows_as_expected"]
     with pytest.raises(DataError, match="has published predictions"):
-        project.predict()
+        project.predict(accept=["rows_as_expected"])
     project.assert_predicted(feature_rows())
 
 
@@ -136,7 +137,7 @@ def test_an_all_null_input_and_idle_members_are_pointed_out(project, registry):
     registry.add(project.booster, "partial_low")
     project.members(project.model, typo, "models:/partial_{half}@champion")
     warnings = project.score(NEXT_DAY).warnings
-    assert project.predict(NEXT_DAY).warnings == warnings[1:]  # unchanged, with no task to see it
+    assert project.predict(NEXT_DAY).warnings == warnings  # It is unchanged, and they are recalled.
     assert warnings == [
         "Every row has a null 'y'. Check the source.",
         "The `when` of models:/typo@champion holds for no row. Check its values.",
@@ -145,10 +146,11 @@ def test_an_all_null_input_and_idle_members_are_pointed_out(project, registry):
     ]
 
 
-def test_a_product_without_rows_warns(project):
+def test_a_product_without_rows_can_be_only_a_warning(project):
+    project.settings["quality"]["checks"] = {"rows_as_expected": "warn"}
     project.write(feature_rows(products="B"))
     report = project.score()
-    assert (report.rows, failed(report)) == (0, [])
+    assert (report.rows, report.blockers) == (0, [])
     assert "has no rows" in report.warnings[0]
 
 

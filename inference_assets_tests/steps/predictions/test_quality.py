@@ -20,7 +20,8 @@ def test_a_sharp_move_from_the_previous_date_warns(project):
     project.write(pd.concat([feature_rows(2000), feature_rows(2000, NEXT_DAY, seed=1), moved]))
     assert failed(project.score()) == failed(project.score(NEXT_DAY)) == []
     report = project.score(THIRD_DAY)
-    assert (failed(report), report.blockers) == (["predictions_stable", "null_rates_stable"], [])
+    assert failed(report) == ["inputs_stable", "predictions_stable", "null_rates_stable"]
+    assert report.blockers == []
     assert "since 2026-01-02: 'y' from 0% to 33%" in report.checks[-1].description
     assert project.predict(THIRD_DAY).checks == report.checks
 

@@ -82,7 +82,7 @@ def test_named_outputs_are_stored_measured_and_compared_each_by_itself(project, 
     }
     assert {name: report.metadata[name] for name in expected} == pytest.approx(expected, 1e-4)
     assert project.predict(DAY).metadata["outcome"] == "unchanged"
-    assert failed(moved := project.score(NEXT_DAY)) == ["predictions_stable"]
+    assert failed(moved := project.score(NEXT_DAY)) == ["inputs_stable", "predictions_stable"]
     assert "The distribution of prediction." in moved.checks[-2].description
 
 

@@ -1,0 +1,201 @@
+"""The `attempts` table: one row for each outcome of a date and product.
+
+The predictions' commit is the moment of publishing, and its row follows. That commit's note holds
+the row too, so the next run writes one that a kill left out. The table then outlives Delta's log.
+"""
+
+import datetime as dt
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import pyarrow as pa
+from pydantic import BaseModel, Field
+
+from inference_assets.errors import DataError
+from inference_assets.lake.notes import Note
+from inference_assets.lake.pins import champions_over_time
+from inference_assets.lake.small_table import Filter, SmallTable
+from inference_assets.lake.storage import Storage
+from inference_assets.lake.table import Table
+from inference_assets.steps.gate.profile import Profile, Published
+from inference_assets.steps.messages import Check
+
+# The key of the row among the facts of a commit's note.
+RECORD = "record"
+_FORMAT_VERSION = 1
+_SCHEMA = pa.schema(
+    {
+        "run_date": pa.date32(),
+        "product": pa.string(),
+        "state": pa.string(),
+        "recorded_at": pa.timestamp("us", "UTC"),
+        "rows": pa.int64(),
+        "rejected_rows": pa.int64(),
+        "source_rows": pa.int64(),
+        "seconds": pa.float64(),
+        "failed_checks": pa.list_(pa.string()),
+        "accepted": pa.list_(pa.string()),
+        "warnings": pa.list_(pa.string()),
+        "ensemble_id": pa.string(),
+        "attempt_id": pa.string(),
+        "work_id": pa.string(),
+        "fingerprint": pa.string(),
+        "checks": pa.string(),
+        "profile": pa.string(),
+        "format_version": pa.int32(),
+    }
+)
+_JSON_COLUMNS = ("checks", "profile")
+
+
+class AttemptRecord(BaseModel):
+    run_date: dt.date
+    product: str
+    state: Literal["published", "blocked", "failed"]
+    recorded_at: dt.datetime = Field(default_factory=lambda: dt.datetime.now(dt.UTC))
+    # The product's rows in the source, whether or not they were scored.
+    rows: int | None = None
+    rejected_rows: int | None = None
+    # The date's rows in the source, of every product.
+    source_rows: int | None = None
+    seconds: float | None = None
+    accepted: list[str] = []
+    warnings: list[str] = []
+    ensemble_id: str | None = None
+    attempt_id: str | None = None
+    # Identifies the rows, the ensemble and the output columns. Without it a date is scored again.
+    work_id: str | None = None
+    # Identifies the product's rows alone.
+    fingerprint: str | None = None
+    # The verdicts, before `quality.checks` and `--accept` were applied.
+    checks: list[Check] = []
+    profile: Profile | None = None
+
+    @property
+    def failed_checks(self) -> list[str]:
+        return [check.name for check in self.checks if not check.passed]
+
+    def to_row(self) -> dict[str, Any]:
+        row = self.model_dump()
+        row |= {name: json.dumps(row[name]) if row[name] else None for name in _JSON_COLUMNS}
+        return row | {"failed_checks": self.failed_checks, "format_version": _FORMAT_VERSION}
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Self:
+        parsed = {name: json.loads(row[name]) for name in _JSON_COLUMNS if row[name]}
+        return cls(**{name: row[name] for name in row if name not in _JSON_COLUMNS}, **parsed)
+
+
+class Attempts:
+    """One product's rows of the table, with any that only the predictions' commits held."""
+
+    def __init__(self, storage: Storage, product: str, predictions: Table | None = None) -> None:
+        """`predictions` is a handle that has read the table's history already."""
+        self._storage, self._table, self._product = storage, SmallTable(storage.attempts), product
+        self._predictions = predictions or storage.predictions(product)
+
+    def add(self, *records: AttemptRecord) -> None:
+        rows = pa.Table.from_pylist([record.to_row() for record in records], _SCHEMA)
+        self._table.append(rows, partition_by=["product"])
+
+    def catch_up(self) -> None:
+        """Write what is only in commit notes, as anything that cleans Delta's log must first."""
+        _ = self._index
+
+    def published_ensembles(self) -> dict[dt.date, str | None]:
+        """Give the ensemble that each published date has, in order of date."""
+        published = (row for row in self._index if row["state"] == "published")
+        return dict(sorted({row["run_date"]: row["ensemble_id"] for row in published}.items()))
+
+    def recent(self, date: dt.date, earlier_dates: int = 0) -> list[AttemptRecord]:
+        """Read the records of a date, and those back to so many published dates before it."""
+        earlier = [day for day in self.published_ensembles() if day < date]
+        first = min(earlier[max(0, len(earlier) - earlier_dates) :], default=date)
+        if not any(first <= row["run_date"] <= date for row in self._index):
+            return []
+        return list(map(AttemptRecord.from_row, self._read(_SCHEMA.names, first, date)))
+
+    @cached_property
+    def _index(self) -> list[dict[str, Any]]:
+        if list(self._unrecorded(index := self._read_index())):
+            with self._table.table.lock():
+                self._table.refresh()  # Another run may have held the lock to write them.
+                if records := list(self._unrecorded(self._read_index())):
+                    self.add(*records)
+                index = self._read_index()
+        return index
+
+    @cached_property
+    def _pins(self) -> list[tuple[dt.date, dt.datetime, str]]:
+        return champions_over_time(self._storage.ensembles, self._product)
+
+    def _read_index(self) -> list[dict[str, Any]]:
+        self._table.check_is_ours()
+        ids = "attempt_id", "ensemble_id", "work_id"
+        rows = self._read(["run_date", "state", "recorded_at", "format_version", *ids])
+        if any(row["format_version"] > _FORMAT_VERSION for row in rows):
+            raise DataError(f"A newer release wrote {self._table.table.location}. Upgrade to it.")
+        return rows
+
+    def _read(self, columns: Sequence[str], *dates: dt.date) -> list[dict[str, Any]]:
+        """`dates` are the first and the last, if any. The rows come oldest first."""
+        filters: list[Filter] = [("product", "=", self._product)]
+        filters += [("run_date", ">=", dates[0]), ("run_date", "<=", dates[1])] if dates else []
+        rows = self._table.read(filters, columns)
+        return sorted(rows, key=lambda row: row["recorded_at"])
+
+    def _unrecorded(self, index: Sequence[dict[str, Any]]) -> Iterator[AttemptRecord]:
+        published = [row for row in index if row["state"] == "published"]
+        known = {row["attempt_id"] for row in published}
+        notes = {note.date: note for note in reversed(self._predictions.notes)}
+        # An erasure carries notes over without these facts, once it has had them recorded.
+        unknown = (note for note in notes.values() if note.attempt_id not in known)
+        yield from (self._from_note(n) for n in unknown if n.facts.keys() & {RECORD, "profile"})
+        # A RESTORE may have brought back other predictions than those that the rows describe.
+        restored_at = _as_time(self._predictions.restored_at)
+        for date, row in {row["run_date"]: row for row in published}.items():
+            if row["work_id"] and row["recorded_at"] < restored_at and date not in notes:
+                own = [
+                    r for r in self._read(_SCHEMA.names, date, date) if r["state"] == "published"
+                ]
+                yield AttemptRecord.from_row(
+                    own[-1] | {"work_id": None, "recorded_at": restored_at}
+                )
+
+    def _from_note(self, note: Note) -> AttemptRecord:
+        if RECORD in (facts := note.facts):
+            return AttemptRecord(**facts[RECORD])
+        # Releases without this table kept these facts in the note, and no others.
+        profile, members = Profile(**facts["profile"]).anonymous(), facts.get("row_dependent")
+        time = _as_time(self._predictions.written_at(note.date))
+        pinned = [id_ for date, at, id_ in self._pins if date == note.date and at <= time]
+        return AttemptRecord(
+            run_date=note.date,
+            product=self._product,
+            state="published",
+            recorded_at=time,
+            ensemble_id=pinned[-1] if pinned else None,
+            rows=profile.rows,
+            warnings=facts.get("warnings", []),
+            attempt_id=note.attempt_id,
+            work_id=None if members else facts["work_id"],  # So that the probe judges it again.
+            fingerprint=facts.get("origin", {}).get("fingerprint"),
+            profile=profile,
+        )
+
+
+def last_published(records: Sequence[AttemptRecord]) -> dict[dt.date, AttemptRecord]:
+    """Give each date's record of what readers have, in order of date."""
+    return dict(sorted({r.run_date: r for r in records if r.state == "published"}.items()))
+
+
+def as_published(record: AttemptRecord) -> Published:
+    rows = record.rows or 0
+    other_rows = (record.source_rows or rows) - rows
+    return Published(record.run_date, rows, record.profile, record.accepted, other_rows)
+
+
+def _as_time(milliseconds: int) -> dt.datetime:
+    return dt.datetime.fromtimestamp(milliseconds / 1000, dt.UTC)

@@ -1,0 +1,118 @@
+"""The checks `inputs_present` and `inputs_stable`."""
+
+import datetime as dt
+from collections.abc import Iterator, Mapping, Sequence
+
+from inference_assets.errors import some_of
+from inference_assets.steps.checks import INPUTS_PRESENT, INPUTS_STABLE
+from inference_assets.steps.gate.baseline import knows_what_is_normal
+from inference_assets.steps.gate.distances import by_chance
+from inference_assets.steps.gate.moves import Move, move_of
+from inference_assets.steps.gate.profile import Profile
+from inference_assets.steps.messages import Check
+
+# The published dates that an input is compared with, oldest first.
+Earlier = Mapping[dt.date, Profile]
+
+_INPUTS_SHOWN = 5
+# The share of an input's values that must turn null for it to block. Where its share of nulls
+# comes and goes, as with cancelled flights or a sensor, it takes nearly all of them.
+_NULLS_IF_STEADY, _NULLS_IF_UNSTEADY = 0.4, 0.9
+# Unseen labels block in most of the rows, unless a published date had nearly as many.
+_MOST_ROWS, _UNSEEN_MARGIN = 0.5, 0.2
+
+
+def inputs_present(
+    product: str, gone: Sequence[str], all_null: Sequence[str], rows: int, earlier: Earlier
+) -> Check:
+    """`gone` are not in the source at all, and `all_null` are there without a value."""
+    findings = []
+    for name in [*gone, *all_null]:
+        rates = _null_rates(name, earlier)
+        newest = max(rates, default=None)
+        had = f", where {1 - rates[newest]:.0%} of the rows had one on {newest}" if newest else ""
+        if name in gone:
+            findings.append(f"{name!r} is gone from the source, so no row has a value{had}")
+        # A few rows of a sparse input can all be null by chance.
+        elif rates and max(rates.values()) ** rows < 0.001:
+            findings.append(f"{name!r} is null in all {rows:,} rows{had}")
+    remedy = "Restore it in the source and run the date again, with `features`."
+    return Check(
+        name=INPUTS_PRESENT,
+        passed=not findings,
+        blocking=True,
+        description=f"In {product!r}, the input {_listed(findings)}. {remedy}"
+        if findings
+        else "Every input of the models is there.",
+    )
+
+
+def input_moves(date: dt.date, now: Profile, earlier: Earlier) -> dict[str, Move]:
+    """Find each input's worst move. Those that block come first, and then the largest."""
+    found = [*_value_moves(date, now, earlier), *_null_moves(date, now, earlier)]
+    found += _unseen_moves(now, earlier)
+    moves: dict[str, Move] = {}
+    for name, move in sorted(found, key=lambda each: _severity(each[1]), reverse=True):
+        if (worst := moves.setdefault(name, move)) is not move and move.warns:
+            moves[name] = worst._replace(finding=f"{worst.finding}; {move.finding}")
+    return moves
+
+
+def inputs_stable(product: str, moves: Mapping[str, Move]) -> Check:
+    plain = {name: move for name, move in moves.items() if move.blocks}
+    shown = plain or {name: move for name, move in moves.items() if move.warns}
+    findings = _listed([move.finding for move in shown.values()])
+    remedy = "Mend it in the source and run the date again." if plain else "Check the source."
+    return Check(
+        name=INPUTS_STABLE,
+        passed=not shown,
+        blocking=True,
+        is_minor=not plain,
+        description=f"In {product!r}, the input {findings}. {remedy}"
+        if shown
+        else "No input has left its baseline.",
+        metadata={"inputs": some_of(shown, 20)} if shown else {},
+    )
+
+
+def _severity(move: Move) -> tuple[bool, bool, float]:
+    return move.blocks, move.warns, move.distance
+
+
+def _value_moves(date: dt.date, now: Profile, earlier: Earlier) -> Iterator[tuple[str, Move]]:
+    for name, own in now.inputs.items():
+        before = {day: then.inputs[name] for day, then in earlier.items() if name in then.inputs}
+        if move := move_of(name, date, own, before):
+            yield name, move
+
+
+def _null_moves(date: dt.date, now: Profile, earlier: Earlier) -> Iterator[tuple[str, Move]]:
+    """`null_rates_stable` warns of the smaller moves, and `inputs_present` stops the largest."""
+    for name, rate in now.null_rates.items():
+        rates = _null_rates(name, earlier) if 0 < rate < 1 else {}
+        if not rates or rate <= rates[worst := max(rates, key=rates.__getitem__)]:
+            continue
+        most, least = rates[worst], min(rates.values())
+        limit = _NULLS_IF_STEADY if most <= 2 * least else _NULLS_IF_UNSTEADY
+        is_plain = rate - most > max(limit * (1 - most), by_chance(now.rows, earlier[worst].rows))
+        blocks = is_plain and knows_what_is_normal(date, list(rates))
+        finding = f"{name!r} is null in {rate:.0%} of the rows, and in its baseline in {most:.0%}"
+        yield name, Move(rate - most, blocks, blocks, f"{finding} at most")
+
+
+def _unseen_moves(now: Profile, earlier: Earlier) -> Iterator[tuple[str, Move]]:
+    for name, rate in now.unseen_rates.items():
+        most = max((then.unseen_rates.get(name, 0) for then in earlier.values()), default=0)
+        blocks = rate > max(_MOST_ROWS, most + _UNSEEN_MARGIN)
+        finding = f"{name!r} has a label that a member never saw in {rate:.0%} of the rows"
+        finding += f", and in its baseline in {most:.0%} at most" if earlier else ""
+        yield name, Move(max(0, rate - most), rate > most + _UNSEEN_MARGIN, blocks, finding)
+
+
+def _null_rates(name: str, earlier: Earlier) -> dict[dt.date, float]:
+    return {day: then.null_rates[name] for day, then in earlier.items() if name in then.null_rates}
+
+
+def _listed(findings: Sequence[str]) -> str:
+    others = len(findings) - _INPUTS_SHOWN
+    return "; ".join([*findings[:_INPUTS_SHOWN], *([f"and {others:,} more"] * (others > 0))])

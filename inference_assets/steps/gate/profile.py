@@ -1,0 +1,170 @@
+"""Sum up a date's inputs and predictions, in figures that later dates can be compared with.
+
+Profiles are stored for good, and no erasure reaches them. So they hold no key, and no value that
+only a few rows share: counts, rounded percentiles and common labels only.
+"""
+
+import datetime as dt
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel
+
+from inference_assets.scoring.input_sample import joined_sample
+from inference_assets.steps.predictions.audit import Audit
+
+# A value is stored as it is only if so many rows share it.
+_COMMON_ROWS = 10
+_FEWEST_FOR_PERCENTILES = 30
+_FEWEST_PERCENTILES, _MOST_PERCENTILES, _VALUES_A_PERCENTILE = 10, 50, 20
+_MOST_LABELS = 30
+
+
+class InputProfile(BaseModel):
+    """One input's values in the sample, without its nulls. A new field needs a default."""
+
+    values: int
+    distinct: int
+    commonest_share: float
+    # Numbers have these. The magnitude is the typical size of those that are not zero.
+    percentiles: list[float] = []
+    magnitude: float | None = None
+    is_whole: bool = False
+    # Text has each label's share instead, and the most that a label which is left out can have.
+    labels: dict[str, float] | None = None
+    unlisted_share: float = 0.0
+
+    def with_common_labels(self) -> Self:
+        if not self.labels:
+            return self
+        ranked = Counter(self.labels).most_common()
+        common = [pair for pair in ranked if round(pair[1] * self.values) >= _COMMON_ROWS]
+        kept = {label: round(share, 4) for label, share in common[:_MOST_LABELS]}
+        unlisted = ranked[len(kept)][1] if len(ranked) > len(kept) else self.unlisted_share
+        return self.model_copy(update={"labels": kept, "unlisted_share": round(unlisted, 4)})
+
+
+class Profile(BaseModel):
+    """Stored in `attempts`. A new field needs a default."""
+
+    rows: int
+    # Empty unless the predictions are numbers.
+    percentiles: list[float]
+    # For each input, the share of rows with a null or NaN.
+    null_rates: dict[str, float]
+    # Against the label, if there is one.
+    errors: dict[str, float] = {}
+    # By path in the prediction: a number's percentiles, and the shares of the commonest labels.
+    parts: dict[str, list[float]] = {}
+    label_shares: dict[str, dict[str, float]] = {}
+    inputs: dict[str, InputProfile] = {}
+    # For each input, the share of rows with a label that a member was not trained on.
+    unseen_rates: dict[str, float] = {}
+
+    def anonymous(self) -> Self:
+        """Give the form that may be stored."""
+        changes = {
+            "percentiles": _rounded(self.percentiles, self.rows),
+            "parts": {path: _rounded(each, self.rows) for path, each in self.parts.items()},
+            "inputs": {name: each.with_common_labels() for name, each in self.inputs.items()},
+        }
+        return self.model_copy(update=changes)
+
+
+class Published(NamedTuple):
+    """A date of the baseline."""
+
+    date: dt.date
+    rows: int
+    # A date without rows has none.
+    profile: Profile | None
+    accepted: Collection[str] = ()
+    # The rows that the source had for its other products.
+    other_rows: int = 0
+
+
+def profile_of(audited: Audit, key: Sequence[str], taken_as_text: Collection[str]) -> Profile:
+    """`taken_as_text` names the inputs whose digits are labels to the models."""
+    missing, unseen = Counter[str](), Counter[str]()
+    for task in audited.tasks:
+        missing.update(task.missing)
+        unseen.update(task.unseen)
+    sample, inputs = joined_sample(audited.input_samples), {}
+    for name, values in zip(sample.column_names, sample.columns, strict=True):
+        found = profile_input(values, name in taken_as_text)
+        # A number in a key of several columns is often a feature too, such as a candidate price.
+        if found and not (name in key and (len(key) == 1 or found.labels)):
+            inputs[name] = found
+    return Profile(
+        rows=audited.scored,
+        percentiles=audited.percentiles.get("", []),
+        parts={path: each for path, each in audited.percentiles.items() if path},
+        label_shares=audited.label_shares,
+        null_rates={name: count / audited.keys.rows for name, count in missing.items()},
+        unseen_rates={name: count / audited.keys.rows for name, count in unseen.items()},
+        inputs=inputs,
+        errors=audited.errors,
+    )
+
+
+def profile_input(values: pa.ChunkedArray, is_taken_as_text: bool = False) -> InputProfile | None:
+    """The result is None if every value is null."""
+    values = values.drop_null()
+    if not is_taken_as_text:
+        with suppress(pa.ArrowInvalid):  # It is text, and not the spelling of numbers.
+            return _profile_numbers(values.cast(pa.float64(), safe=False).to_numpy())
+    if not (counts := Counter(values.cast(pa.string()).to_pylist())):
+        return None
+    return InputProfile(
+        values=len(values),
+        distinct=len(counts),
+        commonest_share=round(max(counts.values()) / len(values), 4),
+        labels={label: count / len(values) for label, count in counts.items()},
+    )
+
+
+def _profile_numbers(numbers: np.ndarray) -> InputProfile | None:
+    if not (size := len(numbers := np.sort(numbers[np.isfinite(numbers)]))):
+        return None
+    counts = np.diff(np.flatnonzero(np.diff(numbers, prepend=-np.inf, append=np.inf)))
+    steps = min(max(size // _VALUES_A_PERCENTILE, _FEWEST_PERCENTILES), _MOST_PERCENTILES)
+    percentiles = numbers[((np.arange(steps) + 0.5) * size / steps).astype(int)]
+    return InputProfile(
+        values=size,
+        distinct=len(counts),
+        commonest_share=round(counts.max() / size, 4),
+        percentiles=_rounded(percentiles.tolist(), size),
+        magnitude=_magnitude(numbers),
+        is_whole=bool((numbers == numbers.round()).all()),
+    )
+
+
+def _magnitude(numbers: np.ndarray) -> float | None:
+    """Take the geometric mean, without the smallest and largest tenth. A new unit scales it."""
+    sizes = np.sort(np.abs(numbers[numbers != 0]))
+    if len(sizes) < _COMMON_ROWS:
+        return None
+    tenth = len(sizes) // 10
+    return float(f"{np.exp(np.log(sizes[tenth:-tenth]).mean()):.3g}")
+
+
+def _rounded(percentiles: Sequence[float], rows: int) -> list[float]:
+    """Each percentile is one row's value, so round it to about a hundredth of their range.
+
+    A value that many rows share is kept, since it must compare as equal on another date.
+    """
+    if rows < _FEWEST_FOR_PERCENTILES or not percentiles:
+        return []
+    width, repeats = percentiles[-1] - percentiles[0], Counter(percentiles)
+    decimals = 2 - math.floor(math.log10(width)) if 0 < width < math.inf else 0
+    return [
+        float(f"{value:.7g}")
+        if (repeats[value] - 1) * rows >= _COMMON_ROWS * len(percentiles)
+        else round(value, decimals)
+        for value in percentiles
+    ]
