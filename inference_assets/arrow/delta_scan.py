@@ -30,7 +30,8 @@ class Snapshot:
 
     @cached_property
     def _files(self) -> pa.Table:
-        return pa.table(self.table.get_add_actions(flatten=True))
+        # deltalake fails to flatten these where only some files have a deletion vector.
+        return pa.table(self.table.get_add_actions(flatten=False)).flatten()
 
     def _read(self, scan: Scan, conditions: Sequence[str]) -> Batches:
         where = " AND ".join(f"({each})" for each in [*conditions, *map(self._sql, scan.hints)])

@@ -7,14 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference_assets.arrow.erasing import key_matcher
+from inference_assets.arrow.parsing import is_unparsed, parsed_as, unusual_spellings
 from inference_assets.arrow.stream import BATCH_BYTES, Batches, Derived, Filter, Scan, Stream
-from inference_assets.arrow.texts import parsed, spelt, with_a_point
+from inference_assets.arrow.texts import parsed, spelt
 from inference_assets.arrow.types import conformed, merged
 from inference_assets.cores import on_threads
 from inference_assets.errors import DataError, first_line
 from inference_assets.lake import rows as generic
-from inference_assets.lake.rows import Change, Copy, Parse, Search, Widen
-from inference_assets.lake.types import folded, is_numeric, rounding
+from inference_assets.lake.rows import Change, Copy, Parse, Search, Spelling, Widen
+from inference_assets.lake.types import folded, rounding
 
 generic.types_of.register(Stream, lambda rows: dict(rows.types))
 generic.names_of.register(Stream, lambda rows: list(rows.types))
@@ -24,9 +25,10 @@ generic.renamed.register(Stream, Stream.rename)
 
 
 @generic.changed.register(Stream)
-def changed(rows: Stream, changes: Mapping[str, Change]) -> Stream:
+def changed(rows: Stream, changes: Mapping[str, Change], on_every_core: bool = False) -> Stream:
     rows = spelt_like(rows, changes)
-    return rows.derive({name: _derived(rows, name, changes[name]) for name in changes})
+    columns = {name: _derived(rows, name, changes[name]) for name in changes}
+    return rows.derive(columns, on_every_core)
 
 
 @generic.concatenated.register(Stream)
@@ -97,12 +99,21 @@ def group_counts(rows: Stream) -> pa.Table:
     return pa.concat_tables([counted(schema.empty_table()), *map(counted, parts)])
 
 
+@generic.without_rows.register(Stream)
+def without_rows(rows: Stream, unwanted: Sequence[Mapping[str, str | None]]) -> Stream:
+    def keeps(batch: pa.RecordBatch) -> pa.Array:
+        def holds(name: str, text: str | None) -> pa.Array:
+            return pc.is_in(batch[name], pa.array([text], pa.string()))
+
+        each = (reduce(pc.and_, map(holds, row, row.values())) for row in unwanted)
+        return pc.invert(reduce(pc.or_, each))
+
+    return rows.masked([name for row in unwanted for name in row], keeps)
+
+
 @generic.where_unparsed.register(Stream)
 def where_unparsed(rows: Stream, name: str, parse: Parse) -> Stream:
-    def keeps(text: pa.Array) -> pa.Array:
-        return pc.and_(_given(text, parse).is_valid(), _parsed(text, parse).is_null())
-
-    return rows.where(Filter(name, keeps))
+    return rows.where(Filter(name, partial(is_unparsed, parse=parse)))
 
 
 @generic.first_rows.register(Stream)
@@ -171,7 +182,9 @@ def _derived(rows: Stream, name: str, change: Change) -> Derived:
     if isinstance(change, Copy):
         return Derived(change.dtype, change.name, partial(_copied, dtype=change.dtype))
     if isinstance(change, Parse):
-        return Derived(change.dtype, name, partial(_parsed, parse=change))
+        return Derived(change.dtype, change.source or name, partial(parsed_as, parse=change))
+    if isinstance(change, Spelling):
+        return Derived(pa.string(), change.name, unusual_spellings)
     if not isinstance(change, Widen):
         return Derived(change.type, None, lambda nulls: pa.repeat(change, len(nulls)))
 
@@ -186,16 +199,6 @@ def _derived(rows: Stream, name: str, change: Change) -> Derived:
 
 def _copied(values: pa.Array, dtype: pa.DataType) -> pa.Array:
     return spelt(values) if dtype == pa.string() else values.cast(dtype, safe=False)
-
-
-def _given(text: pa.Array, parse: Parse) -> pa.Array:
-    return text if parse.null is None else pc.if_else(pc.equal(text, parse.null), None, text)
-
-
-def _parsed(text: pa.Array, parse: Parse) -> pa.Array:
-    text = pc.ascii_trim_whitespace(_given(text, parse))
-    has_mark = parse.decimal and is_numeric(parse.dtype)
-    return parsed(with_a_point(text, str(parse.decimal)) if has_mark else text, parse.dtype)
 
 
 def _example(texts: pa.Array, search: Search) -> str | None:

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from inference_assets.arrow.types import conformed
 from inference_assets.config.date_patterns import in_strptime
 from inference_assets.lake.types import in_java
-from inference_assets.sources.csv_numbers import GROUPING
 
 WHOLE = r"^[-+]?\d+$"
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
@@ -53,10 +52,6 @@ def by_value(values: pa.Array, convert: Callable[[Any], Any], dtype: pa.DataType
 def matching(text: pa.Array, pattern: str) -> pa.Array:
     """With nulls for the other values."""
     return pc.if_else(pc.match_substring_regex(text, pattern), text, None)
-
-
-def with_a_point(text: pa.Array, mark: str) -> pa.Array:
-    return pc.replace_substring(pc.replace_substring(text, GROUPING[mark], ""), mark, ".")
 
 
 def parsed(text: pa.Array, dtype: pa.DataType) -> pa.Array:

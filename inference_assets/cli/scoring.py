@@ -49,12 +49,11 @@ def score_input(
     errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
     with _in_this_commands_words():
         reader = format_of(Features(source=_source(name, options), key=(NO_KEY,)), None)
-        reader.has_keys = False
         _check_output(output, reader)
         ensemble = _load(models, combine, accept)
         with _progress(errors) as on_progress:
             outcome = score_to_file(reader, ensemble, output, keep, on_progress)
-    warnings = [*reader.notes, *unseen_warnings(outcome.unseen)]
+    warnings = [*reader.notes, *outcome.guarded.warnings, *unseen_warnings(outcome.unseen)]
     if outcome.row_dependent:
         warnings.append(describe_batch_dependence(sorted(outcome.row_dependent)))
     for warning in warnings:

@@ -20,7 +20,7 @@ _OPTIONS = {
     "parquet": _OF_FILES,
     "csv": (
         *("sep", "delimiter", "header", "quote", "multiLine", "encoding", "charset", "nullValue"),
-        *("decimal", "dateFormat", "timestampFormat", "inferSchema", *_OF_FILES),
+        *("decimal", "dateFormat", "timestampFormat", "inferSchema", "totalRow", *_OF_FILES),
     ),
 }
 _COLUMN = re.compile(

@@ -82,6 +82,8 @@ class Source(AliasedSection):
         if self.format == "csv" and self.options.get("decimal", ".") not in (",", "."):
             raise ValueError('options.decimal is the decimal mark. Write "," or ".", in quotes.')
         for name, pattern in self.options.items():
+            if name.casefold() == "totalrow" and pattern not in ("skip", "keep"):
+                raise ValueError(f"options.{name} is for a closing Total row. Write skip or keep.")
             is_pattern = name.casefold() in ("dateformat", "timestampformat")
             if is_pattern and {"d", "m"} <= set(pattern) and not {"M", "L"} & set(pattern):
                 raise ValueError(

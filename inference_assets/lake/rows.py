@@ -7,7 +7,7 @@ its own way of doing these.
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -30,17 +30,44 @@ class Copy:
     dtype: pa.DataType
 
 
+class Replace(NamedTuple):
+    """One step in respelling text. Its patterns mean the same in Java and in RE2."""
+
+    # Which values it applies to. An empty pattern matches all.
+    when: str
+    new: str | None
+    # The part that `new` replaces, or None for the whole value.
+    old: str | None = None
+
+
 @dataclass(frozen=True)
 class Parse:
     """Text as another type, and null where it is not one."""
 
     dtype: pa.DataType
-    null: str | None = None
-    decimal: str | None = None
+    # The column of text, unless it is the one that is changed.
+    source: str | None = None
+    steps: tuple[Replace, ...] = ()
+    # Spark's pattern for dates or times. ISO text is read too.
+    pattern: str | None = None
+    # Values that do not match this become null before the steps.
+    only: str | None = None
+    # If set, text that is not of the type stops the read with this message, and then that text.
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """The text of a column of numbers, and null where a double is spelt the same way again."""
+
+    name: str
+
+    # Beyond these sizes, the engines write an exponent.
+    PLAIN: ClassVar[str] = r"^(0|-?[1-9]\d{0,6}(\.\d*[1-9])?|-?0\.0{0,2}[1-9](\d*[1-9])?)$"
 
 
 # A scalar fills the column.
-Change: TypeAlias = Widen | Copy | Parse | pa.Scalar
+Change: TypeAlias = Widen | Copy | Parse | Spelling | pa.Scalar
 
 
 class Search(NamedTuple):
@@ -110,6 +137,12 @@ def where_in(rows: Rows, keys: pa.Table) -> Rows:
 @singledispatch
 def group_counts(rows: Rows) -> pa.Table:
     """Collect the distinct rows, with their counts as a last column. A row may come in parts."""
+    raise NotImplementedError
+
+
+@singledispatch
+def without_rows(rows: Rows, unwanted: Sequence[Mapping[str, str | None]]) -> Rows:
+    """Leave out the rows whose columns of text hold just what one of these does."""
     raise NotImplementedError
 
 

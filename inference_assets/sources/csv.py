@@ -1,11 +1,9 @@
-"""The rules for CSV files, whose types and spellings have to be inferred, on either engine."""
+"""The rules for CSV files. An engine reads them as text, and all the rest is decided here."""
 
-import csv
 import datetime as dt
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -15,129 +13,195 @@ from inference_assets.errors import DataError, some_of
 from inference_assets.lake.rows import (
     Change,
     Parse,
+    Replace,
     Rows,
     Search,
     Types,
+    changed,
     distinct_texts,
     examples,
     names_of,
     types_of,
     where_unparsed,
+    without_rows,
 )
 from inference_assets.lake.types import folded, is_numeric, type_name
-from inference_assets.sources.csv_numbers import (
-    changed_as_a_number,
-    numbers_as_text,
-    only_decimal_mark,
-)
+from inference_assets.models.inputs.readings import is_reading
+from inference_assets.sources import text_kinds as kinds
+from inference_assets.sources.csv_dialect import Dialect, find_dialect
+from inference_assets.sources.csv_totals import Cells, closing_totals, described
+from inference_assets.sources.csv_types import CsvTypes, unknown_mark
 from inference_assets.sources.date_spellings import with_date_pattern
+from inference_assets.sources.dates import refuse_twins
 from inference_assets.sources.format import SourceFormat
-from inference_assets.sources.options import reader_options, with_option
+from inference_assets.sources.options import with_option
+from inference_assets.sources.text_columns import TextColumn, merged, with_marks
 
-LINES_SNIFFED = 20
 # What a decoder puts in place of bytes that the encoding does not have.
 UNDECODED = "\ufffd"
-_SEPARATORS = ",;\t|"
 _A_VALUE = re.compile(r"\d{4}-\d\d-\d\d|-?\d+\.\d+")
 
 
 class CsvFormat(SourceFormat):
     takes_date_patterns = True
+    zone: str | None
 
     def doubts(self, rows: Rows, landed: Types) -> str | None:
-        return numbers_as_text(rows, self.features, landed)
+        """Says which options would make numbers of the text columns that have not landed yet."""
+        texts = [name for name, dtype in types_of(rows).items() if dtype == pa.string()]
+        new = [name for name in texts if name.casefold() not in folded(landed)]
+        return self._types.numbers_as_text(new)
 
     def casts(self, rows: Rows, landed: Types) -> dict[str, Change]:
-        """A column is inferred as text if it is empty, or has a word on any date."""
-        was, casts = folded(landed), dict[str, Change]()
-        for name, dtype in () if self.source.ddl else types_of(rows).items():
-            if dtype == pa.string() != (old := was.get(name.casefold(), dtype)):
-                casts[name] = parse = Parse(old)
-                if (found := self._first_lost(rows, name, parse)) is not None:
-                    raise DataError(
-                        f"The column {name!r} has landed as {type_name(old)}, but holds "
-                        f"{found!r} on this date. Mend it, or set features.source.options."
-                        "nullValue or .decimal. To make it text, use a new `storage`."
-                    )
-        return casts
+        """A column is read as text if it is empty, or has a word on any date."""
+        was, own = folded(landed), types_of(rows)
+        texts = [n for n, dtype in own.items() if dtype == pa.string() and not is_reading(n)]
+        names = [name for name in texts if was.get(name.casefold(), pa.string()) != pa.string()]
+        if self.source.ddl or not names:
+            return {}
+        found = [TextColumn(name, each) for name, each in kinds.survey(rows, names).items()]
+        columns = map(self._with_mark, found)
+        return merged(self._as_landed(rows, each, was[each.name.casefold()]) for each in columns)
 
-    def reread(self, rows: Rows, name: str, was: pa.DataType, now: pa.DataType) -> Parse | None:
+    def reread(
+        self, rows: Rows, name: str, was: pa.DataType, now: pa.DataType
+    ) -> dict[str, Change]:
         if was != pa.string() or not is_numeric(now):
-            return None
-        options = reader_options(self.source, {"nullValue": "", "decimal": ""})
-        parse = Parse(now, options["nullValue"], options["decimal"])
-        return parse if self._first_lost(rows, name, parse) is None else None
+            return {}
+        null = self.options.get("nullvalue")
+        nulling = (Replace(f"^{re.escape(null)}$", None),) if null else ()
+        rows = changed(rows, {name: Parse(pa.string(), name, nulling)})
+        column = self._with_mark(TextColumn(name, kinds.survey(rows, [name])[name]))
+        parse = column.parse(now)
+        if column.mark is None or self._first_lost(rows, column, parse) is not None:
+            return {}
+        parse = replace(parse, steps=(*nulling, *parse.steps))
+        return {name: parse}
 
     def guess(self, today: dt.date) -> Features:
-        """The separator, and the decimal mark if only one fits."""
-        features = self._with_separator()
-        rows = replace(self, features=features).open(today)
-        if mark := only_decimal_mark(rows, features):
-            features = with_option(features, "decimal", mark)
-            rows = replace(self, features=features).open(today)
-        if doubt := numbers_as_text(rows, features, ()):
+        """Writes out the separator and the decimal comma, so that a later file is read alike."""
+        rows, features, reader = self.open(today), self.features, self
+        if len(self._separators) == 1 and self._separators != {","}:
+            features = with_option(features, "sep", min(self._separators))
+        if self._types.marks_shown == {","}:
+            features = with_option(features, "decimal", ",")
+            rows = (reader := replace(self, features=features)).open(today)
+        if doubt := reader.doubts(rows, {}):
             raise DataError(doubt)
-        if "header" not in self.source.options:
-            require_a_header(rows)
+        if "header" not in self.options:
+            _require_a_header(rows)
         return features
+
+    def _open(self, date: dt.date) -> Rows:
+        text, names = self._text()
+        surveys = kinds.survey(text, names)
+        if any(kinds.TOTAL in found for found in surveys.values()):
+            option = self.options.get("totalrow")
+            if totals := closing_totals(text, list(self._last_rows()), surveys, option):
+                self.notes.append(
+                    f"The closing row {described(totals[0])} is a total, and is left out."
+                )
+                text = without_rows(text, totals)
+                surveys = kinds.survey(text, list(surveys))
+        found = [TextColumn(name, each) for name, each in surveys.items()]
+        columns = with_marks(found, self.options.get("decimal"), self._separators)
+        self._types = CsvTypes(self, text, columns, self._declared(), self.zone, self._separators)
+        rows = self._typed(text, self._types.changes(self.options))
+        features = self.features
+        times = [name for name in names if self.use_of(name) == "time"]
+        for name in filter(None, [features.date_column, *times]):
+            features = with_date_pattern(rows, features, name)
+        if features == self.features:
+            return rows
+        options = {name.casefold(): value for name, value in features.source.options.items()}
+        return self._typed(text, self._types.changes(options | self.options))
 
     @abstractmethod
-    def _with_separator(self) -> Features: ...
+    def _text(self) -> tuple[Rows, list[str]]:
+        """Returns the rows, and the names of those columns of text that the files hold.
 
-    def _first_lost(self, rows: Rows, name: str, parse: Parse) -> str | None:
-        if unparsed := distinct_texts(where_unparsed(rows, name, parse), name, 1):
+        Values have no spaces around them, and are null where empty. Empty rows are left out.
+        """
+
+    @abstractmethod
+    def _last_rows(self) -> Iterable[Cells]:
+        """Returns the last row of each file, as `_text` has it."""
+
+    @abstractmethod
+    def _declared(self) -> Types:
+        """Returns the types in the source's `schema`, if it has one."""
+
+    @property
+    @abstractmethod
+    def _separators(self) -> set[str]: ...
+
+    def _typed(self, text: Rows, changes: dict[str, Change]) -> Rows:
+        return changed(text, changes)
+
+    def _dialect(self, head: str) -> Dialect:
+        features = self.features
+        needed = [*features.identity, *filter(None, [features.date_column])]
+        return find_dialect(head, self.options, needed if self.uses is None else self.uses)
+
+    def _header(self, path: str, dialect: Dialect, folders: Sequence[str]) -> list[str]:
+        """Returns the names of the file's columns, spelt as any `schema` spells them."""
+        names, has_header = (
+            list(dialect.names),
+            self.options.get("header", "true").lower() == "true",
+        )
+        if any(UNDECODED in name or "\0" in name for name in names):
+            raise not_utf8(",".join(names), self.features)
+        if not self.source.ddl:
+            if (
+                has_header
+                and _nameless(names) == names[1:]
+                and len(self.features.output_columns) > 1
+            ):
+                raise DataError(
+                    f"The first line of {path} reads as the one column {names[0]!r}. Set "
+                    "features.source.options.sep to the separator, or remove the lines above the "
+                    "header."
+                )
+            refuse_twins(names)
+            return names
+        declared = {name.casefold(): name for name in self._declared()}
+        own = [name for name in declared if name not in map(str.casefold, folders)]
+        given = list(map(str.casefold, names)) if has_header else own
+        if sorted(given) not in (sorted(own), sorted(declared)):
+            raise DataError(
+                f"The header of {path} is {some_of(names)}, and differs from `schema`. Give both "
+                "the same names, or set features.source.options.sep."
+            )
+        return [declared[name] for name in given]
+
+    def _with_mark(self, column: TextColumn) -> TextColumn:
+        """For some of a column's rows, which may settle what all of them left open."""
+        others = [each for each in self._types.columns if each.name != column.name]
+        return with_marks([column, *others], self.options.get("decimal"), self._separators)[0]
+
+    def _as_landed(self, rows: Rows, column: TextColumn, dtype: pa.DataType) -> dict[str, Change]:
+        if is_numeric(dtype) and column.mark is None:
+            raise DataError(unknown_mark(column))
+        parse = column.parse(dtype, self._types.pattern_for(dtype))
+        if (found := self._first_lost(rows, column, parse)) is not None:
+            raise DataError(
+                f"The column {column.name!r} has landed as {type_name(dtype)}, but holds "
+                f"{found!r} on this date. Mend it, or set features.source.options.nullValue or "
+                ".decimal. To make it text, use a new `storage`."
+            )
+        return {column.name: parse}
+
+    def _first_lost(self, rows: Rows, column: TextColumn, parse: Parse) -> str | None:
+        """Returns a value that is not of the type, or a carried one that the type would change."""
+        if unparsed := distinct_texts(where_unparsed(rows, column.name, parse), column.name, 1):
             return unparsed[0]
-        if not is_numeric(parse.dtype):
-            return None
-        codes = changed_as_a_number(name, self.features)
-        unless = filter(None, [codes.unless, parse.null and f"^{re.escape(parse.null)}$"])
-        return examples(rows, [codes._replace(unless="|".join(unless))])[0]
+        return self._types.first_changed(column) if is_numeric(parse.dtype) else None
 
 
-def sniffed(
-    features: Features, header: Callable[[], Sequence[str]], lines: Callable[[], Sequence[str]]
-) -> Features:
-    """With the separator that Python's sniffer finds, unless the header's commas settle it."""
-    if {"sep", "delimiter"} & {*map(str.casefold, features.source.options)} or features.source.ddl:
-        return features
-    names = set(map(str.casefold, header()))
-    keys = {*map(str.casefold, features.identity)} - {features.date.casefold()}
-    if len(names) > 1 and (names >= keys or not set("".join(names)) & set(_SEPARATORS)):
-        return features
-    for sample in (first := lines(), first[:1]):  # a line break in a value makes them irregular
-        with suppress(csv.Error):
-            separator = csv.Sniffer().sniff("\n".join(sample), _SEPARATORS).delimiter
-            return features if separator == "," else with_option(features, "sep", separator)
-    return features
-
-
-def with_spellings(rows: Rows, features: Features, found_semicolons: bool) -> Features:
-    """Each option that the rows leave only one choice for is set as the user would set it."""
-    # Spreadsheets use semicolons because of the decimal comma. Elsewhere, 1,5 may well be a list.
-    if found_semicolons and (mark := only_decimal_mark(rows, features)):
-        features = with_option(features, "decimal", mark)
-    return with_date_pattern(rows, features)
-
-
-def check_header(names: list[str], features: Features) -> None:
-    if any(UNDECODED in name or "\0" in name for name in names):
-        raise not_utf8(",".join(names), features)
-    if len(names) > 1 and nameless(names) == names and "header" not in features.source.options:
-        raise DataError(
-            f"The first line of {features.source.path} names no column. Remove the empty rows "
-            "above the header."
-        )
-    if names and nameless(names) == names[1:] and len(features.output_columns) > 1:
-        raise DataError(
-            f"The first line of {features.source.path} reads as the one column {names[0]!r}. Set "
-            "features.source.options.sep to the separator, or remove the lines above the header."
-        )
-
-
-def require_a_header(rows: Rows) -> None:
-    """A first line of values, or a title, would pass for the columns' names."""
+def _require_a_header(rows: Rows) -> None:
+    """A first line of values would pass for the columns' names."""
     values = list(filter(_A_VALUE.fullmatch, names := names_of(rows)))
-    unnamed = [Search(name) for name in nameless(names) if name != "_c0"]  # pandas' index has none
+    unnamed = [Search(name) for name in _nameless(names) if name != "_c0"]  # pandas' index has none
     if values or (unnamed and any(examples(rows, unnamed))):
         raise DataError(
             f"The first line, {some_of(names, 6)}, does not read as a header. Put a line "
@@ -145,7 +209,7 @@ def require_a_header(rows: Rows) -> None:
         )
 
 
-def nameless(names: list[str]) -> list[str]:
+def _nameless(names: list[str]) -> list[str]:
     return [name for place, name in enumerate(names) if name == f"_c{place}"]
 
 
@@ -153,4 +217,12 @@ def not_utf8(example: str, features: Features) -> DataError:
     return DataError(
         f"{features.source.path} is not UTF-8: it reads as {example[:60]!r}. Save it as UTF-8, or "
         "set features.source.options.encoding, such as windows-1252 or UTF-16."
+    )
+
+
+def misquoted(path: str, row: str) -> DataError:
+    return DataError(
+        f"{path} has a quote that is never closed, or text after a closing one, so rows or values "
+        f"would change.{f' The row starts {row[:60]!r}.' if row else ''} Mend it, or if no value "
+        'is quoted, set features.source.options.quote to "".'
     )

@@ -28,10 +28,13 @@ def fitting_patterns(rows: Rows, name: str) -> list[str]:
     return [pattern for pattern in patterns if values and _fits(pattern, values)]
 
 
-def with_date_pattern(rows: Rows, features: Features) -> Features:
-    """With the option that reads the date column, if it is unread and only one pattern fits."""
+def with_date_pattern(rows: Rows, features: Features, column: str | None = None) -> Features:
+    """Adds the option that reads a column of dates, if it is unread and only one pattern fits.
+
+    The column is the date column unless another is named.
+    """
     spelt = {name.casefold(): name for name in types_of(rows)}
-    name = spelt.get((features.date_column or "").casefold())
+    name = spelt.get((column or features.date_column or "").casefold())
     if name is None or type_name(types_of(rows)[name]) not in ("string", "int", "bigint"):
         return features
     patterns = fitting_patterns(rows, name)

@@ -18,8 +18,8 @@ ENDINGS = {
     "json": r"\.(json|jsonl|ndjson)(\.gz|\.bz2)?",
     "tfrecord": r"\.tfrec(ords?)?(-\d+-of-\d+)?(\.gz)?",
 }
-# As a number, Store=007 would be 7.
-ZERO_PADDED_FOLDER = re.compile(r"=0\d+/")
+# Hadoop leaves such an empty object on S3 for each folder.
+FOLDER_MARKER = "_$folder$"
 # The notes that macOS keeps beside a file, and folders such as .ipynb_checkpoints.
 _HIDDEN = re.compile(r"(^|/)\.(_|[^/]*/)")
 _UTC = (None, "UTC", "Etc/UTC", "+00:00")

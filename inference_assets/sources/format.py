@@ -2,8 +2,10 @@
 
 import datetime as dt
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,9 +14,12 @@ import pyarrow as pa
 from inference_assets.config.features import Features, Source
 from inference_assets.config.limits import MOST_COLUMNS
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Change, Parse, Rows, Types, names_of
+from inference_assets.lake.rows import Change, Rows, Types, names_of, without
 from inference_assets.lake.table import Table
+from inference_assets.models.inputs.names import spelling
+from inference_assets.models.inputs.readings import Use, is_reading
 from inference_assets.sources.dates import with_configured_columns
+from inference_assets.sources.options import reader_options
 
 
 @dataclass
@@ -23,6 +28,8 @@ class SourceFormat(ABC):
     _: KW_ONLY
     # Columns, without case, to read as text if the files store no types.
     as_text: frozenset[str] = frozenset()
+    # How the models take each column, by its `spelling`, if the models are known already.
+    uses: Mapping[str, Use] | None = None
     # What `open` has to say of files that differ.
     notes: list[str] = field(default_factory=list, init=False)
 
@@ -32,6 +39,15 @@ class SourceFormat(ABC):
     @property
     def source(self) -> Source:
         return self.features.source
+
+    @cached_property
+    def options(self) -> dict[str, str]:
+        """The reader's options, by their names without case."""
+        return {name.casefold(): value for name, value in reader_options(self.source, {}).items()}
+
+    def use_of(self, name: str) -> Use | None:
+        """Returns None for a column that no model is known to take."""
+        return (self.uses or {}).get(spelling(name))
 
     @property
     def delta_table(self) -> Table | None:
@@ -44,7 +60,12 @@ class SourceFormat(ABC):
         return self.features.date_column is not None
 
     def open(self, date: dt.date) -> Rows:
-        """The rows, of every date."""
+        """Returns the rows of every date, in the source's own columns."""
+        readings = list(filter(is_reading, names_of(rows := self.open_for_models(date))))
+        return without(rows, *readings) if readings else rows
+
+    def open_for_models(self, date: dt.date) -> Rows:
+        """Returns them with the other readings of text, among which each model's input chooses."""
         path, kind = self.source.path, self.source.format
         if path and kind != "delta" and Path(path, "_delta_log").exists():
             raise DataError(
@@ -82,9 +103,11 @@ class SourceFormat(ABC):
         """What gives a date's columns the types that earlier dates landed with."""
         return {}
 
-    def reread(self, rows: Rows, name: str, was: pa.DataType, now: pa.DataType) -> Parse | None:
-        """How the landed rows' column would be read now, unless that would lose a value."""
-        return None
+    def reread(
+        self, rows: Rows, name: str, was: pa.DataType, now: pa.DataType
+    ) -> dict[str, Change]:
+        """Returns how the landed rows' column would be read now, unless that would lose a value."""
+        return {}
 
     def guess(self, today: dt.date) -> Features:
         """For `init`: the section, with the options that the files show they need."""
@@ -95,7 +118,7 @@ class SourceFormat(ABC):
 
 
 def refuse_too_many_columns(rows: Rows) -> None:
-    if (count := len(names_of(rows))) > MOST_COLUMNS:
+    if (count := sum(not is_reading(name) for name in names_of(rows))) > MOST_COLUMNS:
         raise DataError(
             f"features.source has {count:,} columns, and the limit is "
             f"{MOST_COLUMNS:,}. Select the ones that the models need in a SQL source."

@@ -22,8 +22,8 @@ def retypings(
     for own, (was, now) in changed_types(types, table.types).items():
         if not cannot_share_a_column(name := spelt[own.casefold()], was, now, reader.features):
             continue
-        if parse := reader.reread(others, name, was, now):
-            changes[name] = parse
+        if reread := reader.reread(others, name, was, now):
+            changes |= reread
         elif is_empty(where_null(others, name, False)):
             changes[name] = pa.scalar(None, now)
         elif wider(was, now) is None:

@@ -12,13 +12,13 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from inference_assets.lake import rows as generic
-from inference_assets.lake.rows import Change, Copy, Parse, Search, Widen
+from inference_assets.lake.rows import Change, Copy, Parse, Search, Spelling, Widen
 from inference_assets.lake.sql import quote
 from inference_assets.lake.types import rounding
 from inference_assets.sources import date_filters
-from inference_assets.sources.csv_numbers import GROUPING
 from inference_assets.spark import sampling
 from inference_assets.spark.columns import as_text, column, refusal, typed_literal, with_columns
+from inference_assets.spark.parsing import is_unparsed, parsed_as, unusual_spellings
 from inference_assets.spark.types import arrow_type, spark_type
 
 generic.is_empty.register(DataFrame, lambda rows: rows.isEmpty())
@@ -96,9 +96,18 @@ def group_counts(rows: DataFrame) -> pa.Table:
     return rows.groupBy(*map(column, rows.columns)).agg(F.count("*").alias("count_all")).toArrow()
 
 
+@generic.without_rows.register(DataFrame)
+def without_rows(rows: DataFrame, unwanted: Sequence[Mapping[str, str | None]]) -> DataFrame:
+    def equals(row: Mapping[str, str | None]) -> Column:
+        cells = F.array(*(F.lit(text).cast("string") for text in row.values()))
+        return F.array(*map(column, row)) == cells
+
+    return rows.where(~reduce(or_, map(equals, unwanted)))
+
+
 @generic.where_unparsed.register(DataFrame)
 def where_unparsed(rows: DataFrame, name: str, parse: Parse) -> DataFrame:
-    return rows.where(_given(name, parse).isNotNull() & _column(rows, name, parse).isNull())
+    return rows.where(is_unparsed(name, parse))
 
 
 @generic.first_texts.register(DataFrame)
@@ -123,17 +132,13 @@ def example_of(search: Search) -> Column:
     return F.max(F.when(is_found & ~text.rlike(search.unless) if search.unless else is_found, text))
 
 
-def with_a_point(text: Column, mark: str) -> Column:
-    return F.translate(text, mark + GROUPING[mark], ".")
-
-
 def _column(rows: DataFrame, name: str, change: Change) -> Column:
     if isinstance(change, Copy):
         return column(change.name).cast(spark_type(change.dtype))
     if isinstance(change, Parse):
-        text = _given(name, change)
-        text = with_a_point(text, change.decimal) if change.decimal else text
-        return text.try_cast(spark_type(change.dtype))
+        return parsed_as(name, change)
+    if isinstance(change, Spelling):
+        return unusual_spellings(change.name)
     if not isinstance(change, Widen):
         return F.lit(change.as_py()).cast(spark_type(change.type))
     value, was = column(name), rows.schema[name].dataType
@@ -141,10 +146,6 @@ def _column(rows: DataFrame, name: str, change: Change) -> Column:
     if said := rounding(name, arrow_type(was), change.dtype):
         return F.when(wide.try_cast(was).eqNullSafe(value), wide).otherwise(refusal(said))
     return wide
-
-
-def _given(name: str, parse: Parse) -> Column:
-    return column(name) if parse.null is None else F.nullif(column(name), F.lit(parse.null))
 
 
 @date_filters.within.register(DataFrame)

@@ -150,10 +150,9 @@ def test_subfolders_are_read_and_iso_times_need_no_pattern(init, project):
 
 @pytest.mark.slow
 def test_a_missing_header_and_a_date_that_is_none_are_pointed_out(init, refusal, project):
-    for text in ("1,2026-01-01,0.5\n2,2026-01-01,1.5\n", "Report,Jan,\nid,a,b\n1,2,3\n"):
-        (project.folder / "a.csv").write_text(text)
-        assert "does not read as a header" in refusal("a.csv")
-    (project.folder / "a.csv").write_text("id,date\n1,46023\n2,46023\n")
+    (project.folder / "a.csv").write_text("1,2026-01-01,0.5\n2,2026-01-01,1.5\n")
+    assert "does not read as a header" in refusal("a.csv")
+    (project.folder / "a.csv").write_text("Report,\nid,date\n1,46023\n2,46023\n")
     init("a.csv")
     assert "FILL IN: date holds no dates" in project.path.read_text()
 

@@ -89,7 +89,7 @@ def test_a_mistake_leaves_every_file_as_it_was(score, registry):
     files = {
         "out.csv": "earlier",
         "late.csv": "x,y\n" + "1,2\n" * 2_000_000 + "1,2,3\n",
-        "na.csv": "x,y\n1,NA\n2,3\n",
+        "na.csv": "x,y\n1,?\n2,3\n",
         "open.csv": 'x,y,note\n1,2,"a\n3,4,b\n5,6,"c\n',
         "scored.csv": "x,y,Prediction\n1,2,3\n",
         "few.csv": "x,z\n1,2\n",
@@ -111,7 +111,7 @@ def test_a_mistake_leaves_every_file_as_it_was(score, registry):
         (["rows.json", "out.csv"], "For json, use `init`"),
         (["rows.csv", "out.csv", "--keep", "cod"], "Did you mean 'code'"),
         (["late.csv", "out.csv"], "Expected 2 columns, got 3"),
-        (["na.csv", "out.csv"], "set --option nullValue to 'NA'"),
+        (["na.csv", "out.csv"], "set --option nullValue to '?'"),
         (["open.csv", "out.csv"], "never closed"),
         (["scored.csv", "out.csv"], "'prediction' already"),
         (["few.csv", "out.csv"], "needs the column 'y'"),
@@ -122,15 +122,50 @@ def test_a_mistake_leaves_every_file_as_it_was(score, registry):
     assert (code, "No row could be scored" in errors) == (1, True)
     assert (Path("out.csv").read_text(), Path("rows.csv").read_text()) == ("earlier", CSV)
     assert not list(Path().glob(".*"))
-    assert score("na.csv", "out.csv", "--option", "nullValue=NA")[0] == 0
+    assert score("na.csv", "out.csv", "--option", "nullValue=?")[0] == 0
 
 
 def test_a_row_of_only_missing_values_keeps_its_place(score):
-    Path("rows.csv").write_text(",\nx,y\n1,2\n,\n3,4\n")
+    Path("rows.csv").write_text(",\nx,y\n1,2\n,\n3,4\n,\n,\n")
     code, _, errors = score("rows.csv", "out.csv")
-    assert (code, errors.count("rows without any value")) == (0, 1)
+    assert (code, errors.count("are kept"), errors.count("are left out")) == (0, 1, 1)
     expected = BOOSTER.predict([[1, 2], [np.nan, np.nan], [3, 4]])
     assert pd.read_csv("out.csv").prediction.tolist() == pytest.approx(expected)
+
+
+def test_a_spreadsheets_export_gives_the_clean_files_rows(score):
+    lines = ["sep=;", "Sales;;;;", "", "id;x;y;size;n", "1;2.163,5;n/a;1.234;NA", ";;;;"]
+    lines += [f"2;-0,5;3;850;{2**53 + 1}", "Total;2.163;3;;", ";;;;"]
+    Path("rows.csv").write_text("\r\n".join(lines))
+    code, _, errors = score("rows.csv", "out.parquet")
+    assert (code, "The closing row 'Total', '2.163'" in errors) == (0, True)
+    got = pq.read_table("out.parquet").to_pydict()
+    assert got.pop("prediction") == pytest.approx(BOOSTER.predict([[2163.5, np.nan], [-0.5, 3]]))
+    # No model says what the last two columns are, so they are carried as text.
+    carried = {"size": ["1.234", "850"], "n": ["NA", str(2**53 + 1)]}
+    assert got == {"id": [1, 2], "x": [2163.5, -0.5], "y": [None, 3], **carried}
+
+
+def test_text_that_a_spreadsheet_would_run_gets_an_apostrophe_only_in_a_csv(score):
+    formulas = ["=1+1", "@SUM(A1)", "-2+3+cmd|' /C calc'!A0", "+A1", "\t=1"]
+    harmless = ["-5", "+49 (30) 123-456", "-1.5e-3", "-", "a=b", "-1,234.50"]
+    rows = pd.DataFrame({"=note": formulas + harmless, "x": -1.5, "y": 2.0})
+    rows.to_parquet("rows.parquet")
+    code, _, errors = score("rows.parquet", "out.csv")
+    assert (code, "6 of the output's text cells" in errors) == (0, True)
+    assert as_text("out.csv")["'=note"].tolist() == [f"'{each}" for each in formulas] + harmless
+    assert score("rows.parquet", "out.parquet")[2] == ""
+    assert pd.read_parquet("out.parquet").drop(columns="prediction").equals(rows)
+
+
+def test_parquet_files_need_no_ending(score):
+    Path("rows/store=NULL").mkdir(parents=True)
+    Path("rows/store=NULL_$folder$").touch()
+    INPUTS.to_parquet("rows/store=NULL/20260101_000000_00001_abcde")
+    assert score("rows", "out.parquet")[0] == 0
+    got = pd.read_parquet("out.parquet")
+    assert got.prediction.tolist() == pytest.approx(BOOSTER.predict(INPUTS))
+    assert got.store.isna().all()
 
 
 def test_no_carried_value_changes_on_its_way_to_parquet(score):
@@ -150,7 +185,7 @@ def test_no_carried_value_changes_on_its_way_to_parquet(score):
     [
         ('x,y,note\n1,2,"a\nb"\n1,2,"Big" deal\n', "starts '1,2,\"Big\" deal'"),
         ('x,y,note\n1,2,"cut o', "never closed"),
-        ("x,y,id\n1,2,9007199254740993\n1,2,NaN\n", "9007199254740993, which a double would"),
+        ("x;y\n1.234;1\n850;2\n12.500;3\n", "'x' holds '12.500'"),
         ("x" * 5_000_000, "cannot be read"),
     ],
     ids=range(4),

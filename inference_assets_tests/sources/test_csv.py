@@ -39,9 +39,7 @@ def test_gzip_and_a_spreadsheets_empty_rows_change_nothing(engine, tmp_path):
 @pytest.mark.parametrize(
     ("data", "message", "remedy"),
     [
-        (numbered("1.234,5"), "options.decimal to its decimal mark, ','\\.", {"decimal": ","}),
-        slow(numbered("1234,5"), "options.decimal to its decimal mark, ','\\.", {"decimal": ","}),
-        slow(numbered("1,234.5"), "options.decimal to its decimal mark, '.'", {"decimal": "."}),
+        slow(CLEAN.replace(";0;", ";-;").encode(), "nullValue to '-'", {"nullValue": "-"}),
         slow(
             dated("02/01/2026", "03/01/2026"),
             "ambiguous.*options.dateFormat to 'd/M/yyyy' or 'M/d/yyyy'",
@@ -49,9 +47,8 @@ def test_gzip_and_a_spreadsheets_empty_rows_change_nothing(engine, tmp_path):
         ),
         slow(CLEAN.encode("cp1252"), "such as windows-1252", {"encoding": "windows-1252"}),
         slow(CLEAN.encode("utf-16"), "options.encoding", {"encoding": "UTF-16"}),
-        slow(CLEAN.replace(";0;", ";NA;").encode(), "nullValue to 'NA'", {"nullValue": "NA"}),
     ],
-    ids=range(7),
+    ids=range(4),
 )
 def test_the_option_that_a_message_names_gives_the_clean_rows(
     engine, tmp_path, data, message, remedy
@@ -71,7 +68,7 @@ def test_a_quote_that_is_never_closed_loses_no_row(engine, tmp_path):
 
 @pytest.mark.slow
 def test_every_column_of_numbers_that_stays_text_is_named(engine, tmp_path):
-    data = b"id;day;a;b;c;city\n1;2026-01-02;NA;1,5;2;Bern\n2;2026-01-02;3;2,5;NA;NA\n"
+    data = b"id;day;a;b;c;city\n1;2026-01-02;?;1,500;2;Bern\n2;2026-01-02;3;250;?;?\n"
     message = r"'a' is read as text.*nullValue.*goes for 'c'\. The column 'b'.*options.decimal"
     with pytest.raises(DataError, match=message) as raised:
         read(engine, tmp_path, data)
@@ -80,14 +77,15 @@ def test_every_column_of_numbers_that_stays_text_is_named(engine, tmp_path):
 
 @pytest.mark.slow
 def test_a_schema_does_not_drop_a_decimal_comma(engine, kind, tmp_path):
-    with pytest.raises(DataError, match=r"holds '1234,5'.*options\.decimal"):
-        read(engine, tmp_path, numbered("1234,5"), schema=SCHEMA)
-    for remedy in ({"decimal": ","}, {"locale": "de-DE"})[: 1 + (kind == "spark")]:
-        assert read(engine, tmp_path, numbered("1234,5"), schema=SCHEMA, **remedy) == ROWS
+    for options in ({}, {"decimal": ","}, {"locale": "de-DE"})[: 2 + (kind == "spark")]:
+        assert read(engine, tmp_path, numbered("1234,5"), schema=SCHEMA, **options) == ROWS
 
 
 @pytest.mark.slow
-def test_a_point_groups_thousands_where_a_comma_marks_decimals(engine, tmp_path):
+def test_a_point_before_three_digits_is_refused_until_an_option_settles_it(engine, tmp_path):
+    with pytest.raises(DataError, match=r"'x' holds '1\.234'.*options\.decimal"):
+        read(engine, tmp_path, numbered("1.234"))
+    assert read(engine, tmp_path, numbered("1.234"), decimal=".")[0]["x"] == 1.234
     assert read(engine, tmp_path, numbered("1.234"), decimal=",")[0]["x"] == 1234
 
 
@@ -116,11 +114,9 @@ def test_a_date_pattern_with_minutes_for_its_month_is_refused():
 
 
 @pytest.mark.slow
-def test_a_nameless_column_is_kept_and_a_title_is_named(engine, tmp_path):
+def test_a_nameless_column_is_kept_and_an_empty_file_is_named(engine, tmp_path):
     rows = read(engine, tmp_path, CLEAN.replace("\n", ";\n").encode())
     assert rows == [row | {"_c4": None} for row in ROWS]
-    with pytest.raises(DataError, match=r"'Report'.*remove the lines above the header"):
-        read(engine, tmp_path, f"Report;;;\n{CLEAN}".encode())
     with pytest.raises(DataError, match="is empty"):
         read(engine, tmp_path, b"")
 
@@ -141,8 +137,20 @@ def test_a_nameless_column_is_kept_and_a_title_is_named(engine, tmp_path):
         slow(dated("2-Jan-26", "31-Jan-26")),
         slow(dated("20260102", "20260131")),
         slow(dated("2.1.2026 9:30", "31.1.2026 0:00")),
+        f"# Exported today; by me\n# Source: ERP\nSales, January\n\n{CLEAN}".encode(),
+        f"{CLEAN}Total;;1232.5;\n;;;\n".encode(),
+        slow(f"Report;;;\r\n;;;\r\n{CLEAN}".encode("utf-8-sig")),
+        slow(f"sep=;\n{CLEAN}".encode()),
+        slow(f"Exported;2026-01-31\nRows;3\n{CLEAN}".encode()),
+        slow(f"\n  \n{CLEAN}  \n".encode()),
+        slow(numbered("1.234,5")),
+        slow(numbered("1,234.5")),
+        slow(numbered("1\u00a0234,5")),
+        slow(numbered("1'234.50").replace(b"-2;", "\u22122;".encode())),
+        slow(numbered("1,234.5").replace(b";0;", b";n/a;")),
+        slow(CLEAN.replace(";", ",").replace("1234.5", '"1,234.5"').encode()),
     ],
-    ids=range(10),
+    ids=range(22),
 )
 def test_a_file_that_has_only_one_reading_needs_no_option(engine, tmp_path, data):
     (tmp_path / "rows.csv").write_bytes(data)
@@ -183,3 +191,44 @@ def test_a_decimal_comma_is_not_guessed_where_it_would_change_other_numbers(engi
 def test_a_hexadecimal_code_is_no_declared_integer(engine, tmp_path):
     with pytest.raises(DataError):
         read(engine, tmp_path, CLEAN.replace("\n1;", "\n0xFFFFFFFF;").encode(), schema=SCHEMA)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("numbers", "expected"),
+    [
+        ("2.163,5;1.200", {"x": 2163.5, "n": 1200}),
+        ("0.5;1.200", {"x": 0.5, "n": 1.2}),
+        ("0.5;1,200", {"x": 0.5, "n": 1200}),
+        ("0,5;1,200", {"x": 0.5, "n": 1.2}),
+        (f"12,34,567;{10**30}", {"x": 1234567, "n": 10**30}),
+    ],
+)
+def test_one_column_shows_the_decimal_mark_of_another(engine, tmp_path, numbers, expected):
+    rows = read_files(engine, tmp_path, f"id;day;x;n\n1;2026-01-02;{numbers}\n")
+    assert rows == [{"id": 1} | expected]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ('1,2026-01-02,"a\n2,2026-01-02,b\n3,2026-01-02,"c\n', "never closed"),
+        ('1,2026-01-02,"Big" deal\n', "text after a closing one"),
+        ("1,2026-01-02,a\n2,2026-01-02,b,c\n3,2026-01-02,d,e\n", "2026-01-0[23],[bd],[ce]"),
+        ("1,2026-01-02,a\nTotal,1\n", "Total,1"),
+    ],
+)
+def test_no_row_is_lost_to_a_quote_or_taken_for_a_title(engine, tmp_path, rows, message):
+    with pytest.raises(DataError, match=message):
+        read_files(engine, tmp_path, f"id,day,note\n{rows}")
+
+
+@pytest.mark.slow
+def test_a_last_row_that_may_be_a_total_is_refused_by_name(engine, tmp_path):
+    text = "id,day,x\nShell,2026-01-02,1\nTotal,2026-01-02,2\n"
+    with pytest.raises(DataError, match=r"ends in the row 'Total', '2026-01-02', '2'.*totalRow"):
+        read_files(engine, tmp_path, text)
+    for option, count in (("skip", 1), ("keep", 2)):
+        assert len(read_files(engine, tmp_path, text, options={"totalRow": option})) == count
+    assert len(read_files(engine, tmp_path, text + "Total,2026-01-03,2\n")) == 2

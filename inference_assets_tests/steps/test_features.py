@@ -77,7 +77,7 @@ def test_repeated_keys_and_unconfigured_products_are_reported(project):
     project.write(pd.concat([rows, rows[:1]]))
     report = project.features()
     assert (failed(report), report.blockers) == (["keys_unique", "rows_have_a_product"], [])
-    assert '"id":0' in report.checks[0].description
+    assert '"id":0' in report.checks[0].examples[0]
     assert report.checks[1].metadata["unconfigured_rows"] == 20
     assert not (project.folder / "warehouse" / "features").exists()
 
@@ -155,9 +155,9 @@ def test_a_word_among_a_csvs_numbers_stops_only_its_own_date(project):
     path.write_text(text)
     project.settings["features"]["source"] = {"format": "csv", "path": "rows.csv"}
     first = project.features().data_version
-    path.write_text(f"{text}2,A,low,2026-01-02,N/A\n")
+    path.write_text(f"{text}2,A,low,2026-01-02,soon\n")
     assert project.features().data_version == first
-    with pytest.raises(DataError, match=r"holds 'N/A' on this date.*nullValue"):
+    with pytest.raises(DataError, match=r"holds 'soon' on this date.*nullValue"):
         project.features(NEXT_DAY)
 
 

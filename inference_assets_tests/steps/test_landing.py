@@ -59,12 +59,12 @@ def test_a_table_is_not_widened_where_a_value_would_be_rounded(project):
 
 @pytest.mark.slow
 def test_a_column_that_landed_as_text_becomes_numbers_once_it_is_mended(project):
-    lines = line(DAY, "n/a"), line(DAY, 1.5, 2), line(NEXT_DAY, "n/a", 3), line(NEXT_DAY, 4, 4)
+    lines = line(DAY, "?"), line(DAY, 1.5, 2), line(NEXT_DAY, "?", 3), line(NEXT_DAY, 4, 4)
     write_csv(project, *lines)
     assert "nullValue" in project.features().warnings[0]
     for date in (DAY, NEXT_DAY):
         project.lay_out(date) if project.spark else project.features(date)
-    write_csv(project, *lines, nullValue="n/a")
+    write_csv(project, *lines, nullValue="?")
     assert project.score().rows == 2
     assert project.read("features").x.fillna(-1).tolist() == [-1, 1.5, -1, 4]
 

@@ -15,6 +15,7 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.readings import is_reading
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.scoring.timing import first_inputs
 from inference_assets.scoring.worker import call_models
@@ -68,7 +69,7 @@ class _Visit:
     def source(self) -> str:
         config, reader = self._config, self._engine.reader(self._config.features)
         try:
-            rows = with_configured_columns(reader.open(self._date), config.features)
+            rows = with_configured_columns(reader.open_for_models(self._date), config.features)
         except DataError:
             if config.sample:
                 raise Unchecked("`demo` makes it.") from None
@@ -82,7 +83,8 @@ class _Visit:
             label_column(rows, str(label))
         if doubts := list(filter(None, [*reader.notes, reader.doubts(rows, {})])):
             raise Doubt(" ".join(doubts))
-        return f"It has {len(names_of(rows)):,} columns, with those that the config names."
+        count = sum(not is_reading(name) for name in names_of(rows))
+        return f"It has {count:,} columns, with those that the config names."
 
     def models(self, product: str, manifest: Manifest) -> str:
         store = BundleStore(Path(self._config.state_dir), self._config.mlflow)

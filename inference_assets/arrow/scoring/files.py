@@ -11,13 +11,16 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference_assets.arrow.scoring.output_file import is_csv, writing
+from inference_assets.arrow.scoring.output_file import Guarded, is_csv, writing
 from inference_assets.arrow.scoring.tasks import scored_in_order
 from inference_assets.arrow.sources.format import ArrowFormat
 from inference_assets.config.features import PREDICTION
 from inference_assets.cores import usable_cores
 from inference_assets.errors import DataError, ModelError, did_you_mean, some_of
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.inputs.batch import ARROW_TYPES
+from inference_assets.models.inputs.names import spelling
+from inference_assets.models.inputs.readings import Use, is_reading, use_of
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.task import ScoringTask
@@ -36,6 +39,7 @@ class Outcome:
     first_rows: dict[str, int] = field(default_factory=dict)
     unseen: Counter[str] = field(default_factory=Counter)
     row_dependent: set[str] = field(default_factory=set)
+    guarded: Guarded = field(default_factory=Guarded)
 
     @property
     def commonest_reasons(self) -> list[str]:
@@ -62,10 +66,12 @@ def score_to_file(
     on_progress: Callable[[int, int], None],
 ) -> Outcome:
     """A row that cannot be scored stays, with a null prediction."""
-    rows = reader.open(dt.date.today())
-    refuse_twins(names := list(rows.types))
-    carried, binding = _carried(names, keep), ensemble.bind(names)
-    if doubt := reader.doubts(rows.select(binding.values()), {}):
+    reader.uses = _uses(ensemble)
+    rows = reader.open_for_models(dt.date.today())
+    refuse_twins(names := [name for name in rows.types if not is_reading(name)])
+    carried, binding = _carried(names, keep), ensemble.bind(list(rows.types))
+    may_be_numbers = [name for name in names if reader.use_of(name) in ("number", "any")]
+    if doubt := reader.doubts(rows.select(may_be_numbers), {}):
         raise DataError(doubt)
     count, dtype = reader.count(rows), output_type(rows, ensemble)
     rows, texts = reader.as_written(rows) if is_csv(output) else (rows, {})
@@ -75,7 +81,7 @@ def score_to_file(
     task, outcome = ScoringTask(ensemble.folder, binding, *about), Outcome()
     schema = pa.schema([*zip(carried, rows.types.values(), strict=False), (PREDICTION, dtype)])
     tasks = scored_in_order(rows, count, task, ensemble, usable_cores())
-    with closing(tasks), writing(output, schema) as write:
+    with closing(tasks), writing(output, schema, outcome.guarded) as write:
         on_progress(0, count)
         for *batches, last in tasks:
             *columns, reasons, _ = pa.concat_batches(batches).columns
@@ -91,6 +97,17 @@ def score_to_file(
         if outcome.rejected == count > 0:
             raise ModelError(" ".join(["No row could be scored.", *outcome.commonest_reasons]))
     return outcome
+
+
+def _uses(ensemble: Ensemble) -> dict[str, Use]:
+    """Where the models differ about a column, the one that takes it as numbers counts."""
+    conditions = (name for route in ensemble.routes for name in route.when)
+    taken = [
+        (each.name, use_of(ARROW_TYPES.get(each.dtype or ""))) for each in ensemble.bundle.inputs
+    ]
+    taken.sort(key=lambda pair: (pair[1] == "number", pair[1] != "text"))
+    uses: dict[str, Use] = {spelling(name): "text" for name in conditions}
+    return uses | {spelling(name): use for name, use in taken}
 
 
 def _carried(names: Sequence[str], keep: Sequence[str]) -> list[str]:

@@ -3,13 +3,13 @@
 import codecs
 import csv
 import io
-import string
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +19,15 @@ from pyarrow import fs
 
 from inference_assets.arrow.stream import Batches
 from inference_assets.config.features import Features
-from inference_assets.errors import DataError, first_line
-from inference_assets.sources.csv import LINES_SNIFFED, UNDECODED, not_utf8
-
-# No row may be longer.
-_BLOCK_BYTES = 4 * 2**20
-csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
+from inference_assets.errors import first_line
+from inference_assets.sources.csv import UNDECODED, misquoted, not_utf8
+from inference_assets.sources.csv_dialect import (
+    HEAD_LINES,
+    LONGEST_ROW,
+    Dialect,
+    quote_of,
+    unreadable,
+)
 
 
 @dataclass
@@ -34,78 +37,30 @@ class CsvFile:
     features: Features
     # By their names without case.
     options: Mapping[str, str]
-
-    @property
-    def separator(self) -> str:
-        given = self.options.get("sep") or self.options.get("delimiter") or ","
-        return given.replace("\\t", "\t")
-
-    @property
-    def has_header(self) -> bool:
-        return self.options.get("header", "true").lower() == "true"
+    find_dialect: Callable[[str], Dialect]
 
     @cached_property
-    def names(self) -> list[str]:
-        """Empty for an empty file. A column without a name is called as Spark calls it."""
+    def dialect(self) -> Dialect:
         with self._text() as text:
-            rows = (row for row in self._rows(text) if "".join(row).strip())
-            first = next(rows, [])
-        given = [name.strip(string.whitespace) if self.has_header else "" for name in first]
-        return [name or f"_c{place}" for place, name in enumerate(given)]
-
-    def first_lines(self) -> list[str]:
-        with self._text() as text:
-            lines = (line.rstrip("\r\n") for line in text if line.replace("\0", "").strip())
-            return list(islice(lines, LINES_SNIFFED))
+            lines = iter(lambda: text.readline(LONGEST_ROW + 1), "")
+            return self.find_dialect("".join(islice(lines, HEAD_LINES)))
 
     def batches(self, names: list[str]) -> Batches:
-        """Values are as written, and null where empty."""
-        if line := self._misquoted_line:
-            raise DataError(
-                f"{self.path} has a quote that is never closed, or text after a closing one, so "
-                f"rows or values would change. The row starts {line[:60]!r}. Mend it, or if no "
-                'value is quoted, set features.source.options.quote to "".'
-            )
-        is_above_the_rows = self.has_header
-        for batch in self._parsed(names):
-            if is_above_the_rows:
-                if (header := pc.index(empty_rows(batch), False).as_py()) < 0:
-                    continue
-                batch, is_above_the_rows = batch.slice(header + 1), False
-            yield batch
-
-    @property
-    def _quote(self) -> str:
-        return self.options.get("quote", '"').strip("\0")
-
-    @property
-    def _encoding(self) -> str | None:
-        return self.options.get("encoding") or self.options.get("charset")
-
-    @contextmanager
-    def _text(self) -> Iterator[TextIO]:
-        try:
-            with self.system.open_input_stream(self.path) as stream:
-                encoding = self._encoding or "utf-8"
-                is_utf8 = codecs.lookup(encoding).name == "utf-8"
-                yield io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else encoding, "replace", "")
-        except (csv.Error, LookupError) as error:
-            raise self._unreadable(error) from error
-
-    def _rows(self, text: TextIO) -> Iterator[list[str]]:
-        quoting = csv.QUOTE_MINIMAL if self._quote else csv.QUOTE_NONE
-        quotes: dict[str, Any] = {"quotechar": self._quote or None, "quoting": quoting}
-        return csv.reader(text, delimiter=self.separator, skipinitialspace=True, **quotes)
-
-    def _parsed(self, names: list[str]) -> Batches:
+        """Yields the values as they are written, and null where they are empty."""
+        if not self._has_rows:
+            return
         reading = arrow_csv.ReadOptions(
-            column_names=names, block_size=_BLOCK_BYTES, encoding=self._encoding or "utf8"
+            column_names=names,
+            skip_rows=self.dialect.top_lines,
+            block_size=LONGEST_ROW,
+            encoding=self._encoding or "utf8",
         )
+        blank = f" \t\r\n{self.dialect.separator}"
         parsing = arrow_csv.ParseOptions(
-            delimiter=self.separator,
-            quote_char=self._quote or False,
+            delimiter=self.dialect.separator,
+            quote_char=quote_of(self.options) or False,
             newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
         )
         converting = arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
@@ -120,36 +75,63 @@ class CsvFile:
                 with self._text() as text:
                     line = next((line for line in text if UNDECODED in line), "")
                 raise not_utf8(line.strip(), self.features) from error
-            raise self._unreadable(error) from error
+            raise unreadable(f"{self.path}: {first_line(error)}") from error
 
-    def _unreadable(self, error: Exception) -> DataError:
-        return DataError(
-            f"A file cannot be read. {self.path}: {first_line(error)[:300]}. Check that it is "
-            "whole, or set features.source.options, such as sep, quote or encoding."
-        )
+    @property
+    def _encoding(self) -> str | None:
+        return self.options.get("encoding") or self.options.get("charset")
+
+    @contextmanager
+    def _text(self) -> Iterator[TextIO]:
+        try:
+            with self.system.open_input_stream(self.path) as stream:
+                encoding = self._encoding or "utf-8"
+                is_utf8 = codecs.lookup(encoding).name == "utf-8"
+                yield io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else encoding, "replace", "")
+        except LookupError as error:
+            raise unreadable(f"{self.path}: {first_line(error)}") from error
 
     @cached_property
-    def _misquoted_line(self) -> str:
-        """Arrow would drop a stray quote, and take the rows after an open one for one value."""
-        if not self._quote:
-            return ""
-        may_break = self.options.get("multiline", "").lower() != "false"
-        sound, rest = _sound_rows(self.separator, self._quote, may_break), ""
+    def _has_rows(self) -> bool:
+        """Also checks the quotes of the rows, once."""
         with self._text() as text:
-            while len(rest) <= _BLOCK_BYTES and (more := text.read(2**20) + text.readline()):
-                rest += more if more.endswith(("\n", "\r")) else f"{more}\n"
-                is_quoted = self._quote in rest
-                rest = pc.replace_substring_regex(rest, sound, "").as_py() if is_quoted else ""
-        return rest.partition("\n")[0]
+            for _ in range(self.dialect.top_lines):
+                text.readline()
+            if not (first := text.readline()):
+                return False
+            if quote := quote_of(self.options):
+                self._check_quotes(_lines_with(quote, first, text), quote)
+        return True
+
+    def _check_quotes(self, lines: Iterator[str], quote: str) -> None:
+        """Arrow would drop a stray quote, and take the rows after an open one for one value."""
+        separator, pending = self.dialect.separator, list[str]()
+        may_break = self.options.get("multiline", "").lower() != "false"
+        # Python's parser takes no spaces after a closing quote.
+        padded = re.compile(f"{re.escape(quote)} +(?=[{re.escape(separator)}\r\n]|$)")
+
+        def noted() -> Iterator[str]:
+            for line in lines:
+                pending.append(line)
+                yield padded.sub(quote, line) if f"{quote} " in line else line
+
+        options = {"delimiter": separator, "quotechar": quote, "skipinitialspace": True}
+        try:
+            for _ in csv.reader(noted(), strict=True, **options):  # type: ignore[arg-type]
+                if len(pending) > 1 and not may_break:
+                    raise csv.Error
+                pending.clear()
+        except csv.Error as error:
+            raise misquoted(self.path, pending[0].rstrip("\r\n")) from error
 
 
-def _sound_rows(separator: str, quote: str, may_break: bool) -> str:
-    """A pattern for the rows at the start of a text whose values are quoted whole or not at all."""
-    sep, mark = (f"\\x{{{ord(each):x}}}" for each in (separator, quote))
-    spaces, breaks = " \t".replace(separator, ""), "\r\n"
-    quoted = f"{mark}(?:[^{mark}{'' if may_break else breaks}]|{mark}{mark})*{mark}[{spaces}]*"
-    value = f"[{spaces}]*(?:{quoted}|[^{mark}{sep}{breaks}{spaces}][^{sep}{breaks}]*)?"
-    return rf"\A(?:{value}(?:{sep}{value})*[{breaks}])*"
+def _lines_with(quote: str, first: str, rest: TextIO) -> Iterator[str]:
+    """A line without a quote neither opens nor closes one, so it needs no parsing."""
+    block = first
+    while block:
+        if quote in block:
+            yield from (line for line in io.StringIO(block, newline="") if quote in line)
+        block = rest.read(2**20) + rest.readline()
 
 
 def trimmed(text: pa.Array) -> pa.Array:

@@ -10,16 +10,14 @@ from inference_assets.arrow.dates import within_or_undated
 from inference_assets.arrow.sources.listing import Listing, list_files
 from inference_assets.arrow.stream import Stream
 from inference_assets.arrow.table import ArrowTable
+from inference_assets.sources.folders import folder_values, with_text_rules
 from inference_assets.sources.format import SourceFormat, no_table
-from inference_assets.sources.options import reader_options
 
 
 @dataclass
 class ArrowFormat(SourceFormat):
     # The zone that timestamps are read in. With None, they stay as they were saved.
     zone: str | None
-    # Without keys, a row that holds no value may be a row of missing features.
-    has_keys: bool = True
 
     def count(self, rows: Stream) -> int:
         """Of what `open` gave."""
@@ -51,13 +49,10 @@ class Files(ArrowFormat):
             if name.casefold() == wanted and (dtype == pa.string() or pa.types.is_temporal(dtype))
         ]
         files = [file for file in listing.files if file.may_hold(hints)]
-        return [(file.path, file.size, file.modified) for file in files], self.options
-
-    @cached_property
-    def options(self) -> dict[str, str]:
-        """By their names without case."""
-        return {name.casefold(): value for name, value in reader_options(self.source, {}).items()}
+        version = [(file.path, file.size, file.modified) for file in files], self.options
+        folders = folder_values([file.path for file in listing.files], listing.folder_types)
+        return with_text_rules(version, self.features, folders)
 
     @cached_property
     def listing(self) -> Listing:
-        return list_files(str(self.source.path), self.options, self.zone)
+        return list_files(self.features, self.options, self.zone)

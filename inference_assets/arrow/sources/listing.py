@@ -11,13 +11,14 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import fs
 
-from inference_assets.arrow.sources.inference import Spelling, inferred_type
+from inference_assets.arrow.operations import changed
 from inference_assets.arrow.stream import Batches, Filter, Scan, Stream, batch_of
+from inference_assets.config.features import Features
 from inference_assets.errors import DataError, some_of
-from inference_assets.sources.files import ZERO_PADDED_FOLDER, file_system, format_by_name, reading
+from inference_assets.sources.files import FOLDER_MARKER, file_system, format_by_name, reading
+from inference_assets.sources.folders import NULL_FOLDERS, folder_changes
 
 _WILDCARD = re.compile(r"[][{}*?]")
-_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
 class File(NamedTuple):
@@ -61,7 +62,8 @@ class Listing:
         return Stream({name: types[name] for name in own} | self.folder_types, read)
 
 
-def list_files(path: str, options: Mapping[str, str], zone: str | None) -> Listing:
+def list_files(features: Features, options: Mapping[str, str], zone: str | None) -> Listing:
+    path = str(features.source.path)
     is_recursive = options.get("recursivefilelookup", "").lower() == "true"
     with reading(path):
         system, inner = file_system(path)
@@ -81,7 +83,7 @@ def list_files(path: str, options: Mapping[str, str], zone: str | None) -> Listi
         notes += [f"Subfolders are not read: {some_of(skipped, 3)}. To read them, {remedy}."]
     if marked:
         notes += [f"Files that start with _ are not read. Rename {some_of(sorted(marked), 3)}."]
-    columns = _folder_columns([folders for _, folders in read], path, zone)
+    columns = _folder_columns([folders for _, folders in read], features, zone)
     files = [
         File(file.path, file.size, file.mtime_ns, {n: v[at : at + 1] for n, v in columns.items()})
         for at, (file, _) in enumerate(read)
@@ -120,27 +122,29 @@ def _below(system: fs.FileSystem, root: fs.FileInfo) -> list[tuple[fs.FileInfo, 
 
 def _is_hidden(name: str) -> bool:
     """A marker that is named like data is found, so that it can be reported."""
-    return name.startswith(".") or (_is_marker(name) and not format_by_name(name))
+    if name.startswith(".") or name.endswith(FOLDER_MARKER):
+        return True
+    return _is_marker(name) and not format_by_name(name)
 
 
 def _is_marker(name: str) -> bool:
     return name.startswith("_") and "=" not in name
 
 
-def _folder_columns(ways: Sequence[list[str]], path: str, zone: str | None) -> dict[str, pa.Array]:
+def _folder_columns(
+    ways: Sequence[list[str]], features: Features, zone: str | None
+) -> dict[str, pa.Array]:
     values = [{unquote(n): unquote(v) for n, v in (f.split("=", 1) for f in way)} for way in ways]
     if len({tuple(each) for each in values}) > 1:
         raise DataError(
-            f"The files at {path} are not all in folders for the same columns. Move them so that "
-            "they are, or narrow features.source.path."
+            f"The files at {features.source.path} are not all in folders for the same columns. "
+            "Move them so that they are, or narrow features.source.path."
         )
-    is_text = any(ZERO_PADDED_FOLDER.search(f"{folder}/") for way in ways for folder in way)
-    columns, spelling = {}, Spelling(zone)
-    for name in values[0]:
-        given = [None if each[name] in ("", _NULL_FOLDER) else each[name] for each in values]
-        dtype = inferred_type(text := pa.array(given, pa.string()), spelling)
-        stays = is_text or dtype in (pa.null(), pa.bool_())
-        typed = text if stays else spelling.read(text, dtype)
-        # As numbers, v=1.1 and v=1.10 would be one.
-        columns[name] = typed if len(typed.unique()) == len(text.unique()) else text
-    return columns
+    if not (texts := {name: [each[name] for each in values] for name in values[0]}):
+        return {}
+    given = {
+        n: [None if text in NULL_FOLDERS else text for text in own] for n, own in texts.items()
+    }
+    folders = Stream.of(pa.table(given, pa.schema(dict.fromkeys(given, pa.string()))))
+    typed = changed(folders, folder_changes(texts, features, zone))
+    return dict(zip(typed.types, pa.concat_batches(list(typed.batches())).columns, strict=True))

@@ -18,7 +18,7 @@ from inference_assets.sources.files import file_system, other_zone, reading
 from inference_assets.sources.options import reader_options
 from inference_assets.spark.session import configured, refused_by, task_slots
 from inference_assets.spark.shipping import ship_code
-from inference_assets.spark.sources.folders import load_files
+from inference_assets.spark.sources.folders import listed_files, load_files
 from inference_assets.spark.sources.format import SparkFiles, base_option, paths_of
 from inference_assets.spark.sources.nanoseconds import NANOS_AS_LONG, in_microseconds
 
@@ -42,8 +42,8 @@ class Columnar(SparkFiles):
         except (PySparkException, Py4JJavaError) as error:
             if not _NEEDS_GROUPS.search(str(error)):
                 raise
-        files = self.spark.read.options(**reader_options(self.source, {}))
-        listed = files.load(self.source.path, "binaryFile").inputFiles()
+        options = reader_options(self.source, {})
+        listed = listed_files(self.spark, self.source.path, options)[0].inputFiles()
         footers = self._footers(listed)
         # pandas gives a column of nothing but nulls no type, so another file's counts.
         typed = {field.name for stored, _ in footers for field in stored if field.type != pa.null()}
@@ -64,7 +64,7 @@ class Columnar(SparkFiles):
                     f"{unquote(uris[0])} has timestamps in nanoseconds, which this compute cannot "
                     "read. Save them in microseconds, or set compute.cluster."
                 )
-            rows = load_files(self.spark, paths_of(uris), self.source.format, options)
+            rows = load_files(self.spark, self.features, paths_of(uris), options)
             return in_microseconds(rows, stored, self.features.identity)
 
     def _footers(self, uris: list[str]) -> list[tuple[pa.Schema, list[str]]]:

@@ -1,103 +1,221 @@
-"""Read CSV files as people save them: any separator, line end, date or order of columns."""
+"""CSV files, read as text by Spark. `sources.csv` gives the columns their types."""
 
+import codecs
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructField, StructType
 
-from inference_assets.config.features import Features
-from inference_assets.lake.types import folded, wider
-from inference_assets.sources.csv import LINES_SNIFFED, CsvFormat, sniffed, with_spellings
-from inference_assets.sources.file_groups import lacking_columns, united
-from inference_assets.sources.options import with_option
-from inference_assets.spark.columns import column
-from inference_assets.spark.operations import types_of
-from inference_assets.spark.sources.csv_reading import CsvFiles, read_csv
-from inference_assets.spark.sources.format import SparkFiles, refuse_a_name_like_a_pattern
+from inference_assets.lake.rows import Change, Parse, Types
+from inference_assets.sources.csv import UNDECODED, CsvFormat, misquoted, not_utf8
+from inference_assets.sources.csv_dialect import HEAD_LINES, LONGEST_ROW, Dialect, unreadable
+from inference_assets.sources.csv_totals import Cells
+from inference_assets.sources.file_groups import lacking_columns
+from inference_assets.sources.options import reader_options
+from inference_assets.spark.columns import column, with_columns
+from inference_assets.spark.operations import changed, concatenated, types_of
+from inference_assets.spark.parsing import parsed_as
+from inference_assets.spark.sources.folders import listed_files, load_files, load_without_markers
+from inference_assets.spark.sources.format import (
+    SparkFiles,
+    base_option,
+    paths_of,
+    refuse_a_name_like_a_pattern,
+)
 
-_OTHER_HEADER = re.compile("CSV header does not conform|Number of column in CSV header")
+_MALFORMED, _FILE, _PLACE = "_malformed_row", "_source_file", "_place_in_file"
+_DEFAULT_OPTIONS = {
+    # A line that does not fit is found in this column, and is then an error.
+    "mode": "PERMISSIVE",
+    "columnNameOfCorruptRecord": _MALFORMED,
+    # As spreadsheets write it: quotes are doubled, and may hold line breaks.
+    "escape": '"',
+    "multiLine": "true",
+    # Otherwise a stray quote would close an earlier one, and make one value of the rows between.
+    "unescapedQuoteHandling": "RAISE_ERROR",
+    "ignoreLeadingWhiteSpace": "true",
+    "ignoreTrailingWhiteSpace": "true",
+}
+# With one of these, the user has asked for Spark's own reading of values.
+_VALUE_OPTIONS = {
+    *("locale", "timezone", "timestampntzformat"),
+    *("nanvalue", "positiveinf", "negativeinf"),
+}
+
+# Spark and Python may differ in these where they parse a title.
+_IGNORED = '\ufeff" \r\n'
+
+
+class _Layout(NamedTuple):
+    """Files that agree in this are read together."""
+
+    dialect: Dialect
+    line_end: str
 
 
 class Csv(CsvFormat, SparkFiles):
-    def _with_separator(self) -> Features:
+    zone = "UTC"  # which stands for the session's
+
+    def _text(self) -> tuple[DataFrame, list[str]]:
         refuse_a_name_like_a_pattern(str(self.source.path))
-        return _sniffed(CsvFiles(self.spark, self.features))
+        if not self._groups:
+            return self.spark.range(0).drop("id"), []
+        headers = {file: names for file, (_, names) in self._groups.items()}
+        self.notes = lacking_columns(headers, self.features)
+        rows = concatenated(*(rows for rows, _ in self._groups.values())).drop(_FILE, _PLACE)
+        own = {name.casefold() for names in headers.values() for name in names}
+        return rows, [name for name in rows.columns if name.casefold() in own]
 
-    def _read(self) -> DataFrame:
-        spark, features, as_text = self.spark, self.features, self.as_text
-        files = CsvFiles(spark, features)
-        try:
-            return _read_alike(files, as_text)
-        except (PySparkException, Py4JJavaError) as error:
-            if not _OTHER_HEADER.search(str(error)):
-                raise
-        by_header = {unquote(u[0]): CsvFiles(spark, features, u) for u in _by_header(files)}
-        groups = {file: _read_alike(own, as_text) for file, own in by_header.items()}
-        notes = lacking_columns({file: rows.columns for file, rows in groups.items()}, features)
-        if disputed := _disputed(list(groups.values())):
-            # A column of nothing but nulls is inferred as text, and says nothing of its type.
-            blank = {file: _blank(rows, disputed) for file, rows in groups.items()}
-            groups = {file: rows.drop(*blank[file]) for file, rows in groups.items()}
-            if texts := _disputed(list(groups.values())):
-                groups = {
-                    f: _read_alike(own, {*as_text, *texts}).drop(*blank[f])
-                    for f, own in by_header.items()
-                }
-        rows, widened = united(groups, features)
-        self.notes = notes + widened
-        return rows
+    def _typed(self, text: DataFrame, changes: dict[str, Change]) -> DataFrame:
+        if not self.options.keys() & _VALUE_OPTIONS:
+            return changed(text, changes)
+        typed = {n: c for n, c in changes.items() if isinstance(c, Parse) and c.source == n}
+        rows = changed(text, {name: changes[name] for name in changes if name not in typed})
+        options = {name: value for name, value in self.options.items() if name != "delimiter"}
+        return with_columns(rows, {n: parsed_as(n, parse, options) for n, parse in typed.items()})
+
+    def _last_rows(self) -> Iterator[Cells]:
+        spelt = {name.casefold(): name for name in self._text()[1]}
+        for rows, names in self._groups.values():
+            last = rows.groupBy(_FILE).agg(F.max_by(F.array(*map(column, names)), _PLACE))
+            for _, cells in last.collect():
+                yield {spelt[n.casefold()]: cell for n, cell in zip(names, cells, strict=True)}
+
+    def _declared(self) -> Types:
+        return types_of(self._schema) if self._schema else {}
+
+    @property
+    def _separators(self) -> set[str]:
+        return {layout.dialect.separator for layout in self._layouts}
+
+    @cached_property
+    def _schema(self) -> DataFrame | None:
+        return self.spark.createDataFrame([], self.source.ddl) if self.source.ddl else None
+
+    @cached_property
+    def _lines(self) -> DataFrame:
+        """Split only at line feeds, so that the bytes of any encoding can be joined again."""
+        options = self.options | {"linesep": "\n"}
+        return load_without_markers(self.spark, self.source.path, "text", options)
+
+    @cached_property
+    def _layouts(self) -> dict[_Layout, list[str]]:
+        """The files that hold anything, by what their first lines show."""
+        lines = self._lines.where("_metadata.file_block_start = 0").select(
+            F.substring(F.col("value").cast("binary"), 1, LONGEST_ROW + 1).alias("line"),
+            F.col("_metadata.file_path").alias("uri"),
+            F.monotonically_increasing_id().alias("place"),
+        )
+        number = F.row_number().over(Window.partitionBy("uri").orderBy("place"))
+        first = lines.select("uri", number.alias("n"), "line").where(F.col("n") <= HEAD_LINES)
+        heads = defaultdict[str, list[bytes]](list)
+        for uri, _, line in sorted(first.collect()):
+            heads[uri].append(bytes(line))
+        layouts = defaultdict[_Layout, list[str]](list)
+        for uri, own in heads.items():
+            head = b"\n".join(own).decode(self._encoding, "replace")
+            # With a line feed as the end, a carriage return before it is white space.
+            line_end = self.options.get("linesep") or ("\n" if len(own) > 1 else "\r")
+            if (dialect := self._dialect(head.replace(line_end, "\n"))).names:
+                layouts[_Layout(dialect, line_end if line_end in head else "\n")].append(uri)
+        return layouts
+
+    @cached_property
+    def _encoding(self) -> str:
+        """Python's name for it. Latin-1 finds the dialect in one that only Java knows."""
+        with suppress(LookupError):
+            given = self.options.get("encoding") or self.options.get("charset") or "utf-8"
+            return codecs.lookup(given).name
+        return "latin-1"
+
+    @cached_property
+    def _groups(self) -> dict[str, tuple[DataFrame, list[str]]]:
+        """For the first file of each layout, the rows of all and the names of their columns."""
+        folders = listed_files(self.spark, self.source.path, reader_options(self.source, {}))[1]
+        groups = {}
+        for layout, uris in self._layouts.items():
+            names = self._header(file := unquote(uris[0]), layout.dialect, folders)
+            rows = self._load(layout, uris if len(self._layouts) > 1 else [], names, folders)
+            own = [name for name in names if name.casefold() not in map(str.casefold, folders)]
+            try:
+                groups[file] = self._checked(rows, layout.dialect, own), own
+            except (PySparkException, Py4JJavaError) as error:
+                if "Unescaped quote" not in str(error):
+                    raise
+                named = re.search(r"while reading file (\S+)\. ", str(error))
+                raise misquoted(unquote(named[1]) if named else file, "") from error
+        return groups
+
+    def _load(
+        self, layout: _Layout, uris: Sequence[str], names: list[str], folders: list[str]
+    ) -> DataFrame:
+        """Without `uris`, it reads all that the path names."""
+        fields = [StructField(name, StringType()) for name in [*names, _MALFORMED]]
+        declared = self._schema.schema.fields if self._schema else []
+        in_folders = {name.casefold() for name in folders} - set(map(str.casefold, names))
+        fields += [field for field in declared if field.name.casefold() in in_folders]
+        defaults = {"sep": layout.dialect.separator, "lineSep": layout.line_end}
+        defaults |= base_option(self.features, uris) if uris else {}
+        options = reader_options(self.source, _DEFAULT_OPTIONS | defaults)
+        options = {
+            k: v for k, v in options.items() if k.casefold() not in ("header", "enforceschema")
+        }
+        options["header"] = str(self._is_plain(layout.dialect)).lower()
+        paths = paths_of(uris) or str(self.source.path)
+        rows = load_files(self.spark, self.features, paths, options, StructType(fields))
+        place = F.struct("_metadata.file_block_start", F.monotonically_increasing_id())
+        return rows.withColumns({_FILE: F.col("_metadata.file_path"), _PLACE: place})
+
+    def _is_plain(self, dialect: Dialect) -> bool:
+        """Whether the first line is the header, which Spark can then skip by itself."""
+        has_header = self.options.get("header", "true").lower() == "true"
+        return has_header and dialect.top_lines == 1
+
+    def _checked(self, rows: DataFrame, dialect: Dialect, names: list[str]) -> DataFrame:
+        """Leaves out the rows that are empty or above the table, and refuses a misread one."""
+        cells = F.concat_ws("", *map(column, names))
+        is_left_out = (cells == "") & ~F.coalesce(F.col(_MALFORMED), F.lit("")).rlike(r"[\p{L}\d]")
+        if not self._is_plain(dialect):  # Spark cannot skip lines, so they are known by their text
+            top = [_letters("".join(row[: len(names)])) for row in dialect.top_rows]
+            is_left_out |= F.translate(cells, _IGNORED, "").isin(top)
+        rows = rows.where(~is_left_out)
+        last_breaks = F.coalesce(column(names[-1]).contains("\n"), F.lit(False))
+        malformed, undecoded, ends_in_a_break = rows.agg(
+            F.max(F.when(F.col(_MALFORMED).isNotNull(), F.struct(_FILE, _MALFORMED))),
+            F.max(F.when(cells.contains(UNDECODED), F.concat_ws(",", *map(column, names)))),
+            F.bool_or(last_breaks),
+        ).collect()[0]
+        has_encoding = self.options.keys() & {"encoding", "charset"}
+        # Scraped text often holds the replacement character itself.
+        if undecoded and not has_encoding and self._lines.where("NOT is_valid_utf8(value)").head():
+            raise not_utf8(undecoded, self.features)
+        if (ends_in_a_break or malformed) and not self.options.keys() & {
+            "multiline",
+            "quote",
+            "escape",
+        }:
+            self._refuse_an_open_quote()
+        if malformed and "mode" not in self.options:
+            file, row = unquote(malformed[0]), malformed[1].strip()[:200]
+            raise unreadable(f"{file}: the row {row!r} does not have {len(names)} columns")
+        return rows.drop(_MALFORMED)
+
+    def _refuse_an_open_quote(self) -> None:
+        """Spark takes the rest of the file for one value."""
+        quotes = F.sum(F.regexp_count("value", F.lit('"'))).alias("quotes")
+        by_file = self._lines.groupBy(F.col("_metadata.file_path")).agg(quotes)
+        if found := by_file.where(F.col("quotes") % 2 == 1).first():
+            raise misquoted(unquote(found[0]), "")
 
 
-def _sniffed(files: CsvFiles) -> Features:
-    def lines() -> list[str]:
-        found = files.lines().where(F.col("value").rlike(r"[^\s\x00]")).take(LINES_SNIFFED)
-        return [line for (line,) in found]
-
-    return sniffed(files.features, lambda: files.text.columns, lines)
-
-
-def _read_alike(files: CsvFiles, as_text: Collection[str]) -> DataFrame:
-    given = files.features
-    files = files.having(_sniffed(files))
-    found_semicolons = files.features is not given and files.source.options["sep"] == ";"
-    try:
-        rows = read_csv(files, as_text)
-    except (PySparkException, Py4JJavaError) as error:
-        if "MALFORMED_CSV_RECORD" not in str(error) or "linesep" in files.given:
-            raise
-        # Spark holds a file to its first line's end. With this one, a CR before it is white space.
-        files = files.having(with_option(files.features, "lineSep", "\n"))
-        rows = read_csv(files, as_text)
-    features = with_spellings(rows, files.features, found_semicolons)
-    return rows if features is files.features else read_csv(files.having(features), as_text)
-
-
-def _by_header(files: CsvFiles) -> list[list[str]]:
-    lines = files.lines().select(
-        "value",
-        F.col("_metadata.file_path").alias("uri"),
-        F.struct("_metadata.file_block_start", F.monotonically_increasing_id()).alias("place"),
-    )
-    first = lines.where(F.col("value").rlike(r"\S")).groupBy("uri").agg(F.min_by("value", "place"))
-    uris = defaultdict[str, list[str]](list)
-    for uri, header in sorted(first.collect()):
-        uris[header].append(uri)
-    return list(uris.values())
-
-
-def _disputed(groups: Sequence[DataFrame]) -> set[str]:
-    """The columns, without case, whose inferred types have no common one."""
-    pairs = [pair for rows in groups for pair in folded(types_of(rows)).items()]
-    last = dict(pairs)
-    return {name for name, dtype in pairs if wider(dtype, last[name]) is None}
-
-
-def _blank(rows: DataFrame, among: Collection[str]) -> list[str]:
-    names = [name for name in rows.columns if name.casefold() in among]
-    counts = rows.agg(*(F.count(column(name)) for name in names)).collect()[0] if names else ()
-    return [name for name, count in zip(names, counts, strict=True) if not count]
+def _letters(text: str) -> str:
+    return text.translate(dict.fromkeys(map(ord, _IGNORED)))

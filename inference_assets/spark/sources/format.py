@@ -15,6 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from inference_assets.config.features import FILE_FORMATS, Features
 from inference_assets.errors import ConfigError, DataError, InferenceError, did_you_mean
+from inference_assets.sources.folders import folder_values, with_text_rules
 from inference_assets.sources.format import SourceFormat
 from inference_assets.sources.options import reader_options
 from inference_assets.spark.columns import column, literal_path, row_hash, with_columns
@@ -68,7 +69,7 @@ class SparkFormat(SourceFormat):
 
     def _read(self) -> DataFrame:
         source, options = self.source, reader_options(self.source, self.default_options)
-        return load_files(self.spark, source.path, source.format, options, source.ddl)
+        return load_files(self.spark, self.features, source.path, options, source.ddl)
 
 
 class SparkFiles(SparkFormat):
@@ -82,12 +83,13 @@ class SparkFiles(SparkFormat):
         """Each file's name, size and time. Where folders are dates, only that date's."""
         options = reader_options(self.source, {})
         files, folders = listed_files(self.spark, self.source.path, options)
+        values = folder_values(map(unquote, files.inputFiles()), folders) if folders else {}
         for name in folders:
             if name.casefold() == (self.features.date_column or "").casefold():
                 files = with_columns(files, {name: column(name).cast("string")})
                 files = files.where(within_or_undated(files, name, date))
         listed = files.selectExpr("path", "length", "unix_micros(modificationTime)").collect()
-        return sorted(listed), options
+        return with_text_rules((sorted(listed), options), self.features, values)
 
 
 def paths_of(uris: Sequence[str]) -> list[str]:

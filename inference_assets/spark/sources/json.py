@@ -3,10 +3,10 @@
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from inference_assets.config.features import Source
+from inference_assets.config.features import Features
 from inference_assets.errors import DataError, InferenceError
 from inference_assets.sources.options import reader_options
-from inference_assets.spark.sources.folders import load_files
+from inference_assets.spark.sources.folders import load_files, load_without_markers
 from inference_assets.spark.sources.format import SparkFiles
 
 _OPENS_AN_ARRAY = r"^\s*\[(?!.*\]\s*$)"
@@ -23,14 +23,16 @@ class Json(SparkFiles):
         )
 
     def _read(self) -> DataFrame:
-        return _read_json(self.spark, self.source)
+        return _read_json(self.spark, self.features)
 
 
-def _read_json(spark: SparkSession, source: Source) -> DataFrame:
+def _read_json(spark: SparkSession, features: Features) -> DataFrame:
+    source = features.source
     options = reader_options(source, {"mode": "FAILFAST", "multiLine": ""})
 
     def texts(is_whole: bool) -> DataFrame:
-        read = spark.read.options(**options).text(str(source.path), wholetext=is_whole)
+        whole = options | {"wholetext": str(is_whole)}
+        read = load_without_markers(spark, source.path, "text", whole)
         return read.where(F.col("value").rlike(r"\S"))
 
     if not options["multiLine"]:
@@ -39,7 +41,7 @@ def _read_json(spark: SparkSession, source: Source) -> DataFrame:
     if options["mode"].upper() == "FAILFAST":
         is_whole = options["multiLine"].lower() == "true"
         _require_one_value(texts(is_whole), options, is_whole)
-    return load_files(spark, source.path, "json", options, source.ddl)
+    return load_files(spark, features, source.path, options, source.ddl)
 
 
 def _require_one_value(texts: DataFrame, options: dict[str, str], is_whole: bool) -> None:

@@ -1,0 +1,76 @@
+"""The columns that partition folders such as month=03 stand for, on either engine."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from inference_assets.config.features import Features
+from inference_assets.lake.rows import Change, Parse, Replace
+from inference_assets.models.inputs.readings import is_reading, text_of
+from inference_assets.sources import text_kinds as kinds
+from inference_assets.sources.text_columns import TextColumn, merged
+
+# How Hive and Spark, and how DuckDB and Snowflake, name the folder of a null.
+NULL_FOLDERS = ("", "__HIVE_DEFAULT_PARTITION__", "NULL")
+NULL_FOLDER = Parse(pa.string(), steps=(Replace("^NULL$", None),))
+_TEXT_RULES = "text rules 2"
+_ZERO_PADDED = re.compile(r"0\d+")
+
+
+def folder_values(paths: Iterable[str], names: Iterable[str]) -> dict[str, set[str]]:
+    """Returns the text that the paths' folders give each of these columns, if they give any."""
+    wanted, found = set(names), dict[str, set[str]]()
+    for folder in {path.rpartition("/")[0] for path in paths}:
+        pairs = (map(unquote, part.split("=", 1)) for part in folder.split("/") if "=" in part)
+        for name, value in pairs:
+            if name in wanted:
+                found.setdefault(name, set()).add(value)
+    return found
+
+
+def with_text_rules(
+    version: tuple[object, ...], features: Features, folders: Mapping[str, Collection[str]]
+) -> tuple[object, ...]:
+    """Marks the version of files whose text earlier releases read otherwise, so they land again."""
+    has_readings = any(map(is_reading, folder_changes(folders, features, "UTC")))
+    has_nulls = any("NULL" in values for values in folders.values())
+    is_affected = features.source.format == "csv" or has_readings or has_nulls
+    return (*version, _TEXT_RULES) if is_affected else version
+
+
+def folder_changes(
+    values: Mapping[str, Collection[str]], features: Features, zone: str | None
+) -> dict[str, Change]:
+    """Returns what makes typed columns, and their other readings, of the folders' text.
+
+    If any value has a leading zero, every folder stays text, since keys have been stored so.
+    """
+    given = {name: sorted(set(own).difference(NULL_FOLDERS)) for name, own in values.items()}
+    is_padded = any(_ZERO_PADDED.fullmatch(text) for own in given.values() for text in own)
+    date = (features.date_column or "").casefold()
+
+    def changes_of(name: str, texts: list[str]) -> dict[str, Change]:
+        column = TextColumn(name, kinds.survey_of(pa.array(texts, pa.string())))
+        # A program named these folders, and wrote no marks between thousands.
+        if any(kind.is_marked for kind in column.found):
+            column = replace(column, found={kinds.WORDS: ""})
+        dtype = column.own_type(zone)
+        if is_padded or dtype in (pa.string(), pa.bool_()) or _would_change(column, dtype, texts):
+            return column.as_text()
+        changes = column.typed(column.parse(dtype))
+        if name.casefold() == date:  # the run's own date is stamped on the rows
+            changes.pop(text_of(name), None)
+        return changes
+
+    return merged(map(changes_of, given, given.values()))
+
+
+def _would_change(column: TextColumn, dtype: pa.DataType, texts: list[str]) -> bool:
+    """As numbers, v=1.1 and v=1.10 would be one, and so would v=NA and a null."""
+    if column.has_codes or kinds.MISSING in column.found:
+        return True
+    is_inexact = pa.types.is_floating(dtype)
+    return is_inexact and len(set(map(float, texts))) < len(texts)

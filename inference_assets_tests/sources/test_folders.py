@@ -1,0 +1,33 @@
+"""Partition folders, and the files that other tools leave in them."""
+
+import pandas as pd
+import pytest
+
+from inference_assets_tests.sources.reading import DAY, read_day
+
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow_on_spark]
+
+
+def write(root, *folders, name="part.parquet"):
+    for number, folder in enumerate(folders):
+        (root / folder).mkdir(parents=True)
+        pd.DataFrame({"id": [number], "day": [DAY]}).to_parquet(root / folder / name)
+
+
+def test_markers_of_folders_and_files_without_an_ending_change_nothing(engine, tmp_path):
+    write(tmp_path, "year=2026/store=7", "year=2026/store=NULL", name="000000_0")
+    for marker in ("year=2026", "year=2026/store=7", "year=2026/store=NULL"):
+        (tmp_path / f"{marker}_$folder$").touch()
+    assert read_day(engine, format="parquet", path=str(tmp_path)) == [
+        {"id": 0, "year": 2026, "store": 7},
+        {"id": 1, "year": 2026, "store": None},
+    ]
+
+
+@pytest.mark.parametrize(
+    "values", [("03", "10"), ("1.1", "1.10"), ("True", "False"), ("NA", "7"), ("1,5", "2")]
+)
+def test_a_folder_keeps_a_value_that_a_type_would_change(engine, tmp_path, values):
+    write(tmp_path, *(f"v={each}" for each in values))
+    rows = read_day(engine, format="parquet", path=str(tmp_path))
+    assert tuple(row["v"] for row in rows) == values
