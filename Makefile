@@ -68,6 +68,7 @@ lint: $(READY) ## Run ruff, mypy and import-linter
 
 bench: java ## Print the benchmark tables; run it on an idle machine
 	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.gate
 	$(BIN)/python -m benchmarks.kernel
 	$(BIN)/python -m benchmarks.logged_models
 	$(BIN)/python -m benchmarks.contributions

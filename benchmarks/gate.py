@@ -1,14 +1,14 @@
 """How often the gate blocks real dates, and how often it blocks the faults that it is there for.
 
-The days are 2013's flights from New York, with the weather and the calendar among the inputs. Each
-carrier is a product. The checks are the run's own, on profiles of the same rows, so no model is
+The days are 2013's flights from New York, with the weather and the calendar among the inputs.
+The checks are the run's own, on profiles of the same rows, so no model is
 needed. Nothing is accepted, and a blocked date does not join its product's baseline.
 """
 
-import argparse
 import datetime as dt
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from inference_assets.steps.levels import would_block
 
 INPUTS = [*FEATURES, "month", "week"]
 DAYS = 120
+FIRST_DAYS = dt.date(2013, 1, 1), dt.date(2013, 5, 1), dt.date(2013, 9, 3)
 # Faults are tried on the days that have at least so many published dates before them.
 LEARNING_DAYS = 7
 
@@ -63,19 +64,19 @@ def flights() -> pd.DataFrame:
 
 
 def profile_of(rows: pd.DataFrame) -> Profile:
-    table = pa.Table.from_pandas(rows[INPUTS], preserve_index=False)
-    inputs = {name: profile_input(table[name]) for name in INPUTS}
-    null_rates = {name: table[name].null_count / max(len(rows), 1) for name in INPUTS}
-    inputs = {name: each for name, each in inputs.items() if each}
+    columns = {name: pa.chunked_array([pa.array(rows[name])]) for name in INPUTS}
+    inputs = {name: found for name in INPUTS if (found := profile_input(columns[name]))}
+    null_rates = {name: columns[name].null_count / max(len(rows), 1) for name in INPUTS}
     return Profile(rows=len(rows), percentiles=[], null_rates=null_rates, inputs=inputs)
 
 
-def verdict(date: dt.date, profile: Profile, baseline: list[Published]) -> tuple[str, bool]:
-    """Give the message that blocks the date, if any, and whether a check warns."""
+def verdict(today: Published, baseline: list[Published]) -> tuple[str, bool]:
+    """Give the message that blocks the date, if any, and whether a check fails at all."""
+    date, profile = today.date, today.profile
     earlier = {each.date: each.profile for each in baseline if each.profile}
     all_null = [name for name, rate in profile.null_rates.items() if rate == 1]
     checks = [
-        rows_as_expected("flights", date, profile.rows, baseline, 0),
+        rows_as_expected("flights", today, baseline, 0),
         inputs_present("flights", [], all_null, profile.rows, earlier),
         inputs_stable("flights", input_moves(date, profile, earlier)),
     ]
@@ -84,39 +85,58 @@ def verdict(date: dt.date, profile: Profile, baseline: list[Published]) -> tuple
     return message, not all(check.passed for check in checks)
 
 
-def days_of(
-    rows: pd.DataFrame, first: dt.date
-) -> Iterator[tuple[dt.date, pd.DataFrame, list[Published], str, bool]]:
-    """Yield each day of one product, with the baseline that it met and its verdict."""
-    published: list[Published] = []
-    own = rows[(rows.date >= first) & (rows.date < first + dt.timedelta(DAYS))]
-    for date, day in own.groupby("date"):
-        baseline, profile = published[-Quality().baseline_dates :], profile_of(day)
-        message, warns = verdict(date, profile, baseline)
-        yield date, day, baseline, message, warns
-        if not message:
-            published.append(Published(date, len(day), profile.anonymous()))
+@dataclass
+class Rates:
+    # The message of each sound date that was blocked.
+    blocked: dict[dt.date, str] = field(default_factory=dict)
+    # How many of the products' sound dates there were, and how many of them failed a check.
+    dates: int = 0
+    warned: int = 0
+    tried: Counter[str] = field(default_factory=Counter)
+    caught: Counter[str] = field(default_factory=Counter)
+
+
+def measure(rows: pd.DataFrame, first: dt.date, by_carrier: bool, every: int = 5) -> Rates:
+    """Go through the days from `first`, and try the faults on one in `every`."""
+    rows = rows[(rows.date >= first) & (rows.date < first + dt.timedelta(DAYS))]
+    rates, totals = Rates(), rows.groupby("date").size()
+    for own in [own for _, own in rows.groupby("carrier")] if by_carrier else [rows]:
+        published: list[Published] = []
+        for number, (date, day) in enumerate(own.groupby("date")):
+            baseline, others = published[-Quality().baseline_dates :], totals[date] - len(day)
+            today = Published(date, len(day), profile_of(day), other_rows=others)
+            message, has_failed = verdict(today, baseline)
+            rates.dates, rates.warned = rates.dates + 1, rates.warned + has_failed
+            if message:
+                rates.blocked[date] = message
+            else:
+                published.append(today._replace(profile=today.profile.anonymous()))
+            if number < LEARNING_DAYS or number % every:
+                continue
+            for name, (fault, word) in FAULTS.items():
+                # The fault strikes the other products alike.
+                count = len(faulty := fault(day))
+                struck = Published(date, count, profile_of(faulty), (), others * count // len(day))
+                rates.tried[name] += 1
+                rates.caught[name] += word in verdict(struck, baseline)[0]
+    return rates
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--one-product", action="store_true", help="All carriers as one product.")
-    arguments, rows = parser.parse_args(), flights()
-    products = [rows] if arguments.one_product else [own for _, own in rows.groupby("carrier")]
-    tried, caught, lines = Counter[str](), Counter[str](), []
-    for first in (dt.date(2013, 1, 1), dt.date(2013, 5, 1), dt.date(2013, 8, 29)):
-        blocked, warned = dict[dt.date, str](), Counter[bool]()
-        for date, day, baseline, message, warns in (d for p in products for d in days_of(p, first)):
-            blocked |= {date: message} if message else {}
-            warned[warns] += 1
-            for name, (fault, word) in FAULTS.items() if len(baseline) >= LEARNING_DAYS else ():
-                tried[name] += 1
-                caught[name] += word in verdict(date, profile_of(fault(day)), baseline)[0]
-        lines.append([first, len(blocked), f"{warned[True] / warned.total():.1%}"])
-        print(*(f"{date}: {message}" for date, message in blocked.items()), sep="\n")
-    print_table(f"{DAYS} sound days", ["from", "dates blocked", "products' dates that warn"], lines)
-    faults = [[name, tried[name], f"{caught[name] / tried[name]:.1%}"] for name in FAULTS]
-    print_table("Faults", ["fault", "tried", "blocked, by name"], faults)
+    rows, sound, faults = flights(), [], {name: [name] for name in FAULTS}
+    for title, by_carrier in (("one product", False), ("a product a carrier", True)):
+        found = [measure(rows, first, by_carrier) for first in FIRST_DAYS]
+        warned = sum(each.warned for each in found) / sum(each.dates for each in found)
+        sound.append([title, *(len(each.blocked) for each in found), f"{warned:.1%}"])
+        for name, line in faults.items():
+            share = sum(e.caught[name] for e in found) / sum(e.tried[name] for e in found)
+            line.append(f"{share:.0%}")
+        for date, message in (pair for each in found for pair in each.blocked.items()):
+            print(f"{title}, {date}: {message}")
+    header = ["config", *(f"blocked from {first}" for first in FIRST_DAYS), "fail any check"]
+    print_table(f"{DAYS} sound days", header, sound)
+    header = ["fault", "one product", "a product a carrier"]
+    print_table("Faults that are blocked by name", header, list(faults.values()))
 
 
 if __name__ == "__main__":

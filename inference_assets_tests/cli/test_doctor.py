@@ -37,6 +37,28 @@ def test_doctor_passes_a_sound_project_and_names_each_fault_of_another(project, 
     assert "Did you mean 'id'" in source and "Correct mlflow.tracking_uri" in store
 
 
+@pytest.mark.slow_on_spark
+def test_doctor_tries_own_checks_and_labels(project, command):
+    def doctor(check, column):
+        project.settings["products"]["A"]["checks"] = {"mine": check}
+        project.settings["labels"] = {
+            "source": {"format": "delta", "path": "labels"},
+            "column": column,
+        }
+        project.save()
+        code, said, _ = command("doctor", "--config", project.path)
+        return code, *said.splitlines()[-2:]
+
+    project.write(rows := feature_rows())
+    project.write(rows.assign(sold=1.0), to="labels")
+    code, checks, labels = doctor({"aggregate": "count(*) > 5"}, "sold")
+    assert (code, "A: checks" in checks, "A: labels" in labels) == (0, True, True)
+    code, checks, labels = doctor("count(*) > 5", "solt")
+    assert (code, "{aggregate: " in checks, "Did you mean 'sold'" in labels) == (1, True, True)
+    code, checks, labels = doctor("x > 0", "half")
+    assert (code, "features.keep" in checks, "Make it a number" in labels) == (1, True, True)
+
+
 @pytest.mark.one_engine
 def test_doctor_says_how_to_get_java(project, command, monkeypatch):
     monkeypatch.setenv("JAVA_HOME", str(project.folder))

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from inference_assets.advice.doctor.findings import Doubt, Finding, Unchecked, finding
 from inference_assets.advice.doctor.members import member_findings
+from inference_assets.advice.doctor.predictions import PredictionsTrial
 from inference_assets.errors import DataError
 from inference_assets.lake.rows import Rows, names_of, types_of
 from inference_assets.models.bundle.store import BundleStore
@@ -43,6 +44,7 @@ def examine(engine: Engine, request: DoctorRequest) -> Report:
         finding("source", visit.source, "Correct features.source."),
         # A job of `doctor` lacks the models' libraries.
         *member_findings(config, config.mlflow, None if is_a_job else visit.models),
+        *(each for trial in visit.trials for each in trial.findings()),
     ]
     if is_a_job or config.compute.kind == "spark":
         from inference_assets.advice.doctor.cluster import cluster_findings
@@ -55,6 +57,8 @@ class _Visit:
     def __init__(self, engine: Engine, request: DoctorRequest) -> None:
         self._engine, self._config, self._date = engine, request.config, request.date
         self._rows: Rows | None = None
+        # One for each product whose models fit the source.
+        self.trials: list[PredictionsTrial] = []
 
     def storage(self) -> str:
         storage = self._engine.storage(self._config)
@@ -91,6 +95,9 @@ class _Visit:
         scoring = self._config.products[product].scoring
         refuse_lost_labels(ensemble := Ensemble(store.folder(manifest, scoring), 1, scoring))
         if self._rows is not None:
+            ensemble.bind(names_of(self._rows))
+            about = self._engine, self._config, self._date, product
+            self.trials.append(PredictionsTrial(*about, self._rows, ensemble))
             _try_out(ensemble, self._rows)
         if doubts := ensemble.bundle.warnings + self._engine.environment_warnings(ensemble.bundle):
             raise Doubt(" ".join(doubts))

@@ -194,7 +194,7 @@ class _Visit:
         bind(dict.fromkeys(map(Input, named), "The config"), self._columns)
         return f"It has {len(columns):,} columns, with those that the config names."
 
-    def _models(self, manifest: Manifest) -> str:
+    def _models(self, product: str, manifest: Manifest) -> str:
         """Their libraries may not be on this machine, so none is loaded."""
         folders = {m.uri: download(m, Path(self._config.state_dir)) for m in manifest.models}
         needs = {uri: requirement_lines(folder) for uri, folder in folders.items()}

@@ -1,0 +1,58 @@
+"""Try what a run does with a product's predictions: its own checks, and its labels."""
+
+import datetime as dt
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from inference_assets.advice.doctor.findings import Finding, finding
+from inference_assets.config.schema import Config
+from inference_assets.lake.rows import Rows, types_of
+from inference_assets.models.ensemble import Ensemble
+from inference_assets.scoring.probing import output_type
+from inference_assets.steps.engine import Engine
+from inference_assets.steps.evaluation.late_labels import late_labels
+from inference_assets.steps.predictions.labels import LABEL, label_column, refuse_an_unfit_label
+from inference_assets.steps.predictions.rows import as_checked, product_rows
+
+
+@dataclass
+class PredictionsTrial:
+    """`rows` are the source's, and the ensemble is known to load and to fit them."""
+
+    engine: Engine
+    config: Config
+    date: dt.date
+    product: str
+    rows: Rows
+    ensemble: Ensemble
+
+    def findings(self) -> Iterator[Finding]:
+        product, config = self.product, self.config
+        if config.products[product].checks:
+            yield finding(f"{product}: checks", self._try_checks)
+        if product in config.label_columns or config.for_product(product).features.label:
+            yield finding(f"{product}: labels", self._try_labels, "Correct labels.source.")
+
+    def _try_checks(self) -> str:
+        declared = self.config.products[self.product]
+        rows = as_checked(self.rows, self.config.features, self._output, bool(declared.explain))
+        self.engine.validate_checks(rows, declared.checks)
+        return f"All {len(declared.checks):,} can run on the predictions."
+
+    def _try_labels(self) -> str:
+        config, product = self.config, self.product
+        predicted = self._output, self.ensemble.bundle.outputs
+        if name := config.for_product(product).features.label:
+            refuse_an_unfit_label(label_column(self.rows, name).dtype, *predicted, name)
+        if name := config.label_columns.get(product):
+            with late_labels(self.engine, config, product, self.date, types_of(self.rows)) as found:
+                refuse_an_unfit_label(types_of(found.rows)[LABEL], *predicted, name)
+        return "They can be read, and fit the predictions."
+
+    @cached_property
+    def _output(self) -> pa.DataType:
+        own = product_rows(self.rows, self.config.features, self.product)
+        return output_type(own, self.ensemble)
