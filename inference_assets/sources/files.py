@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
 
 from inference_assets.errors import DataError, first_line
+from inference_assets.lake.store import deltalake_files, path_in_bucket
 
 ENDINGS = {
     "parquet": r"\.(parquet|pq)",
@@ -22,6 +24,11 @@ ENDINGS = {
 FOLDER_MARKER = "_$folder$"
 # The notes that macOS keeps beside a file, and folders such as .ipynb_checkpoints.
 _HIDDEN = re.compile(r"(^|/)\.(_|[^/]*/)")
+# By a URI's scheme, the names of the environment variables.
+_ACCOUNT_KEYS = {
+    **dict.fromkeys(("az", "abfs", "abfss"), r"AZURE_STORAGE_(\w+_KEY|SAS_TOKEN|TOKEN)"),
+    "gs": r"GOOGLE_SERVICE_ACCOUNT\w*",
+}
 _UTC = (None, "UTC", "Etc/UTC", "+00:00")
 
 
@@ -38,8 +45,17 @@ def file_system(path: str) -> tuple[fs.FileSystem, str]:
     """And the path within it."""
     if ":/" not in path:  # not as a URI, in which % and ? would have a meaning
         return fs.LocalFileSystem(), path
+    if _needs_deltalakes_client(path):
+        return fs.PyFileSystem(deltalake_files(path)), path_in_bucket(path)
     uri = re.sub("^s3a:", "s3:", re.sub("^dbfs:(?=/Volumes/)", "file:", path))
     return fs.FileSystem.from_uri(quote(uri, safe=":/@?=&%"))
+
+
+def _needs_deltalakes_client(uri: str) -> bool:
+    """PyArrow ignores an account key in the environment, with which `deltalake` writes tables."""
+    variables = _ACCOUNT_KEYS.get(uri.partition(":")[0])
+    has_key = variables and any(re.fullmatch(variables, name.upper()) for name in os.environ)
+    return bool(has_key and find_spec("deltalake"))
 
 
 @contextmanager

@@ -45,7 +45,3 @@ def with_option(features: Features, name: str, value: str) -> Features:
     if name.casefold() not in map(str.casefold, source.options):
         source = source.model_copy(update={"options": source.options | {name: value}})
     return features.model_copy(update={"source": source})
-
-
-def without_secrets(text: str, source: Source) -> str:
-    return text  # `run_step` masks every finding.

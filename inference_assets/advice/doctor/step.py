@@ -6,7 +6,7 @@ from tempfile import TemporaryFile
 
 import pyarrow as pa
 
-from inference_assets.advice.doctor.findings import Doubt, Finding, Unchecked, finding
+from inference_assets.advice.doctor.findings import Doubt, Unchecked, finding
 from inference_assets.advice.doctor.members import member_findings
 from inference_assets.advice.doctor.predictions import PredictionsTrial
 from inference_assets.errors import DataError
@@ -26,7 +26,6 @@ from inference_assets.sources.dates import (
     stamped,
     with_configured_columns,
 )
-from inference_assets.sources.options import without_secrets
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.ensemble import refuse_lost_labels
 from inference_assets.steps.messages import DoctorRequest, Report
@@ -50,7 +49,7 @@ def examine(engine: Engine, request: DoctorRequest) -> Report:
         from inference_assets.advice.doctor.cluster import cluster_findings
 
         found += cluster_findings(engine, config)
-    return Report(result={"findings": [visit.masked(each).model_dump() for each in found]})
+    return Report(result={"findings": [each.model_dump() for each in found]})
 
 
 class _Visit:
@@ -104,10 +103,6 @@ class _Visit:
         packed = sum(runner.engine == "kernel" for runner in ensemble.bundle.runners)
         inputs = " The source has their inputs." if self._rows is not None else ""
         return f"All {len(manifest.models):,} load, and {packed:,} run on the kernel.{inputs}"
-
-    def masked(self, found: Finding) -> Finding:
-        said = without_secrets(found.said, self._config.features.source)
-        return found.model_copy(update={"said": said})
 
 
 def _try_out(ensemble: Ensemble, rows: Rows) -> None:
