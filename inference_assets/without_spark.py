@@ -13,8 +13,10 @@ class _Finder:
         if name != "pyspark":
             return
         stack = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-        importer = next(each for each in stack if each != __name__ and "_bootstrap" not in each)
-        if importer.startswith("mlflow.") and not importer.startswith(_FLAVORS):
+        callers = [each for each in stack if each != __name__ and "_bootstrap" not in each]
+        # A flavor leaves the import to MLflow's utilities, so it can be anywhere on the stack.
+        is_for_a_flavor = any(each.startswith(_FLAVORS) for each in callers)
+        if callers[0].startswith("mlflow.") and not is_for_a_flavor:
             raise ModuleNotFoundError("No module named 'pyspark'", name=name)
 
 

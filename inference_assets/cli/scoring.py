@@ -25,7 +25,6 @@ from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.probe import describe_batch_dependence
 from inference_assets.models.workers.pool import start_a_worker_early
-from inference_assets.scoring.records import unseen_warnings
 from inference_assets.sources.files import format_by_name
 from inference_assets.without_spark import keep_pyspark_out_of_mlflow
 
@@ -53,7 +52,8 @@ def score_input(
         ensemble = _load(models, combine, accept)
         with _progress(errors) as on_progress:
             outcome = score_to_file(reader, ensemble, output, keep, on_progress)
-    warnings = [*reader.notes, *outcome.guarded.warnings, *unseen_warnings(outcome.unseen)]
+    warnings = [*reader.notes, *outcome.guarded.warnings, *outcome.absent_inputs]
+    warnings += outcome.unseen.warnings(ensemble.bundle.inputs)
     if outcome.row_dependent:
         warnings.append(describe_batch_dependence(sorted(outcome.row_dependent)))
     for warning in warnings:

@@ -1,5 +1,6 @@
 """Score rows with every member that applies to them, into one prediction a row."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from inference_assets.config.scoring import Scoring
 from inference_assets.cores import on_threads, spark_task, usable_cores
-from inference_assets.errors import ConfigError
+from inference_assets.errors import ConfigError, ModelError
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.faults import Faults
 from inference_assets.models.frames import bound_table, contributions_for, predictions_for
@@ -26,11 +27,14 @@ from inference_assets.models.pyfunc.native import NativeMembers
 from inference_assets.models.pyfunc.output_types import conform
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.models.routes import Route, Router, routes_of
+from inference_assets.models.unseen import UnseenLabels, count_unseen
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from inference_assets.models.explaining import Explainer
+
+_log = logging.getLogger(__name__)
 
 # A network's activations take far more memory than its input.
 _ROWS_OF_NUMBERS = 4096
@@ -42,12 +46,16 @@ class Scores:
     # Null where no member applies.
     values: pa.Array
     covered: np.ndarray
-    # Column -> rows with a category that a member was not trained on.
-    unseen: Counter[str]
+    unseen_labels: UnseenLabels
     # Named output -> rows that have a prediction, but no member for it.
     unserved: Counter[str]
     # The members that the probe has found to change their answers with the batch.
     row_dependent: list[str]
+
+    @property
+    def unseen(self) -> Counter[str]:
+        """For each input, the rows with a label that a member was not trained on."""
+        return self.unseen_labels.counts
 
 
 class Ensemble:
@@ -71,6 +79,7 @@ class Ensemble:
         self.outputs = [Output(plan, self.bundle, self.routes) for plan in self.bundle.outputs]
         self._packed = PackedMembers(folder, self.bundle, self.native)
         self._tensors = [wanted for wanted in self.bundle.inputs if wanted.tensor]
+        self._lost_labels = [m for m, own in enumerate(self.bundle.runners) if own.lost_labels]
         self._limited: dict[int, Ensemble] = {}
 
     @property
@@ -102,10 +111,11 @@ class Ensemble:
         that the process may use, and in a Spark task to the task's.
         """
         scorer, cores = self._on_cores(threads)
-        table, binding = bound_table(frame, self.bind, self._tell_nulls)
+        table, binding = self._bound(frame)
         scored = scored_batches(scorer, table, binding, cores)
         row_dependent = {uri for scores in scored for uri in scores.row_dependent}
         reject_batch_dependence(sorted(row_dependent), self.accepted)
+        self.check_labels(UnseenLabels.total(scores.unseen_labels for scores in scored))
         columns = [scores.values for scores in scored]
         dtype = self.prediction_type(
             lambda output, _: output.found_type([output.within(each) for each in columns], None)
@@ -120,7 +130,7 @@ class Ensemble:
         """
         scorer, cores = self._on_cores(threads)
         explainer = scorer.explainer
-        table, binding = bound_table(frame, self.bind, self._tell_nulls)
+        table, binding = self._bound(frame)
         batches = self.batches(table.to_batches(ROWS_A_BATCH), binding)
         parts = (explainer.contributions(batch, threads=cores) for batch in batches)
         result = contributions_for(frame, explainer.names(binding), parts)
@@ -141,6 +151,34 @@ class Ensemble:
 
     def bind(self, columns: Sequence[str]) -> dict[Input, str]:
         return bind(self._needs, columns)
+
+    def absent_inputs(self, binding: dict[Input, str]) -> list[str]:
+        """Returns a warning for each optional input that no column was bound to."""
+        absent = {wanted.name: uri for wanted, uri in self._needs.items() if wanted not in binding}
+        return [
+            f"{uri} is scored without its optional input {name!r}, which the features lack. If the "
+            "column has another name now, map it in the member's `inputs`."
+            for name, uri in absent.items()
+        ]
+
+    def warn_of_absent_inputs(self, binding: dict[Input, str]) -> None:
+        for warning in self.absent_inputs(binding):
+            _log.warning(warning)
+
+    def check_labels(self, unseen: UnseenLabels) -> None:
+        """Raise if most of an input's labels are new to the models, and log a smaller share."""
+        unseen.reject_if_most(self.bundle.inputs, self.accepted)
+        for warning in unseen.warnings(self.bundle.inputs):
+            _log.warning(warning)
+
+    def reject_lost_labels(self) -> None:
+        """Raise if a member can be scored only on a frame that brings its pandas categories."""
+        for member in self._lost_labels:
+            raise ModelError(
+                f"{self.bundle.manifest.models[member].uri} needs its pandas categories, which a "
+                f"table does not hold, and {self.bundle.runners[member].reason}. Wrap it in a "
+                "PythonModel that sets the categories."
+            )
 
     def routing(self, binding: dict[Input, str]) -> dict[Input, str]:
         """The part of a binding that chooses the models."""
@@ -204,15 +242,12 @@ class Ensemble:
         # A limit on tasks is set for the sake of a service, where every call is paid for.
         self.native.probes = not self.scoring.max_tasks
         members, router = self.begin(batch, faults), self.router(batch)
-        is_named, unseen = self.outputs[0].plan.name is not None, dict[str, np.ndarray]()
+        is_named, every_applied = self.outputs[0].plan.name is not None, []
         types = {field.name.casefold(): field.type for field in dtype} if is_named and dtype else {}
         values, covered = dict[str, pa.Array](), dict[str, np.ndarray]()
         for output in self.outputs:
             applied, name = output.applied(router), str(output.plan.name)
-            for route, rows in applied:
-                for wanted in route.categories:
-                    mask = unseen.setdefault(wanted.name, np.zeros(len(batch), bool))
-                    mask[rows] |= batch.unseen(wanted)[rows]
+            every_applied += applied
             covered[name] = covered_by(applied, len(batch))
             own_type = types.get(name.casefold()) if is_named else dtype
             values[name] = output.values(members, applied, own_type)
@@ -221,12 +256,15 @@ class Ensemble:
         unserved = {name: any_covered & ~own for name, own in covered.items() if is_named}
         prediction = _as_struct(values, any_covered, dtype) if is_named else values[name]
         row_dependent = [uri for uri, changes in self.native.probed.items() if changes]
-        return Scores(prediction, any_covered, _counted(unseen), _counted(unserved), row_dependent)
+        unseen = count_unseen(batch, every_applied, self.bundle.inputs)
+        return Scores(prediction, any_covered, unseen, _counted(unserved), row_dependent)
 
     def router(self, batch: Batch) -> Router:
         return Router(batch, self.bundle.manifest)
 
     def begin(self, batch: Batch, faults: Faults | None) -> Members:
+        if self._lost_labels and not any(map(pa.types.is_dictionary, batch.rows.schema.types)):
+            self.reject_lost_labels()
         if faults is not None:
             faults.begin(len(batch))
         self.native.backoff.begin()
@@ -236,6 +274,11 @@ class Ensemble:
         """Score every row with a route's members, whatever its condition, to time them."""
         (output,) = (each for each in self.outputs if each.plan.name == route.output)
         output.values(self.begin(batch, faults), [(route, ALL_ROWS)], None)
+
+    def _bound(self, frame: Any) -> tuple[pa.Table, dict[Input, str]]:
+        table, binding = bound_table(frame, self.bind, self._tell_nulls, not self.is_on_kernel)
+        self.warn_of_absent_inputs(binding)
+        return table, binding
 
     def _on_cores(self, threads: int | None) -> tuple["Ensemble", int]:
         if threads is not None and threads < 1:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from inference_assets.errors import DataError, first_line
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.missing_markers import with_markers
 from inference_assets.models.pyfunc.outputs import to_python
 
 if TYPE_CHECKING:
@@ -22,9 +23,15 @@ _BASE_VALUE = "base_value"
 
 
 def bound_table(
-    frame: Any, bind: Callable[[Sequence[str]], Binding], tell_nulls: Collection[Input]
+    frame: Any,
+    bind: Callable[[Sequence[str]], Binding],
+    tell_nulls: Collection[Input],
+    keeps_markers: bool,
 ) -> tuple[pa.Table, Binding]:
-    """Only the columns that the members read. All but `tell_nulls` take NaN for a null."""
+    """Only the columns that the members read. All but `tell_nulls` take NaN for a null.
+
+    `keeps_markers` is for members that are given a frame again, with its own missing markers.
+    """
     if isinstance(frame, pa.Table | pa.RecordBatch):
         return pa.table(frame).select(_used(binding := bind(frame.column_names))), binding
     if _is_polars(frame):
@@ -39,11 +46,10 @@ def bound_table(
     try:
         # Table.from_pandas would copy and describe the frame, which can take longer than scoring.
         used = {str(name): column for name, column in frame.items() if str(name) in needed}
-        return pa.table(
-            {name: _column(column, name in with_nulls) for name, column in used.items()}
-        ), binding
+        table = pa.table({name: _column(each, name in with_nulls) for name, each in used.items()})
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise DataError(f"A column mixes types: {first_line(error)}. Give it one dtype.") from error
+    return with_markers(table, used) if keeps_markers else table, binding
 
 
 def predictions_for(frame: Any, values: pa.Array) -> Any:
@@ -82,6 +88,8 @@ def _column(column: "pd.Series", with_nulls: bool) -> pa.Array:
     """Dicts with different keys become a map, since a struct would give each the others' keys."""
     if not with_nulls and isinstance(held := column.values, np.ndarray) and held.dtype == float:
         return pa.array(held)  # without a pass over it
+    if column.dtype == object and _holds_spark_vectors(column):
+        column = column.map(lambda vector: vector.toArray(), na_action="ignore")
     values = pa.array(column)
     if pa.types.is_struct(values.type) and column.dtype == object:
         dicts = column.dropna()
@@ -90,3 +98,7 @@ def _column(column: "pd.Series", with_nulls: bool) -> pa.Array:
                 items = pa.array([item for each in dicts for item in each.values()])
                 return pa.array(column, pa.map_(pa.string(), items.type))
     return values
+
+
+def _holds_spark_vectors(column: "pd.Series") -> bool:
+    return hasattr(next((each for each in column.values if each is not None), None), "toArray")

@@ -27,7 +27,8 @@ class Route:
     packed: tuple[int, ...]
     native: tuple[int, ...]
     total_weight: float
-    categories: frozenset[Input]
+    # The positions in the bundle of the inputs whose labels its models know.
+    labelled: tuple[int, ...]
 
 
 def routes_of(bundle: Bundle) -> list[Route]:
@@ -38,7 +39,7 @@ def routes_of(bundle: Bundle) -> list[Route]:
         groups.setdefault(key, []).append(position)
     routes = []
     for (output, otherwise, when), members in groups.items():
-        inputs = {bundle.inputs[i] for i in {i for m in members for i in runners[m].inputs}}
+        inputs = {at: bundle.inputs[at] for m in members for at in runners[m].inputs}
         others = (dict(own) for name, is_last, own in groups if name == output and not is_last)
         routes.append(
             Route(
@@ -48,7 +49,7 @@ def routes_of(bundle: Bundle) -> list[Route]:
                 packed=tuple(m for m in members if runners[m].engine == "kernel"),
                 native=tuple(m for m in members if runners[m].engine == "pyfunc"),
                 total_weight=sum(models[m].weight for m in members),
-                categories=frozenset(wanted for wanted in inputs if wanted.labels is not None),
+                labelled=tuple(at for at, each in inputs.items() if each.labels or each.encoded),
             )
         )
     return routes

@@ -14,6 +14,7 @@ from inference_assets.models.ensemble import Ensemble, Scores
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.pyfunc.backoff import Backoff
 from inference_assets.models.routes import spellings
+from inference_assets.models.unseen import UnseenLabels
 from inference_assets.scoring.coverage import Gap, gaps_in
 from inference_assets.scoring.worker import MODELS, peak_mb
 
@@ -43,6 +44,13 @@ class TaskRecord:
     unserved: dict[str, int] = field(default_factory=dict)
     # The values of each column that is compared without case.
     spellings: dict[str, list[str]] = field(default_factory=dict)
+    # With `unseen`, these are the fields of `unseen_labels`.
+    labelled_rows: dict[str, int] = field(default_factory=dict)
+    unseen_examples: dict[str, tuple[str, int]] = field(default_factory=dict)
+
+    @property
+    def unseen_labels(self) -> UnseenLabels:
+        return UnseenLabels(Counter(self.unseen), Counter(self.labelled_rows), self.unseen_examples)
 
     @property
     def seconds(self) -> float:
@@ -58,7 +66,7 @@ class Meter:
         self._groups: list[pa.Table] = []
         self._row_dependent: list[str] = []
         self._start, self._reloads = time.time(), MODELS.reloads
-        self._rows, self._model_seconds, self._unseen = 0, 0.0, Counter[str]()
+        self._rows, self._model_seconds, self._unseen = 0, 0.0, UnseenLabels()
         self._retries, self._backoff_seconds, self._unserved = 0, 0.0, Counter[str]()
         self._missing = dict.fromkeys(binding.values(), 0)
 
@@ -68,7 +76,7 @@ class Meter:
         self._rows += len(batch)
         self._model_seconds += model_seconds
         if scores is not None:
-            self._unseen += scores.unseen
+            self._unseen.add(scores.unseen_labels)
             self._unserved += scores.unserved
             self._row_dependent = scores.row_dependent
         self._retries += backoff.retries
@@ -86,7 +94,9 @@ class Meter:
             start=self._start,
             end=time.time(),
             model_seconds=self._model_seconds,
-            unseen=dict(self._unseen),
+            unseen=dict(self._unseen.counts),
+            labelled_rows=dict(self._unseen.rows),
+            unseen_examples=self._unseen.examples,
             missing=self._missing,
             worker_peak_mb=peak_mb(),
             retries=self._retries,

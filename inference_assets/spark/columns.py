@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, DataType, StructType
+from pyspark.sql.types import ArrayType, DataType, StructType, UserDefinedType
 
 from inference_assets.lake.sql import quote
 
@@ -19,6 +19,12 @@ def column(name: str) -> Column:
 
 def with_columns(frame: DataFrame, columns: dict[str, Column]) -> DataFrame:
     return frame.withColumns(columns) if columns else frame  # Spark Connect refuses none
+
+
+def without_user_types(frame: DataFrame) -> DataFrame:
+    """Give Spark ML's vectors as the structs that store them, a type that every table has."""
+    names = [each.name for each in frame.schema if isinstance(each.dataType, UserDefinedType)]
+    return with_columns(frame, {name: F.unwrap_udt(column(name)) for name in names})
 
 
 def as_text(name: str | None) -> Column:

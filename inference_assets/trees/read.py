@@ -5,6 +5,7 @@ from types import ModuleType
 
 from inference_assets.trees.forest import DeclaredInputs, Forest, UnsupportedModel
 from inference_assets.trees.model import TreeModel
+from inference_assets.trees.readers.lightgbm_labels import CouldHold
 
 LIBRARIES = ("lightgbm", "xgboost", "sklearn")
 
@@ -38,6 +39,15 @@ def declared_inputs(model: object) -> DeclaredInputs:
         own = list(getattr(model, "feature_names_", None) or ())
         names = None if own == list(map(str, range(len(own)))) else own
     return None if names is None else tuple(map(str, names)), {}
+
+
+def settle_categories(model: object, could_hold: CouldHold) -> None:
+    """Let what is known beside a LightGBM model say which features its labels belong to.
+
+    Later readings of the model use the result. What fits no reading is ignored.
+    """
+    if settle := getattr(_reader(model), "settle_categories", None):
+        settle(model, could_hold)
 
 
 def label_types(model: object) -> dict[int, str]:

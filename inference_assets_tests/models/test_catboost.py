@@ -79,3 +79,31 @@ def test_independent_labels_are_not_taken_for_classes(registry):
     uri = registry.add(model.fit(rows, (rows > 0).astype(int)), flavor=mlflow.catboost)
     got = load_ensemble([{"model": uri, "predict": "probability"}]).predict(rows)
     np.testing.assert_array_equal(got, model.predict_proba(rows))
+
+
+# CatBoost takes a rare label for one that it never saw, so here the marker is the commonest.
+HOLED_TABLE, HOLED = rows_of(300, 0, 0.5)
+
+
+def filled_with(marker):
+    frame = HOLED.assign(city=HOLED.city.replace("nan", marker))
+    model = catboost.CatBoostRegressor(cat_features=CATEGORIES, **SETTINGS)
+    model.fit(frame, 50 * (frame.city == marker))
+    assert (model.predict(frame) != model.predict(HOLED)).any()
+    return frame, model
+
+
+@pytest.mark.parametrize("marker", ["None", "<NA>"])
+def test_a_null_is_the_text_that_pandas_made_of_it_in_training(registry, marker):
+    frame, model = filled_with(marker)
+    got = load_ensemble([registry.add(model, flavor=mlflow.catboost)]).predict(HOLED_TABLE)
+    np.testing.assert_array_equal(got, model.predict(frame))
+
+
+def test_a_null_is_refused_where_the_model_knows_a_filler(registry):
+    frame, model = filled_with("Unknown")
+    ensemble = load_ensemble([registry.add(model, flavor=mlflow.catboost)])
+    with pytest.raises(InferenceError, match=r"'city' is null.*'Unknown'.*Fill the nulls"):
+        ensemble.predict(HOLED_TABLE)
+    filled = HOLED_TABLE.set_column(2, "city", pa.array(frame.city))
+    np.testing.assert_array_equal(ensemble.predict(filled), model.predict(frame))

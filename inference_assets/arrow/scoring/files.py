@@ -22,7 +22,10 @@ from inference_assets.models.inputs.batch import ARROW_TYPES
 from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import Use, is_reading, use_of
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
+from inference_assets.models.unseen import UnseenLabels
+from inference_assets.scoring.input_sample import INPUT_SAMPLE
 from inference_assets.scoring.probing import output_type
+from inference_assets.scoring.records import TaskRecord
 from inference_assets.scoring.task import ScoringTask
 from inference_assets.sources.dates import refuse_twins
 
@@ -37,7 +40,8 @@ class Outcome:
     # For each reason, its rows, and the number of the first.
     reasons: Counter[str] = field(default_factory=Counter)
     first_rows: dict[str, int] = field(default_factory=dict)
-    unseen: Counter[str] = field(default_factory=Counter)
+    unseen: UnseenLabels = field(default_factory=UnseenLabels)
+    absent_inputs: list[str] = field(default_factory=list)
     row_dependent: set[str] = field(default_factory=set)
     guarded: Guarded = field(default_factory=Guarded)
 
@@ -88,12 +92,15 @@ def score_to_file(
             write(pa.record_batch(columns, names=schema.names))
             outcome.add_rows(reasons)
             record = json.loads(last.column(-1)[0].as_py())
-            outcome.unseen.update(record["unseen"])
+            del record[INPUT_SAMPLE]
+            outcome.unseen.add(TaskRecord(**record).unseen_labels)
             reject_batch_dependence(record["row_dependent"], ensemble.accepted)
             outcome.row_dependent.update(record["row_dependent"])
             on_progress(outcome.rows, count)
         if outcome.rows != count:
             raise DataError("The input changed while it was read. Score it again.")
+        outcome.unseen.reject_if_most(ensemble.bundle.inputs, ensemble.accepted)
+        outcome.absent_inputs = ensemble.absent_inputs(binding)
         if outcome.rejected == count > 0:
             raise ModelError(" ".join(["No row could be scored.", *outcome.commonest_reasons]))
     return outcome

@@ -19,8 +19,9 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.models.registry.resolving import Registry
+from inference_assets.models.unseen import INPUTS_STABLE
 
-_ACCEPTABLE = {ROWS_SCORED_ALIKE}
+_ACCEPTABLE = {ROWS_SCORED_ALIKE, INPUTS_STABLE}
 
 
 def load_ensemble(

@@ -100,7 +100,7 @@ def _read(
         runner.reason = str(reason)
         # A wrapper's transformers may make the categories themselves.
         runner.lost_labels = isinstance(reason, LostLabels) and not model.is_wrapped
-        if runner.lost_labels and model.schema is None:
+        if runner.lost_labels and not (model.schema and model.schema.is_tensor_spec()):
             # Any column may be one of the categories, so none is cast.
             inputs = tuple(replace(wanted, dtype=None) for wanted in inputs)
     except Exception as error:  # such as a library version that stores its models differently

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from inference_assets.errors import DataError, first_line
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.tensors import to_tensor
+from inference_assets.models.inputs.vectors import is_vector, vectors_as_arrays
 from inference_assets.models.pyfunc.output_types import NUMBER, nan_as_null
 
 # Row positions within a batch, or ALL_ROWS.
@@ -65,16 +66,9 @@ class Batch:
     def positions(self, rows: Rows) -> np.ndarray:
         return rows if isinstance(rows, np.ndarray) else np.arange(len(self))
 
-    def unseen(self, wanted: Input) -> np.ndarray:
-        """The rows that hold a category which the model was not trained on."""
-        codes = self._converted(_convert, wanted, ALL_ROWS)
-        if not codes.null_count:
-            return np.zeros(len(self), bool)
-        given = pc.invert(self.column(wanted).is_null(nan_is_null=True))
-        return pc.and_(given, codes.is_null()).to_numpy(zero_copy_only=False)
-
     def _given(self, wanted: Input) -> pa.Array:
-        return self.rows.column(self.binding[wanted])
+        values = self.rows.column(self.binding[wanted])
+        return vectors_as_arrays(values) if is_vector(values.type) else values
 
     def _whole(self, convert: Callable[[pa.Array, Input], T], wanted: Input) -> T | None:
         key = convert, wanted

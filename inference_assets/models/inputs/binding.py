@@ -1,7 +1,9 @@
 """Bind a model's inputs to a table's columns by name."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import pyarrow as pa
 
@@ -10,6 +12,9 @@ from inference_assets.errors import DataError, did_you_mean, some_of
 from inference_assets.models.inputs.labels import KnownLabels
 
 Label = bool | int | float | str
+
+# Of difflib's ratio, which is 0.8 for `discount` and `discount_rate`.
+_NEARLY_ALIKE = 0.75
 
 
 @dataclass(frozen=True)
@@ -88,4 +93,18 @@ def bind(needs: dict[Input, str], columns: Sequence[str]) -> dict[Input, str]:
             f"{did_you_mean(first, unused)}{also} "
             "Add what is missing to the source, or change the member."
         )
+    for wanted in (wanted for wanted, name in found.items() if name is None):
+        _reject_if_renamed(wanted, needs[wanted], set(columns) - set(found.values()))
     return {wanted: name for wanted, name in found.items() if name is not None}
+
+
+def _reject_if_renamed(wanted: Input, model: str, unused: Collection[str]) -> None:
+    """MLflow marks a column optional for no better reason than a null in the input example."""
+    letters = {re.sub(r"[\W_]", "", name).casefold(): name for name in sorted(unused)}
+    own = re.sub(r"[\W_]", "", wanted.name).casefold()
+    if near := get_close_matches(own, letters, n=1, cutoff=_NEARLY_ALIKE):
+        raise DataError(
+            f"{model} takes the optional column {wanted.name!r}, which the features lack, but they "
+            f"have {letters[near[0]]!r}. If that is the same column, rename it, or map it in the "
+            f"member's `inputs`. If it is not, add {wanted.name!r} with nulls."
+        )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from inference_assets.models.inputs.binding import Input
-from inference_assets.models.inputs.labels import KnownLabels
+from inference_assets.models.inputs.labels import KnownLabels, marker_names
 from inference_assets.models.inputs.names import position_of
 from inference_assets.models.pyfunc.parts import library_of
 
@@ -58,17 +58,29 @@ def with_known_labels(model: Any, inputs: tuple[Input, ...]) -> tuple[Input, ...
     )
 
 
+def category_encoder_labels(encoder: Any) -> dict[Any, np.ndarray]:
+    """By column. Most of the library's encoders hold an ordinal one, and the rest a `mapping`."""
+    tables = getattr(getattr(encoder, "ordinal_encoder", None) or encoder, "mapping", None) or {}
+    if isinstance(tables, list):
+        tables = {each["col"]: each["mapping"] for each in tables}
+    return {
+        name: np.fromiter(table if isinstance(table, dict) else table.index, object)
+        for name, table in tables.items()
+    }
+
+
 class _Tracer:
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
         self._found: dict[int, list[np.ndarray]] = {}
+        self._markers: dict[int, set[str]] = {}
 
     def labels_of(self, position: int) -> KnownLabels | None:
         """A label counts as known if any encoder has it, since each fold sees only some."""
         found = self._found.get(position, [])
         if len({each.dtype for each in found}) > 1:
             found = [each.astype(object) for each in found]
-        return KnownLabels.of(np.concatenate(found)) if found else None
+        return KnownLabels.of(np.concatenate(found), self._markers[position]) if found else None
 
     def follow(self, step: Any, columns: _Columns) -> _Columns:
         """Note the labels of the step's encoders, and return its output's columns, if known."""
@@ -115,14 +127,9 @@ class _Tracer:
         return output
 
     def _category_encoder(self, step: Any, columns: _Columns) -> _Columns:
-        """Most of these keep their labels in an ordinal encoder, and the rest in `mapping`."""
         origins = dict(zip(getattr(step, "feature_names_in_", ()), columns, strict=False))
-        tables = getattr(getattr(step, "ordinal_encoder", None) or step, "mapping", None) or {}
-        if isinstance(tables, list):
-            tables = {each["col"]: each["mapping"] for each in tables}
-        for name, table in tables.items():
-            labels = list(table) if isinstance(table, dict) else table.index.dropna().tolist()
-            self._note(origins.get(name), np.array(labels, object))
+        for name, labels in category_encoder_labels(step).items():
+            self._note(origins.get(name), labels)
         untouched = {name: origin for name, origin in origins.items() if name not in step.cols}
         return list(map(untouched.get, getattr(step, "feature_names_out_", ())))
 
@@ -138,9 +145,11 @@ class _Tracer:
         if origin is not None:
             found = self._found.setdefault(origin.position, [])
             found.append(labels)
+            known = self._markers.setdefault(origin.position, set())
+            known |= marker_names(origin.imputed) | marker_names(labels)
             # NaN and pandas' NA are no labels, and must not change the labels' type.
-            if markers := [each for each in origin.imputed if isinstance(each, str | int)]:
-                found.append(np.array(markers, object))
+            if replaced := [each for each in origin.imputed if isinstance(each, str | int)]:
+                found.append(np.array(replaced, object))
 
 
 def _wrapped_by(step: Any, kinds: set[str]) -> Iterator[Any]:

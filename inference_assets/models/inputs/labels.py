@@ -15,9 +15,11 @@ class KnownLabels:
 
     # An Arrow stream of one column. Unlike JSON it keeps dates and widths, and it hashes quickly.
     stored: bytes
+    # The markers of a missing value that the encoder, or an imputer before it, was fitted on.
+    markers: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, labels: Iterable[Any]) -> "KnownLabels | None":
+    def of(cls, labels: Iterable[Any], markers: Iterable[str] = ()) -> "KnownLabels | None":
         """Returns None if there are no labels, or if they have no type in common."""
         try:
             values = pa.array(labels, from_pandas=True).drop_null().unique()
@@ -28,12 +30,19 @@ class KnownLabels:
         column, sink = pa.record_batch({"labels": values}), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, column.schema) as writer:
             writer.write(column)
-        return cls(sink.getvalue().to_pybytes())
+        return cls(sink.getvalue().to_pybytes(), tuple(sorted(markers)))
 
     @cached_property
     def array(self) -> pa.Array:
         """The labels, without the markers of a missing value."""
         return pa.ipc.open_stream(self.stored).read_next_batch().column(0)
+
+
+def marker_names(labels: Iterable[Any]) -> set[str]:
+    """Which of "None" and "nan" name a marker of a missing value that is among the labels."""
+    return {
+        str(each) for each in labels if each is None or (isinstance(each, float) and each != each)
+    }
 
 
 def is_among(values: pa.Array, labels: pa.Array) -> pa.Array:

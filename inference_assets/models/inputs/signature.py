@@ -1,6 +1,7 @@
 """Work out which columns a logged model takes, and what it says that it returns."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from inference_assets.errors import ModelError, some_of
 from inference_assets.models.inputs.batch import ARROW_TYPES
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.encoders import with_known_labels
+from inference_assets.models.inputs.labels import KnownLabels
 from inference_assets.models.inputs.names import Names, columns_for, in_own_order
 from inference_assets.models.inputs.tensor_signature import as_tensors
 from inference_assets.models.inputs.training import own_names, with_categories
@@ -36,8 +38,14 @@ def model_inputs(
     takes_tensors = bool(image or model.network)
     if image and not given and len(signed or ()) <= 1:
         given = (_IMAGE_COLUMN,)
-    if takes_tensors and isinstance(given, tuple) and len(model.tensor_names) == 1:
+    if (
+        (takes_tensors or model.flavor)
+        and isinstance(given, tuple)
+        and len(model.tensor_names) == 1
+    ):
         signed = None  # one tensor, whatever the number of its columns
+    if model.flavor and not signed:
+        own = model.flavor.columns
     takes = in_own_order(model.uri, signed, own) if signed else own
     names = columns_for(model.uri, takes, given)
     if signed and takes and takes != signed:
@@ -54,7 +62,8 @@ def model_inputs(
     inputs = tuple(
         Input(
             name=name,
-            dtype=_dtype(spec, model),
+            dtype=_dtype(spec, model)
+            or (model.flavor.types.get(known_as) if model.flavor else None),
             underscored=is_own_name and known_as == name,
             required=getattr(spec, "required", True)
             or (model.takes_pools and known_as in (own or takes or names)),
@@ -64,6 +73,12 @@ def model_inputs(
     )
     if takes_tensors:
         return as_tensors(model, inputs, specs, image)
+    if model.flavor:
+        labels = model.flavor.labels
+        return tuple(
+            replace(each, encoded=KnownLabels.of(labels.get(each.known_as or each.name, [])))
+            for each in inputs
+        )
     return with_known_labels(model.native, with_categories(model, inputs, own))
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from inference_assets.errors import InferenceError, ModelError, some_of
 from inference_assets.models.inputs.batch import ALL_ROWS, ARROW_TYPES, Batch
 from inference_assets.models.inputs.binding import Input, Label
+from inference_assets.models.inputs.lightgbm_columns import settle_columns
 from inference_assets.models.inputs.names import Names, position_of
 from inference_assets.models.pyfunc.logged import LoggedModel
 from inference_assets.models.pyfunc.outputs import as_column
@@ -37,6 +38,9 @@ def with_categories(
     """Mark the columns that were pandas categories in training, with their labels."""
     names, is_known = [each.known_as or each.name for each in inputs], is_library_code(model.native)
     found = list(inputs)
+    for part in _boosters(model.estimator):
+        if library_of(part) == "lightgbm":
+            settle_columns(part, inputs if model.schema else (), model.input_example)
     is_bare = bool(declared_inputs(model.native)[1])
     for part in [model.native] if is_bare else _boosters(model.estimator):
         if (is_known or part is model.native) and (unlabelled := unlabelled_categories(part)):

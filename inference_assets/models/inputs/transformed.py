@@ -10,6 +10,8 @@ from inference_assets.models.bundle.contents import Reading
 _CELLS_A_BLOCK = 4_000_000
 # Few enough that the rows stay in cache while their columns are copied out.
 _ROWS_A_COPY = 512
+# LightGBM takes this value for zero in a dense matrix, as the kernel does, but not in a sparse one.
+_ZERO_ONLY_IF_DENSE = float(np.float32(-1e-35))
 
 
 class Unreadable(Exception):
@@ -27,6 +29,9 @@ class FeatureMatrix:
             raise Unreadable
         else:
             self._values = _as_floats(given.tocsr() if self.is_sparse else given, reading)
+            is_lightgbms = self.is_sparse and reading.library == "lightgbm"
+            if is_lightgbms and (self._values.data == _ZERO_ONLY_IF_DENSE).any():
+                raise Unreadable
 
     def missing_and_infinite(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows with each, in any feature."""

@@ -15,8 +15,9 @@ import pyarrow.compute as pc
 from inference_assets.errors import PredictError
 from inference_assets.models.inputs.batch import Batch, Rows
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.missing_markers import restored
 from inference_assets.models.inputs.pandas_values import for_pandas, is_whole
-from inference_assets.models.pyfunc.missing_text import missing_text
+from inference_assets.models.pyfunc.missing_text import missing_text, missing_text_in
 from inference_assets.models.pyfunc.parts import is_library_code, parts_of
 
 if TYPE_CHECKING:
@@ -34,7 +35,12 @@ class FrameCalls:
     def __init__(self, model: "LoggedModel", inputs: Sequence[Input]) -> None:
         self._model, self._inputs = model, inputs
         self._missing_text = missing_text(model.estimator)
-        self._takes_any_number = is_library_code(model.estimator)
+        self._is_library_code = is_library_code(model.estimator)
+        self._takes_records = model.takes_records
+        # Our names are all text, but a model's own code may read `frame[10]`.
+        signed = model.schema.input_names() if model.schema else []
+        is_named = bool(signed) and model.schema.has_input_names()
+        self._numbered = {str(name): name for name in signed if is_named and isinstance(name, int)}
         self._form = _form_of(model, inputs)
         self._index_names_rows: bool | None = None
         self._gives_rows = False
@@ -53,7 +59,7 @@ class FrameCalls:
         if not (nulls := [values.is_null().to_numpy(zero_copy_only=False) for values in lacking]):
             return [rows]
         # To the libraries 7 and 7.0 are the same, so two calls will do.
-        if self._takes_any_number and all(map(_fits_a_double, lacking)):
+        if self._is_library_code and all(map(_fits_a_double, lacking)):
             nulls = [np.any(nulls, axis=0)]
         patterns = np.unique(np.packbits(nulls, axis=0).T, axis=0, return_inverse=True)[1].ravel()
         by_pattern = batch.positions(rows)[np.argsort(patterns, kind="stable")]
@@ -73,13 +79,27 @@ class FrameCalls:
     def _call(self, batch: Batch, rows: Rows) -> Any:
         """The frame is new and typed as in training, and the model is free to change it."""
         columns = {
-            wanted.known_as or wanted.name: for_pandas(values, wanted, self._missing_text)
+            wanted.known_as or wanted.name: self._column(batch, wanted, values, rows)
             for wanted, values in batch.typed(self._inputs, rows).items()
         }
         frame = pd.DataFrame(columns, copy=True)
+        if self._numbered:
+            frame.columns = [self._numbered.get(name, name) for name in columns]
         return (
             self._model.on_values(self._form(frame)) if self._form else self._model.on_frame(frame)
         )
+
+    def _column(self, batch: Batch, wanted: Input, values: pa.Array, rows: Rows) -> Any:
+        if self._takes_records:  # pydantic takes None for a missing value, and NaN for a number.
+            return pd.Series(values.to_pylist(maps_as_pydicts="strict"), dtype=object)
+        column = for_pandas(values, wanted, missing_text_in(wanted, self._missing_text))
+        if self._is_library_code and (column.dtype != object or self._knows_one_marker(wanted)):
+            return column
+        return restored(column, values, batch, wanted, rows)
+
+    def _knows_one_marker(self, wanted: Input) -> bool:
+        """If so, scikit-learn would take a caller's other marker for a new label, or refuse it."""
+        return wanted.encoded is not None and len(wanted.encoded.markers) == 1
 
     def _by_name(self, output: Any) -> Any:
         is_columns = isinstance(output, tuple) and all(getattr(each, "ndim", 0) for each in output)

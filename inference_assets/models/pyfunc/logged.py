@@ -12,12 +12,14 @@ import numpy as np
 import pandas as pd
 from mlflow.models import Model
 from mlflow.models.utils import _enforce_schema
-from mlflow.types import DataType, Schema
+from mlflow.types import ColSpec, DataType, Schema
+from mlflow.types.schema import Object
 from threadpoolctl import ThreadpoolController
 
 from inference_assets.config.ensemble import Predict
 from inference_assets.errors import ModelError, PredictError, SetupError, first_line
 from inference_assets.models.bundle.environment import mismatch, requirement_lines
+from inference_assets.models.flavors.loaders import flavor_of
 from inference_assets.models.inputs.batch import Batch, Rows
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.pyfunc.contract import Convert, FrameCalls
@@ -58,6 +60,9 @@ class LoggedModel:
         self.method: str = flavor.get("predict_fn", "predict")
         self.native: Any = self._model.get_raw_model() if self.loader in _LIBRARY_LOADERS else None
         self.function: Any = getattr(self.native, self.method, None)
+        self.flavor = flavor_of(self.loader, wrapper)
+        if self.flavor is not None:
+            self.function = self.flavor.predict
         self.takes_pools = library_of(self.native) == "catboost"
         self.parts = unwrap(self.native)
         self.is_wrapped = self.parts.estimator is not self.native
@@ -65,6 +70,9 @@ class LoggedModel:
         self.network = None if metadata.get_params_schema() else network_of(self.loader, wrapper)
         self.schema, self.output_schema = metadata.get_input_schema(), metadata.get_output_schema()
         self._nested = self._enforce_only_nested()
+        fields = _fields_of_a_row(self.schema) if metadata._is_signature_from_type_hint() else None
+        # Whether its `predict` takes a list of pydantic models, whose fields are then its columns.
+        self.takes_records, self.schema = fields is not None, fields or self.schema
         self.estimator = getattr(wrapper, "python_model", None)
         if self.estimator is None and hasattr(wrapper, "get_raw_model"):
             self.estimator = wrapper.get_raw_model()
@@ -78,6 +86,10 @@ class LoggedModel:
             # A home-made pipeline step can predict well and still be unable to list its parameters.
             with suppress(Exception):
                 _limit_own_threads(self.native, threads)
+
+    @property
+    def input_example(self) -> object:
+        return self._model.input_example
 
     @property
     def tensor_names(self) -> list[str]:
@@ -105,8 +117,10 @@ class LoggedModel:
         if wanted is None:
             return self
         if wanted not in self._variants:
-            method, function = method_for(self.uri, self.native, self._model._predict_fn, wanted)
-            self._variants[wanted] = self._calling(method, function)
+            classifier = self.flavor.classifier() if self.flavor else None
+            about = self.uri, classifier or self.native, self._model._predict_fn, wanted
+            variant = self._variants[wanted] = self._calling(*method_for(*about))
+            variant.estimator = classifier or self.estimator
         return self._variants[wanted]
 
     @cached_property
@@ -119,6 +133,8 @@ class LoggedModel:
         return np.asarray(self.call(self.parts.invert, predictions))
 
     def on_frame(self, frame: pd.DataFrame) -> Any:
+        if self.flavor is not None:
+            return self.on_values(frame)
         return self.call(lambda given: self._model.predict(self._enforced(given)), frame)
 
     def on_values(self, values: Any) -> Any:
@@ -182,6 +198,14 @@ class LoggedModel:
                 "Mend the rows, limit the member with `when`, or mend the model and pin its new "
                 "version with --refresh-models."
             ) from error
+
+
+def _fields_of_a_row(schema: Schema | None) -> Schema | None:
+    """The type hint `list[Row]` is logged as one nameless column of objects."""
+    if schema is None or schema.has_input_names() or not isinstance(schema.inputs[0].type, Object):
+        return None
+    fields = schema.inputs[0].type.properties
+    return Schema([ColSpec(each.dtype, each.name, each.required) for each in fields])
 
 
 def _limit_own_threads(native: Any, threads: int) -> None:

@@ -29,9 +29,9 @@ def method_for(uri: str, native: Any, logged: Function, wanted: Predict) -> tupl
     """Its name, as `trees.read` knows it, and the function. `logged` is what MLflow would call."""
     if native is None:
         raise ModelError(
-            f"{uri} is not a model of scikit-learn, LightGBM, XGBoost or CatBoost, so only its own "
-            f"code decides what it gives. Remove `predict: {wanted}`, or log it with its library's "
-            "flavor."
+            f"{uri} is not a model of scikit-learn, LightGBM, XGBoost or CatBoost, nor a "
+            "classifier of ONNX or Spark ML, so only its own code decides what it gives. Remove "
+            f"`predict: {wanted}`, or log it with its library's flavor."
         )
     if (objective := margin_objective(native)) and not (wanted == "label" and can_classify(native)):
         raise gives_margins(uri, objective, "labels" if wanted == "label" else "probabilities")
@@ -43,7 +43,7 @@ def method_for(uri: str, native: Any, logged: Function, wanted: Predict) -> tupl
     if library_of(native) == "catboost":
         kind = "Probability" if wanted == "probability" else "Class"
         return name, partial(native.predict, prediction_type=kind)
-    if not hasattr(native, name):
+    if getattr(native, name, None) is None:
         raise ModelError(
             f"{uri} has no {name}. Remove `predict: {wanted}`, or train it inside a "
             "CalibratedClassifierCV."

@@ -13,6 +13,9 @@ from pydantic import BaseModel
 from inference_assets.errors import ModelError, PredictError, first_line
 from inference_assets.models.pyfunc.output_types import conform, nan_as_null, storable
 
+# The key in a frame's `attrs` that names the column to take where one number is needed.
+MAIN_OUTPUT = "main_output"
+
 _ARROW_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
@@ -20,7 +23,9 @@ def as_numbers(
     output: Any, rows: int, uri: str, exact: bool = False, shape: tuple[int, ...] = ()
 ) -> np.ndarray:
     """Each row has `shape`. With `exact`, a whole number that a double would round is refused."""
-    if isinstance(output, dict) and len(output) == 1:
+    if main := getattr(output, "attrs", {}).get(MAIN_OUTPUT):
+        output = output[main]
+    elif isinstance(output, dict) and len(output) == 1:
         (output,) = output.values()
     elif isinstance(output, list) and output and isinstance(output[0], dict):
         with suppress(*_ARROW_ERRORS):
@@ -148,6 +153,8 @@ def _plain(value: Any) -> Any:
         return value.model_dump()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
+    if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+        return {str(key): each for key, each in value.items()}  # such as a probability by class
     return value.tolist() if getattr(value, "ndim", 0) > 1 else value
 
 

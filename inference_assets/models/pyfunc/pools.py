@@ -1,6 +1,7 @@
 """Call CatBoost on a `Pool` made from Arrow's columns. Its own way through a frame is slower."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -21,8 +22,18 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# CatBoost has no missing category. This is the text that pandas makes of one.
-_MISSING_CATEGORY = "nan"
+# CatBoost has no missing category. These are the texts that `astype(str)` makes of one.
+_MISSING_AS_TEXT = ("nan", "None", "<NA>")
+# People fill nulls with these, but each could also be a label of its own.
+_FILLERS = (
+    *("", "NA", "N/A", "NaN", "na", "n/a", "null", "NULL", "none", "?", "-1", "-999", "-9999"),
+    *(
+        spelt(word)
+        for word in ("missing", "unknown")
+        for spelt in (str.lower, str.title, str.upper)
+    ),
+)
+_NO_LABEL = "a label that no model has seen"
 
 
 class PoolCalls:
@@ -37,6 +48,8 @@ class PoolCalls:
             "text_features": model.native.get_text_feature_indices(),
             "embedding_features": model.native.get_embedding_feature_indices(),
         }
+        # For each category that has held a null, the markers that the model has learnt.
+        self._markers: dict[int, list[str]] = {}
 
     def predict(self, batch: Batch, rows: Rows, convert: Convert[T]) -> list[tuple[Rows, T]]:
         count, places = len(batch.positions(rows)), range(len(self._inputs))
@@ -52,15 +65,48 @@ class PoolCalls:
             columns = {
                 at: self._other(batch, at, rows) if at in others else numbers[at] for at in places
             }
-            features = pd.DataFrame(columns, copy=False)
+            features = self._without_null_categories(pd.DataFrame(columns, copy=False))
         return [(rows, convert(self._model.call(self._answer, features), count, self._model.uri))]
 
     def _answer(self, features: Any) -> Any:
+        return self._model.function(self._pool(features), thread_count=self._threads)
+
+    def _pool(self, features: Any) -> Any:
         from catboost import Pool
 
-        names, threads = self._model.native.feature_names_, self._threads
-        pool = Pool(features, feature_names=names, thread_count=threads, **self._places)
-        return self._model.function(pool, thread_count=threads)
+        names = self._model.native.feature_names_
+        return Pool(features, feature_names=names, thread_count=self._threads, **self._places)
+
+    def _without_null_categories(self, features: pd.DataFrame) -> pd.DataFrame:
+        for at in self._places["cat_features"]:
+            if (column := features[at]).hasnans:
+                marker = self._marker(features, at)
+                labels = column.cat.categories.union([marker], sort=False)
+                features[at] = column.cat.set_categories(labels).fillna(marker)
+        return features
+
+    def _marker(self, features: pd.DataFrame, at: int) -> str:
+        """The label that stood for a null in training."""
+        if at not in self._markers:
+            self._markers[at] = self._model.call(partial(self._learnt_markers, at), features)
+        if not (learnt := self._markers[at]) or learnt[0] in _MISSING_AS_TEXT:
+            return learnt[0] if learnt else _MISSING_AS_TEXT[0]
+        raise DataError(
+            f"{self._inputs[at].name!r} is null, and CatBoost has no missing category. "
+            f"{self._model.uri} knows the label {learnt[0]!r}, which may or may not have stood for "
+            "one. Fill the nulls in the source as you did for training."
+        )
+
+    def _learnt_markers(self, at: int, features: pd.DataFrame) -> list[str]:
+        """The model keeps only hashes, but a label that it knows leads to other leaves."""
+        labels = [_NO_LABEL, *_MISSING_AS_TEXT, *_FILLERS]
+        trial = features.iloc[[0] * len(labels)].reset_index(drop=True)
+        for each in self._places["cat_features"]:
+            trial[each] = labels if each == at else _NO_LABEL
+        leaves = self._model.native.calc_leaf_indexes(self._pool(trial))
+        return [
+            label for label, own in zip(labels, leaves, strict=True) if (own != leaves[0]).any()
+        ]
 
     def _other(self, batch: Batch, at: int, rows: Rows) -> Any:
         wanted = self._inputs[at]
@@ -83,6 +129,6 @@ def _categories(values: pa.Array, name: str) -> pd.Categorical:
             f"CatBoost takes {name!r} as a category, which is text or a whole number: "
             f"{first_line(error)}. Correct the column in the source."
         ) from error
-    distinct = texts.fill_null(_MISSING_CATEGORY).dictionary_encode()
-    codes = distinct.indices.take(encoded.indices).to_numpy()
+    distinct = texts.dictionary_encode()
+    codes = distinct.indices.fill_null(-1).take(encoded.indices).to_numpy()
     return pd.Categorical.from_codes(codes, distinct.dictionary.to_pylist(), validate=False)

@@ -20,6 +20,7 @@ from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.riders import Rider
 from inference_assets.scoring.task import ScoringTask, numbered_names
 from inference_assets.spark.operations import selected
+from inference_assets.spark.scoring.labels import unseen_labels
 from inference_assets.spark.shipping import on_an_executor, ship
 
 
@@ -33,6 +34,9 @@ def score(frame: DataFrame, ensemble: Ensemble) -> DataFrame:
     if PREDICTION in map(str.casefold, frame.columns):
         raise DataError(f"The frame has a column {PREDICTION!r} already. Drop or rename it first.")
     task = _task(frame, ensemble, len(frame.columns), None, output_type(frame, ensemble))
+    ensemble.warn_of_absent_inputs(task.binding)
+    if not frame.isStreaming:
+        ensemble.check_labels(unseen_labels(frame, ensemble, task))
     return _map(frame, task, task.predictions, {PREDICTION: task.output})
 
 

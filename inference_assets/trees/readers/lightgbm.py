@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import lightgbm
 import numpy as np
@@ -17,6 +18,7 @@ from inference_assets.trees.forest import (
 )
 from inference_assets.trees.links import Link
 from inference_assets.trees.model import Head, TreeModel
+from inference_assets.trees.readers.lightgbm_labels import CouldHold, place_labels
 from inference_assets.trees.readers.requirements import output_of, require_type
 from inference_assets.trees.readers.splits import (
     band_cuts,
@@ -50,6 +52,9 @@ LINKS = {
     "cross_entropy_lambda": Link.SOFTPLUS,
 }
 
+# The categories of the boosters for which `settle_categories` has found one reading.
+_SETTLED = WeakKeyDictionary[lightgbm.Booster, Categories]()
+
 
 def read(model: Any, method: str) -> TreeModel:
     require_type(model, MODEL_TYPES)
@@ -72,7 +77,10 @@ def read(model: Any, method: str) -> TreeModel:
     )
     names, categories = declared_inputs(model)
     if booster.pandas_categorical and not categories:
-        raise LostLabels("it does not record which features its category labels belong to")
+        raise LostLabels(
+            "it does not record which features its category labels belong to, which a signature "
+            "and an input example could tell"
+        )
     like = Forest(
         library="lightgbm",
         feature_count=booster.num_feature(),
@@ -104,57 +112,27 @@ def _booster(model: Any) -> lightgbm.Booster | None:
     return None
 
 
-def _read_categories(booster: lightgbm.Booster) -> Categories:
-    """Match the label lists, stored in column order but without positions, to their features.
+def settle_categories(model: Any, could_hold: CouldHold) -> None:
+    booster = _booster(model)
+    if booster is not None and (found := _placed_labels(booster, could_hold)):
+        _SETTLED[booster] = found
 
-    Usually they belong to the features split as categories. But an ordered pandas category is
-    split as a number, and an integer column can be split as a category. Then only a match that
-    the features' ranges leave no alternative to is trusted.
-    """
-    label_lists = booster.pandas_categorical
-    if not label_lists:
+
+def _read_categories(booster: lightgbm.Booster) -> Categories:
+    return _SETTLED.get(booster) or _placed_labels(booster, lambda *_: True)
+
+
+def _placed_labels(booster: lightgbm.Booster, could_hold: CouldHold) -> Categories:
+    if not booster.pandas_categorical:
         return {}
     text = booster.model_to_string(num_iteration=1)
     ranges = _fields(text.partition("\nTree=")[0])["feature_infos"].split()
-    as_categories = {at for at, seen in enumerate(ranges) if seen != "none" and seen[0] != "["}
+    declared = {at for at, seen in enumerate(ranges) if seen != "none" and seen[0] != "["}
     # A column that held one value has no range, but is still named among the parameters.
     if listed := re.search(r"^\[categorical_feature: ([\d,]+)\]$", text, re.MULTILINE):
-        as_categories.update(int(position) for position in listed[1].split(","))
-    sizes = [len(labels) for labels in label_lists]
-    for candidates in (sorted(as_categories), list(range(len(ranges)))):
-        earliest = _first_match(sizes, candidates, ranges)
-        latest = _first_match(sizes[::-1], candidates[::-1], ranges)[::-1]
-        if earliest and earliest == latest:
-            found = dict(zip(earliest, map(plain_labels, label_lists), strict=True))
-            return {} if any(_has_rival(at, found, ranges) for at in found) else found
-    return {}
-
-
-def _has_rival(at: int, found: Categories, ranges: list[str]) -> bool:
-    """Whether another feature fits these labels better.
-
-    Misplaced text fails to convert, but misplaced numbers would score wrongly without a sign.
-    """
-    last = str(len(found[at]) - 1)
-    if any(isinstance(label, str) for label in found[at]) or ranges[at] == "none":
-        return False
-    others = [seen for position, seen in enumerate(ranges) if position not in found]
-    return last not in ranges[at].strip("[]").split(":") and f"[0:{last}]" in others
-
-
-def _first_match(sizes: list[int], candidates: list[int], ranges: list[str]) -> list[int]:
-    """For each label list in turn, the next candidate that can hold its codes; [] if one fails."""
-    remaining = iter(candidates)
-    found = [next((at for at in remaining if _holds_codes(ranges[at], n)), -1) for n in sizes]
-    return [] if -1 in found else found
-
-
-def _holds_codes(seen: str, label_count: int) -> bool:
-    if seen == "none":
-        return True
-    values = [float(value) for value in seen.strip("[]").split(":")]
-    lowest = 0 if seen[0] == "[" else -1  # among categories, -1 stands for missing
-    return all(value.is_integer() and lowest <= value < label_count for value in values)
+        declared.update(int(position) for position in listed[1].split(","))
+    label_lists = list(map(plain_labels, booster.pandas_categorical))
+    return place_labels(label_lists, ranges, declared, could_hold)
 
 
 def _fields(block: str) -> dict[str, str]:
