@@ -1,5 +1,7 @@
 """Find the rows that a member cannot score, so that their batch-mates still are."""
 
+import re
+import traceback
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,6 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from inference_assets.config.secrets import Secrets
 from inference_assets.errors import DataError, ModelError, PredictError
@@ -16,6 +19,8 @@ T = TypeVar("T")
 
 _ROW_ERRORS = (PredictError, DataError)
 _LONGEST_REASON = 500
+# A shorter value, such as 1 or nan, is more likely to be a word of the message itself.
+_SHORTEST_VALUE = 4
 # Finding a bad row takes several calls. This many are always looked for, so that a small run can
 # report them all; a member that has failed on that many, spread evenly, is taken to be broken.
 _ALWAYS_SOUGHT = 100
@@ -32,7 +37,8 @@ class Faults:
         self._given, self._raised = Counter[str](), Counter[str]()
         self.begin(0)
 
-    def begin(self, rows: int) -> None:
+    def begin(self, rows: int, values: pa.RecordBatch | None = None) -> None:
+        self._values = values
         self.failed = np.zeros(rows, bool)
         # Positions in `reasons`, where `failed`.
         self.codes = np.zeros(rows, np.int32)
@@ -76,20 +82,36 @@ class Faults:
                     pending += [part[1::2], part[::2]]
                 else:
                     self.reject(part, str(error))
-                    self._give_up_if_hopeless(name, error)
+                    self._give_up_if_hopeless(name, error, int(part[0]))
         return found
 
     @cached_property
     def _secrets(self) -> Secrets:
         return Secrets.of()
 
-    def _give_up_if_hopeless(self, name: str, error: Exception) -> None:
+    def _give_up_if_hopeless(self, name: str, error: Exception, row: int) -> None:
         self._raised[name] += 1
         many = self._given[name] > min(self._tolerated, _BAD_CORNER_ROWS)
         if name not in self._working and self._raised[name] >= _ALWAYS_SOUGHT and many:
-            raise ModelError(f"Every row that was tried failed. {error}") from error
-        if self._raised.total() > max(self._tolerated, _ALWAYS_SOUGHT):
-            raise ModelError(
+            verdict = "Every row that was tried failed."
+        elif self._raised.total() > max(self._tolerated, _ALWAYS_SOUGHT):
+            verdict = (
                 f"More rows failed than the {self._tolerated:,} that quality.max_rejected_share "
-                f"allows, so nothing was published. {error}"
-            ) from error
+                "allows, so nothing was published."
+            )
+        else:
+            return
+        # Dagster stores this error and its causes, and must not hold a person's values.
+        values = self._values.slice(row, 1).to_pylist()[0] if self._values else {}
+        causes = "".join(traceback.format_exception(error))
+        cause = error if _with_names_for_values(causes, values) == causes else None
+        raise ModelError(f"{verdict} {_with_names_for_values(str(error), values)}") from cause
+
+
+def _with_names_for_values(text: str, row: dict[str, object]) -> str:
+    """Put each column's name where the text quotes the row's value of it."""
+    for column, value in sorted(row.items(), key=lambda item: -len(str(item[1]))):
+        if value is not None and len(spelling := str(value)) >= _SHORTEST_VALUE:
+            parts = re.split(rf"(?<!\w){re.escape(spelling)}(?!\w)", text)
+            text = f"<{column}>".join(parts)
+    return text

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from inference_assets.steps.checks import CHALLENGERS_SCORED
 from inference_assets.steps.messages import Check
 
 # By the asset's name and the check's.
@@ -23,5 +24,7 @@ def collected_examples() -> Iterator[Examples]:
 
 
 def offer_examples(asset: str, check: Check) -> None:
-    if _collecting and check.examples and not check.passed:
+    # No table has a challenger's rejected rows, so their examples are shown even if it passes.
+    is_wanted = not check.passed or check.name == CHALLENGERS_SCORED
+    if _collecting and check.examples and is_wanted:
         _collecting[-1][asset, check.name] = check.examples

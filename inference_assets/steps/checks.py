@@ -143,12 +143,13 @@ def own_check(
     )
 
 
-def challengers_scored(problems: Sequence[str]) -> Check:
+def challengers_scored(problems: Sequence[str], reasons: Sequence[str] = ()) -> Check:
     return Check(
         name=CHALLENGERS_SCORED,
         passed=not problems,
         blocking=False,
         description=" ".join(problems) or "Every challenger was scored.",
+        examples=list(reasons),
     )
 
 

@@ -37,6 +37,8 @@ from inference_assets.steps.predictions.rows import lay_out_again
 from inference_assets.steps.predictions.scoring import Pass
 from inference_assets.steps.predictions.staging import Staging
 
+_RUN_SAYS_WHY = "`inference-assets run` prints examples when it scores them."
+
 
 def score_challengers(engine: Engine, request: ChallengersRequest) -> Report:
     config, product = request.config, request.product
@@ -44,9 +46,10 @@ def score_challengers(engine: Engine, request: ChallengersRequest) -> Report:
     predictions, table = storage.predictions(product), storage.challengers(product)
     census = census_for(engine, request, predictions)
     has_rows = census.keys(config.product_value(product)).rows > 0
+    reasons: list[str] = []
     for name in config.products[product].challengers if has_rows else ():
         try:
-            challenger = _Challenger(engine, request, census, name)
+            challenger = _Challenger(engine, request, census, name, reasons)
             with engine.serving(config.features, config.compute.spark_config):  # words its errors
                 found = challenger.publish(report.warnings)
         except Exception as error:  # whatever a model raises
@@ -63,7 +66,7 @@ def score_challengers(engine: Engine, request: ChallengersRequest) -> Report:
         report.metadata["table"], report.columns = table.location, dict(type_names(table.read()))
     ids = [value for key, value in report.metadata.items() if key.endswith(ENSEMBLE_ID)]
     report.data_version = digest(census.fingerprint(config.product_value(product)), ids)
-    report.checks = [checks.challengers_scored(problems)]
+    report.checks = [checks.challengers_scored(problems, reasons)]
     return report
 
 
@@ -73,15 +76,21 @@ def _was_published(staged: Table, predictions: Table, date: dt.date) -> bool:
 
 class _Challenger:
     def __init__(
-        self, engine: Engine, request: ChallengersRequest, census: Census, name: str
+        self,
+        engine: Engine,
+        request: ChallengersRequest,
+        census: Census,
+        name: str,
+        reasons: list[str],
     ) -> None:
+        """`reasons` gets why rows were rejected. They quote keys, so they are only printed."""
         self.engine, self.request, self.census, self.name = engine, request, census, name
         self.config, self.product, self.date = request.config, request.product, request.date
         self.features, self.storage = self.config.features, engine.storage(self.config)
         self.champion = self.storage.predictions(self.product)
         self.table = self.storage.challengers(self.product)
         self.expected = self.census.keys(self.config.product_value(self.product))
-        self._reasons: list[str] = []
+        self._reasons = reasons
         self._on_date = is_date(self.features.date, self.date)
         self._own = f"{self._on_date} AND {CHALLENGER} = '{name}'"
 
@@ -103,8 +112,7 @@ class _Challenger:
                 found, outcome = self._in_its_own_pass(scratch), "scored"
             scratch.drop()
         if unscored := self.expected.rows - found["rows"]:
-            said = f"{self.name} has no prediction for {unscored:,} rows."
-            warnings.append(" ".join([said, *self._reasons]))
+            warnings.append(f"{self.name} has no prediction for {unscored:,} rows. {_RUN_SAYS_WHY}")
         warnings += self.table.retyped
         return {"outcome": outcome, ENSEMBLE_ID: ensemble.id, **found}
 
@@ -180,8 +188,9 @@ class _Challenger:
         return self._compared()
 
     def _replace(self, staged: Rows, audited: Audit) -> None:
+        self._reasons += [f"{self.name}: {reason}" for reason in audited.reasons]
         if audited.non_finite or not audited.scored:
-            raise DataError(f"It has no sound prediction. {' '.join(audited.reasons)}")
+            raise DataError(f"It has no sound prediction. {_RUN_SAYS_WHY}")
         rows = where_null(where_null(staged, TASK_RECORD), REASON)
         rows = selected(rows, [*self.features.output_columns, PREDICTION])
         names = {ENSEMBLE_ID: pa.scalar(self._ensemble.id), CHALLENGER: pa.scalar(self.name)}
@@ -191,7 +200,6 @@ class _Challenger:
         fingerprint = self.census.fingerprint(self.config.product_value(self.product))
         origin = Origin(fingerprint=fingerprint, outputs=self._ensemble.bundle.outputs)
         facts = {CHALLENGER: self.name, "rows": audited.scored, ORIGIN: origin}
-        self._reasons = audited.reasons  # not in the note, where their keys could not be erased
         note = Note(date=self.date, attempt_id=self._work_id, facts=facts)
         self.table.replace(rows, self._own, note)
 
