@@ -6,18 +6,19 @@ version of the source was the newest, and how many rows each date was left with.
 
 import datetime as dt
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import first_rows, selected, where_null
-from inference_assets.lake.small_table import SmallTable
+from inference_assets.lake.small_table import Filter, SmallTable
 from inference_assets.lake.table import Table
 
 _FORMAT_VERSION = 1
 _SCHEMA = pa.schema(
     {
+        # An "erasure" has a source_version. A date has a "limit", and later a "limit lifted".
+        "kind": pa.string(),
         "recorded_at": pa.timestamp("us", "UTC"),
         "run_date": pa.date32(),
         "product": pa.string(),
@@ -27,7 +28,6 @@ _SCHEMA = pa.schema(
         "format_version": pa.int32(),
     }
 )
-_MOST_ERASURES = 1_000_000
 # Stands for the source's version where that could not be read, so that no old one is trusted.
 ANY_VERSION = 2**63 - 1
 
@@ -42,42 +42,38 @@ class ErasedDate(NamedTuple):
 
 class Erasures:
     def __init__(self, table: Table) -> None:
-        self.table = table
+        self._table = SmallTable(table)
 
     def record(self, dates: Sequence[ErasedDate], source_version: int | None) -> None:
-        """Write one row for the erasure, and one for each date that loses rows."""
-        self._append([{"source_version": source_version}, *(each._asdict() for each in dates)])
+        erasure = {"kind": "erasure", "source_version": source_version}
+        self._append([erasure, *({"kind": "limit", **each._asdict()} for each in dates)])
 
-    def allow_more_rows(self, date: dt.date) -> None:
-        """Record that the user has asked for the source's present rows. That row has no counts."""
+    def lift_limit(self, date: dt.date) -> None:
+        """Record that the user has asked for the source's present rows of the date."""
         if self.rows_left(date):
-            self._append([{"run_date": date}])
+            self._append([{"kind": "limit lifted", "run_date": date}])
 
     def rows_left(self, date: dt.date) -> dict[str | None, int]:
-        """How many rows the date may have, by product. Empty if nothing was erased from it."""
+        """Give the most rows that the date may have, by product. Most dates have no limit."""
         left: dict[str | None, int] = {}
-        rows = SmallTable(self.table).read([("run_date", "=", date)])
-        for row in sorted(rows, key=lambda row: row["recorded_at"]):
-            if row["format_version"] > _FORMAT_VERSION:
-                raise DataError(
-                    f"A newer release wrote {self.table.location}. Upgrade inference-assets."
-                )
-            if row["rows_left"] is None:
-                left.clear()
-            else:
+        for row in self._read(("run_date", "=", date)):
+            if row["kind"] == "limit":
                 left[row["product"]] = row["rows_left"]
+            else:
+                left.clear()
         return left
 
-    def may_be_in(self, source_version: int) -> bool:
-        """Whether that version of a Delta source was written before an erasure."""
-        if self.table.is_blank:
-            return False
-        rows = selected(where_null(self.table.read(), "source_version", False), ["source_version"])
-        recorded = first_rows(rows, _MOST_ERASURES)["source_version"].to_pylist()
-        return any(source_version <= version for version in recorded)
+    def source_versions(self) -> list[int]:
+        """List the versions that a Delta source had at the erasures."""
+        versions = (row["source_version"] for row in self._read(("kind", "=", "erasure")))
+        return [version for version in versions if version is not None]
+
+    def _read(self, condition: Filter) -> list[dict[str, Any]]:
+        rows = self._table.read([condition])
+        if any(row["format_version"] > _FORMAT_VERSION for row in rows):
+            raise DataError(f"A newer release wrote {self._table.table.location}. Upgrade to it.")
+        return sorted(rows, key=lambda row: row["recorded_at"])
 
     def _append(self, records: Sequence[dict[str, object]]) -> None:
         shared = {"recorded_at": dt.datetime.now(dt.UTC), "format_version": _FORMAT_VERSION}
-        rows = self.table.rows_of(pa.Table.from_pylist([shared | r for r in records], _SCHEMA))
-        with self.table.lock():
-            self.table.append(self.table.prepare(rows))
+        self._table.append(pa.Table.from_pylist([shared | each for each in records], _SCHEMA), ())

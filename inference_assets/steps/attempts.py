@@ -186,6 +186,27 @@ class Attempts:
         )
 
 
+def clear_messages(table: Table) -> None:
+    """For an erasure, since a warning or a check may quote a label that only one person had."""
+    with table.lock():
+        stored = SmallTable(table).read([("run_date", ">=", dt.date.min)])
+        if any(row["format_version"] > _FORMAT_VERSION for row in stored):
+            raise DataError("A newer release wrote it. Upgrade to that.")
+        records = list(map(AttemptRecord.from_row, stored))
+        cleared = list(map(_without_messages, records))
+        if cleared != records:
+            rows = pa.Table.from_pylist([record.to_row() for record in cleared], _SCHEMA)
+            table.refresh()
+            table.replace(table.rows_of(rows), "format_version >= 0")
+        table.vacuum(at_once=True)
+
+
+def _without_messages(record: AttemptRecord) -> AttemptRecord:
+    removed = {"description": "Its description was removed by an erasure.", "metadata": {}}
+    checks = [check.model_copy(update=removed) for check in record.checks]
+    return record.model_copy(update={"warnings": [], "checks": checks})
+
+
 def last_published(records: Sequence[AttemptRecord]) -> dict[dt.date, AttemptRecord]:
     """Give each date's record of what readers have, in order of date."""
     return dict(sorted({r.run_date: r for r in records if r.state == "published"}.items()))

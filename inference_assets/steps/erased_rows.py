@@ -25,11 +25,17 @@ def check_no_rows_return(erasures: Erasures, census: Census, config: Config, dat
             )
 
 
+def is_from_before_an_erasure(storage: Storage, source: Table, version: int) -> bool:
+    """Whether that version of a Delta source may hold rows that have been erased since."""
+    adopt_earlier_erasures(storage, source)
+    return any(version <= newest for newest in storage.erasures.source_versions())
+
+
 def adopt_earlier_erasures(storage: Storage, source: Table) -> None:
     """Earlier releases recorded an erasure only in a table's log, which Delta cleans."""
-    if storage.erasures.table.exists:
+    if (erasures := storage.erasures).source_versions():
         return
     products = storage.config.products
     tables = [*map(storage.predictions, products), *map(storage.rejected, products)]
     if any(table.was_erased_by_an_earlier_release for table in tables):
-        storage.erasures.record([], source.version)
+        erasures.record([], source.version)

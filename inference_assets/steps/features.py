@@ -9,6 +9,7 @@ from inference_assets.lake.table import Table
 from inference_assets.sources.options import passwords_in_config
 from inference_assets.steps import checks
 from inference_assets.steps.engine import Engine
+from inference_assets.steps.erased_rows import check_no_rows_return
 from inference_assets.steps.feature_table import FeatureTable
 from inference_assets.steps.messages import CountedRequest, Report
 
@@ -17,11 +18,13 @@ def census_for(engine: Engine, request: CountedRequest, written: Table) -> Censu
     """`written` is the table that the step replaces the date in."""
     given, config = request.census, request.config
     version = given.version if given else request.features_version
-    if given and _has_lost_rows(engine, request, written, given.checked_at):
+    checked_at = given.checked_at if given else 0
+    if version is not None and _has_lost_rows(engine, request, written, checked_at):
         given = version = None  # its version is gone, or would bring erased rows back
-    if given and given.hashing == engine.hashing and given.is_complete:
-        return given
-    return FeatureTable(engine, config, request.date).count(version)
+    if not (given and given.hashing == engine.hashing and given.is_complete):
+        given = FeatureTable(engine, config, request.date).count(version)
+    check_no_rows_return(engine.storage(config).erasures, given, config, request.date)
+    return given
 
 
 def _has_lost_rows(engine: Engine, request: CountedRequest, written: Table, since: int) -> bool:

@@ -193,3 +193,63 @@ def test_the_runs_that_quote_a_key_in_a_users_own_history_are_named(project, pru
     said = prune("--key", "id=7770007", "--key", "line=A", "--yes")
     assert quoting in said and other not in said and "dagster run delete" in said
     assert files_with([NAME], home)
+
+
+def refusing(names):
+    def predict(frame):
+        for name in frame.name[frame.name.str.contains(names)]:
+            raise ValueError(name)
+        return frame.x
+
+    return predict
+
+
+@pytest.mark.slow
+def test_no_command_puts_a_key_or_a_rows_values_in_dagsters_history(project, command, registry):
+    def run(*arguments):
+        project.save()
+        return "".join(command(*arguments, "--date", DAY, "--config", project.path)[1:])
+
+    def model(names):
+        return registry.add_function(refusing(names), example=rows[["x", "name"]])
+
+    rows = feature_rows(300, products="A").assign(name=[f"Dobson {n}" for n in range(300)])
+    project.write(rows := rows.assign(id=rows.id.map("o'neil {}".format)))
+    project.settings["layout"]["scenario"] = "none"
+    project.settings["quality"]["max_rejected_share"] = 0.01
+    project.settings["labels"] = {"source": {"format": "delta", "path": "source"}, "column": "y"}
+    project.members(model("n 4$"))
+    project.challenge(some=model("n 5$"), none=model("Dobson"))
+    project.settings["products"]["A"]["checks"] = {
+        "high": {"condition": "prediction > 0", "blocking": False}
+    }
+    said = run("run")
+    assert "Dobson 5" in said and "neil" in said and "raised ValueError: <name>" in said
+    run("evaluate")
+    assert "Dobson 6" in run("explain", "--key", "id=o'neil 6")
+    project.members(model("Dobson"))
+    assert "Every row that was tried failed" in run("run")
+    assert "goes back" in run("rollback")
+    project.write(rows[:30], mode="append")
+    assert "Examples of keys_unique" in run("run")
+    history = Path(project.config.state_dir, "dagster")
+    assert files_with(["neil", "Dobson"], history, project.folder / "warehouse/attempts") == {}
+
+
+def test_a_warning_that_quotes_the_person_leaves_attempts_and_the_baseline_stays(
+    project, prune, registry
+):
+    registry.add(project.booster, "for_Ann")
+    project.settings["layout"]["scenario"] = "none"
+    project.settings["quality"]["max_rejected_share"] = 0.1
+    project.members("models:/for_{name}@champion")
+    project.write(rows := with_a_person())
+    assert NAME in " ".join(project.score().warnings)
+    project.write(rows := rows[rows.id != PERSON])
+    project.score(NEXT_DAY)
+    prune("--key", f"id={PERSON}", "--yes")
+    assert traces(project) == {}
+    assert project.read("attempts", "run_date").state.tolist() == ["published"] * 2
+    assert project.score(NEXT_DAY).metadata["outcome"] == "unchanged"
+    assert not failed(project.score())
+    project.assert_predicted(rows)

@@ -12,10 +12,11 @@ from inference_assets.errors import DataError
 from inference_assets.lake.erasures import ErasedDate
 from inference_assets.lake.rows import Rows, group_counts, selected, where_in
 from inference_assets.lake.table import DateCounts, Table
+from inference_assets.steps.attempts import RECORD
 from inference_assets.steps.keys import Keys, typed_keys
 
 # These facts of a commit's note sum up rows, and so may hold a value of an erased one.
-_FACTS_OF_ROWS = ("warnings",)
+_FACTS_OF_ROWS = (RECORD, "profile", "warnings")
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from inference_assets.lake.pins import pinned_dates, pins_on
 from inference_assets.lake.rows import Rows, names_of, selected
 from inference_assets.lake.sql import quote
 from inference_assets.lake.types import folded
+from inference_assets.steps.attempts import Attempts, clear_messages
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PruneRequest, Report
 from inference_assets.steps.pinned import Ensembles
@@ -54,6 +55,11 @@ class _Pruning:
         self.matches: dict[str, Matches] = {}
 
     def run(self) -> Pruned:
+        storage = self.engine.storage(self.config)
+        if self.request.keys and self.request.deletes:
+            for product in self.config.products:  # The logs that hold these rows are cut next.
+                with self._noting_failures(storage.attempts.location):
+                    Attempts(storage, product).catch_up()
         tables = list(our_tables(self.engine, self.config))
         if self.request.keys:
             self._find_keys(tables)
@@ -168,7 +174,9 @@ class _Pruning:
         if not request.deletes:
             done.old_files = table.vacuum(at_once, dry_run=True)
             return
-        if not matches:
+        if request.keys and stored.kind == "attempts":
+            clear_messages(table)
+        elif not matches:
             with table.lock() if at_once else nullcontext():
                 table.vacuum(at_once)
         elif not remove_traces(table):
