@@ -13,11 +13,13 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
 from inference_assets.locks import WAITING
 
 _COUNTED = re.compile(r"(\d+) of (\d+)$")
+_ANNOUNCED = re.compile(r"(\w+): (started|done|failed)")
 
 
 class AssetProgress:
-    def __init__(self, console: Console) -> None:
-        self._console = console
+    def __init__(self, console: Console, shared_step: str) -> None:
+        """`shared_step` has several assets, and logs the start and the end of each."""
+        self._console, self._shared_step = console, shared_step
         self._bars = Progress(
             SpinnerColumn(finished_text=" "),
             TextColumn("{task.description}", markup=False),
@@ -48,18 +50,25 @@ class AssetProgress:
                 self._console.print(f"  {step}: {entry.user_message}")
             elif entry.user_message.startswith(WAITING):
                 self._console.print(f"  {entry.user_message}")
+            elif step == self._shared_step and (found := _ANNOUNCED.fullmatch(entry.user_message)):
+                self._show(found[1], found[2])
             elif step in self._running and (count := _COUNTED.search(entry.user_message)):
                 done, total = map(int, count.groups())
                 self._bars.update(
                     self._running[step], completed=done - 1, total=total, note=count[0]
                 )
-        elif event.is_step_start:
-            self._running[step] = self._bars.add_task(step, total=None, note="")
-        elif (event.is_step_success or event.is_step_failure) and step in self._running:
-            note = "done" if event.is_step_success else "failed"
-            self._bars.update(self._running.pop(step), completed=1, total=1, note=note)
+        elif event.is_step_start and step != self._shared_step:
+            self._show(step, "started")
+        elif event.is_step_success or event.is_step_failure:
+            self._show(step, "done" if event.is_step_success else "failed")
+
+    def _show(self, asset: str, state: str) -> None:
+        if state == "started":
+            self._running[asset] = self._bars.add_task(asset, total=None, note="")
+        elif asset in self._running:
+            self._bars.update(self._running.pop(asset), completed=1, total=1, note=state)
             if not self._console.is_terminal:
-                self._console.print(f"  {step}: {note}")
+                self._console.print(f"  {asset}: {state}")
 
     def _watch_spark(self, stop: Event) -> None:
         while not stop.wait(0.5):

@@ -25,6 +25,7 @@ from inference_assets.orchestration.features import FEATURES, layout_name
 from inference_assets.orchestration.graph import DAILY_JOB, build_definitions, needed_for
 from inference_assets.orchestration.history import dagster_home, open_history
 from inference_assets.orchestration.predictions import predictions_name
+from inference_assets.orchestration.products import PRODUCTS, ops_config
 from inference_assets.orchestration.project import Project
 
 
@@ -70,9 +71,9 @@ def materialize(
     if not assets <= set(job.asset_layer.executable_asset_keys):
         job = definitions.resolve_implicit_global_asset_job_def()
     console.print(f"Running {date}", style="bold")
-    progress, run_id = AssetProgress(console), str(uuid4())
+    progress, run_id = AssetProgress(console, config.scoped(PRODUCTS)), str(uuid4())
     run_config = {
-        "ops": {config.scoped(name): {"config": values} for name, values in settings.items()},
+        "ops": ops_config(config, settings),
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }
     result: RunResult

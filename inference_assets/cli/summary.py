@@ -119,7 +119,9 @@ def _errors() -> Console:
 def _failures(result: RunResult) -> Iterator[tuple[str, str]]:
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
-        if failure.user_failure_data and failure.user_failure_data.description:
+        if failure.user_failure_data and (by_asset := failure.user_failure_data.metadata):
+            yield from ((asset, str(message.value)) for asset, message in by_asset.items())
+        elif failure.user_failure_data and failure.user_failure_data.description:
             yield str(event.step_key), failure.user_failure_data.description
         elif failure.error:
             lines = (failure.error.cause or failure.error).message.strip().splitlines()

@@ -1,7 +1,7 @@
 """What an asset needs from the place where its step runs."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 
 import dagster as dg
@@ -30,9 +30,6 @@ class ComputeResource(dg.ConfigurableResource):
         except Exception as error:
             future.set_exception(error)
         return future
-
-    def begin(self, kind: str, requests: Iterable[Request]) -> None:
-        """Start on what the run's next steps will ask for, where work can overlap. Once a kind."""
 
     def stop(self) -> None:
         """End what was submitted and is still running, within a few seconds."""

@@ -3,7 +3,6 @@
 import logging
 import time
 from abc import abstractmethod
-from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from threading import Semaphore, Thread
@@ -27,8 +26,6 @@ class ThreadedCompute(ComputeResource):
 
     _places: Semaphore = PrivateAttr(default_factory=lambda: Semaphore(_STEPS_AT_ONCE))
     _futures: list[Future[Report]] = PrivateAttr(default_factory=list)
-    _begun: list[tuple[Request, Future[Report]]] = PrivateAttr(default_factory=list)
-    _kinds_begun: set[str] = PrivateAttr(default_factory=set)
     _log_handler: logging.Handler | None = PrivateAttr(None)
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
@@ -45,19 +42,10 @@ class ThreadedCompute(ComputeResource):
 
     def run(self, request: Request, context: dg.AssetExecutionContext | None = None) -> Report:
         try:
-            for place, (begun, future) in enumerate(self._begun):
-                if begun == request:
-                    del self._begun[place]  # so that a retry of the step does the work again
-                    return result_of(future)
             return result_of(self.submit(request, context))
         except INTERRUPTS:
             self.stop()  # Dagster calls the run cancelled before it tears its resources down.
             raise
-
-    def begin(self, kind: str, requests: Iterable[Request]) -> None:
-        if kind not in self._kinds_begun:
-            self._kinds_begun.add(kind)
-            self._begun += [(request, self.submit(request)) for request in requests]
 
     def submit(
         self, request: Request, context: dg.AssetExecutionContext | None = None

@@ -23,20 +23,17 @@ def run_date(context: dg.AssetExecutionContext) -> dt.date:
     return dt.date.fromisoformat(context.partition_key)
 
 
-def last_metadata(context: dg.AssetExecutionContext, asset: dg.AssetKey) -> dict[str, Any]:
-    """Of the asset's last materialization for the run's date."""
+def last_materialization(
+    context: dg.AssetExecutionContext, asset: dg.AssetKey
+) -> dg.EventLogRecord | None:
+    """Find the asset's last one for the run's date."""
     wanted = dg.AssetRecordsFilter(asset, asset_partitions=[context.partition_key])
-    for record in context.instance.fetch_materializations(wanted, limit=1).records:
-        if event := record.asset_materialization:
-            return {key: item.value for key, item in event.metadata.items()}
-    return {}
+    return next(iter(context.instance.fetch_materializations(wanted, limit=1).records), None)
 
 
-def steps_of_the_run(context: dg.AssetExecutionContext) -> dict[str, dict[str, Any]]:
-    """The name of each, with the config that the run gives it."""
-    ops: Any = context.run.run_config.get("ops") or {}
-    names = context.run.step_keys_to_execute or context.job_def.graph.node_names()
-    return {name: (ops.get(name) or {}).get("config") or {} for name in names}
+def last_metadata(context: dg.AssetExecutionContext, asset: dg.AssetKey) -> dict[str, Any]:
+    event = (record := last_materialization(context, asset)) and record.asset_materialization
+    return {key: item.value for key, item in event.metadata.items()} if event else {}
 
 
 def run_step(context: dg.AssetExecutionContext, project: Project, request: Request) -> Report:
@@ -52,6 +49,7 @@ def graded_results(
     report: Report,
     levels: Mapping[str, Level],
     accept: Collection[str],
+    asset: dg.AssetKey | None = None,
 ) -> Results:
     """For an asset whose step leaves `quality.checks` and `accept` to us, and has no attempts.
 
@@ -59,26 +57,35 @@ def graded_results(
     """
     accepted = would_block(report.checks, levels)
     if accepted:
-        held = last_metadata(context, context.asset_key).get("accepted", {})
+        held = last_metadata(context, asset or context.asset_key).get("accepted", {})
         accepted &= {*accept, *(name for name in held if held[name] == report.data_version)}
     if accepted:
         report.metadata["accepted"] = dict.fromkeys(accepted, report.data_version)
     report.checks = graded(report.checks, levels, accepted)
-    return results(context, report)
+    return results(context, report, asset)
 
 
-def results(context: dg.AssetExecutionContext, report: Report) -> Results:
-    """A failed blocking check leaves no materialization, so the date does not count as done."""
+def results(
+    context: dg.AssetExecutionContext, report: Report, asset: dg.AssetKey | None = None
+) -> Results:
+    """A failed blocking check leaves no materialization, so the date does not count as done.
+
+    A step that has several assets names the one that the report is about.
+    """
+    asset = asset or context.asset_key
     for warning in report.warnings:
         context.log.warning(warning)
     if not report.blockers:
         # First, so that the checks are recorded against this materialization.
         yield dg.MaterializeResult(
-            metadata=_metadata(report), data_version=dg.DataVersion(report.data_version)
+            asset_key=asset,
+            metadata=_metadata(report),
+            data_version=dg.DataVersion(report.data_version),
         )
     for check in report.checks:
-        offer_examples(context.op_def.name, check)
+        offer_examples(asset.to_python_identifier(), check)
         yield dg.AssetCheckResult(
+            asset_key=asset,
             check_name=check.name,
             passed=check.passed,
             severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
@@ -88,6 +95,12 @@ def results(context: dg.AssetExecutionContext, report: Report) -> Results:
     if report.blockers:
         said = " ".join(f"{check.name}: {check.description}" for check in report.blockers)
         raise dg.Failure(said, allow_retries=False)
+
+
+def materialization_of(report: Report, asset: dg.AssetKey, date: str) -> dg.AssetMaterialization:
+    """The event that `results` leads to, for when the step can no longer yield a result."""
+    tags = {"dagster/data_version": report.data_version}
+    return dg.AssetMaterialization(asset, metadata=_metadata(report), partition=date, tags=tags)
 
 
 def _metadata(report: Report) -> dict[str, Any]:

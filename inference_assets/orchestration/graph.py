@@ -17,9 +17,9 @@ from inference_assets.orchestration.automation import (
     evaluating_schedule,
     observing_schedule,
 )
-from inference_assets.orchestration.challengers import challengers_asset, challengers_name
+from inference_assets.orchestration.challengers import challengers_name
 from inference_assets.orchestration.comparison import comparison_asset
-from inference_assets.orchestration.ensembles import ensemble_asset, ensemble_name
+from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.evaluations import evaluation_asset, evaluation_name
 from inference_assets.orchestration.features import (
     FEATURES,
@@ -29,7 +29,8 @@ from inference_assets.orchestration.features import (
     layout_name,
 )
 from inference_assets.orchestration.observed import REGISTRY, observed_assets
-from inference_assets.orchestration.predictions import predictions_asset, predictions_name
+from inference_assets.orchestration.predictions import predictions_name
+from inference_assets.orchestration.products import product_assets
 from inference_assets.orchestration.project import Project
 from inference_assets.orchestration.sample import SAMPLE_MODELS, SAMPLE_ROWS, sample_assets
 from inference_assets.orchestration.sensor import new_date_sensor
@@ -99,9 +100,7 @@ def _definitions(project: Project, **options: Any) -> dg.Definitions:
         *(sample_assets(project, sample) if sample else []),
         features_asset(project, [SAMPLE_ROWS] if sample else []),
         *(layout_asset(project, scenario) for scenario in SCENARIOS),
-        *(ensemble_asset(project, p, [SAMPLE_MODELS] if sample else []) for p in products),
-        *(predictions_asset(project, product) for product in products),
-        *(challengers_asset(project, p) for p in products if products[p].challengers),
+        *product_assets(project, [SAMPLE_MODELS] if sample else []),
         *(evaluation_asset(project, product) for product in config.label_columns),
         comparison_asset(project),
     ]

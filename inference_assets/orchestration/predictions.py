@@ -1,20 +1,13 @@
 """Each product's predictions."""
 
-from functools import partial
-
-import dagster as dg
-
 from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
-from inference_assets.orchestration.daily import Results, results, run_step
 from inference_assets.orchestration.ensembles import ensemble_name
-from inference_assets.orchestration.features import Redo, handed_on, layout_name
+from inference_assets.orchestration.features import Redo, layout_name
 from inference_assets.orchestration.following import after_our_assets
-from inference_assets.orchestration.project import Project
-from inference_assets.orchestration.together import begin_together
+from inference_assets.orchestration.project import ProductAsset, Project
 from inference_assets.steps import checks
-from inference_assets.steps.messages import PredictionsRequest
 
 _CHECKS = {
     checks.KEYS_ACCOUNTED_FOR: "Each input key is scored or rejected, once.",
@@ -35,15 +28,14 @@ def predictions_name(config: Config, product: str) -> str:
     return f"predictions_{config.suffix(product)}"
 
 
-def predictions_asset(project: Project, product: str) -> dg.AssetsDefinition:
+def predictions_asset(project: Project, product: str) -> ProductAsset:
     declared, scenario = project.config.products[product], project.config.layout.scenario
     for taken in declared.checks.keys() & _CHECKS.keys():
         raise ConfigError(f"products.{product}.checks.{taken} is a built-in check. Rename yours.")
     levels = {name: "warn" if name in _WARNINGS else "block" for name in _CHECKS}
     levels |= {name: "block" if own.blocking else "warn" for name, own in declared.checks.items()}
     levels |= project.config.check_levels(product)
-
-    @project.asset(
+    spec = project.spec(
         name := predictions_name(project.config, product),
         "predictions",
         after=[layout_name(scenario), ensemble_name(project.config, product)],
@@ -52,13 +44,7 @@ def predictions_asset(project: Project, product: str) -> dg.AssetsDefinition:
         description=f"One row a key of product {product}, with its prediction and ensemble_id.",
         metadata=project.location(name)
         | ({"cluster": declared.cluster} if declared.cluster else {}),
-        checks=_CHECKS | {check: own.text for check, own in declared.checks.items()},
-        blocking=[check for check, level in levels.items() if level == "block"],
     )
-    def predictions(context: dg.AssetExecutionContext, config: Redo) -> Results:
-        request_for = partial(PredictionsRequest, **handed_on(context, project, scenario))
-        begin_together(context, project, predictions_name, ensemble_name, request_for)
-        request = request_for(product=product, **config.model_dump())
-        yield from results(context, run_step(context, project, request))
-
-    return predictions
+    described = _CHECKS | {check: own.text for check, own in declared.checks.items()}
+    blocking = [check for check, level in levels.items() if level == "block"]
+    return ProductAsset(spec, Redo, project.check_specs(name, described, blocking))

@@ -3,7 +3,7 @@
 import datetime as dt
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -70,23 +70,56 @@ class Project:
         **options: Any,
     ) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
         """`after` names our own assets above it, and `checks` maps names to descriptions."""
-        key, config = self.key(name), self.config
+        # No backfill policy: with one, even a single date comes as a range, and checks lose it.
+        return dg.asset(
+            key=self.key(name),
+            deps=[*map(self.key, after), *options.pop("deps", ())],
+            group_name=self.group(group),
+            partitions_def=self.partitions,
+            check_specs=self.check_specs(name, checks, blocking),
+            **self.step_options,
+            **options,
+        )
+
+    def spec(self, name: str, group: str, after: Iterable[str], **options: Any) -> dg.AssetSpec:
+        """The same as `asset`, for one that may share its step with others."""
+        return dg.AssetSpec(
+            key=self.key(name),
+            deps=list(map(self.key, after)),
+            group_name=self.group(group),
+            partitions_def=self.partitions,
+            **options,
+        )
+
+    def check_specs(
+        self, name: str, checks: Mapping[str, str], blocking: Iterable[str] = ()
+    ) -> list[dg.AssetCheckSpec]:
         with warnings.catch_warnings():
             # Dagster marks this as unfinished. A check is of no use here without its date.
             warnings.filterwarnings("ignore", ".*partitions_def", dg.PreviewWarning)
-            about: dict[str, Any] = {"asset": key, "partitions_def": self.partitions}
-            specs = [
+            about: dict[str, Any] = {"asset": self.key(name), "partitions_def": self.partitions}
+            return [
                 dg.AssetCheckSpec(check, description=said, blocking=check in blocking, **about)
                 for check, said in checks.items()
             ]
-            # No backfill policy: with one, even a single date comes as a range, and checks lose it.
-            return dg.asset(
-                key=key,
-                deps=[*map(self.key, after), *options.pop("deps", ())],
-                group_name=self.group(group),
-                partitions_def=self.partitions,
-                check_specs=specs,
-                required_resource_keys={self.compute_key},
-                pool=config.scoped("inference") if config.key_prefix else None,
-                **options,
-            )
+
+    @property
+    def step_options(self) -> dict[str, Any]:
+        pool = self.config.scoped("inference") if self.config.key_prefix else None
+        return {"required_resource_keys": {self.compute_key}, "pool": pool}
+
+
+@dataclass(frozen=True)
+class ProductAsset:
+    """One of a product's assets, which `orchestration.products` gives a step."""
+
+    spec: dg.AssetSpec
+    # What the Launchpad can set for it.
+    settings: type[dg.Config]
+    checks: Sequence[dg.AssetCheckSpec] = ()
+    # These apply where it has a step of its own.
+    op_tags: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.spec.key.path[-1]

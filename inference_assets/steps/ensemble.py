@@ -1,7 +1,6 @@
 """Pin the products' models for a date, and pack them."""
 
 import datetime as dt
-import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -23,11 +22,9 @@ from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.rows import lacking_inputs
 from inference_assets.steps.repinning import version_changes
 
-_log = logging.getLogger(__name__)
-
 
 def pin_ensembles(engine: Engine, request: EnsembleRequest) -> Report:
-    """In one commit. Of several products, one that fails is left out, to be asked for alone."""
+    """In one commit. Of several products, one that fails is left out, with its problem."""
     step, report = _Pinning(engine, request), Report()
     with engine.storage(request.config).pinning(request.date):
         for product in request.products:
@@ -36,7 +33,9 @@ def pin_ensembles(engine: Engine, request: EnsembleRequest) -> Report:
             except Exception as error:
                 if len(request.products) == 1:
                     raise
-                _log.warning(f"{product!r} is not pinned with the others: {first_line(error)}")
+                is_ours = isinstance(error, InferenceError)
+                problem = str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"
+                report.result.setdefault("problems", {})[product] = problem
         if step.new_pins:
             add_pins(step.models.table, request.date, step.new_pins)
     if not step.models.store.shared:  # a job has only the champions' libraries

@@ -70,12 +70,14 @@ class FeatureTable:
             self._stamp(),
         ):
             return None
-        if earlier.repeats or earlier.repeated_rows():  # Only counting again finds the examples.
-            return None
         if self.is_landed:
             note, version = self.table.last_note(self._date), self._source_version
             if version is None or note is None or note.attempt_id != digest(version):
                 return None
+        if earlier.repeats or earlier.repeated_rows():
+            # Only counting again finds the examples. Landing again would lose any staged work.
+            of_the_source = earlier.model_dump(include={"stamp", "undated", "has_times"})
+            return self.count().model_copy(update=of_the_source)
         now = {"version": self.table.version, "columns": type_names(self.rows())}
         return earlier.model_copy(update=now | {"checked_at": self._began})
 
@@ -215,8 +217,14 @@ class FeatureTable:
             return self._reader.version(self._date)
 
     def _stamp(self) -> str:
-        """Spark's settings count too, since its time zone decides which rows are the date's."""
-        settings = self._config.model_dump(include={"features", "compute", "clusters"})
+        """Spark's SQL settings count too, since its time zone decides which rows are the date's.
+
+        Cores and memory do not, so that changing them keeps the landed rows and the staged work.
+        """
+        config = self._config
+        given = [each.spark_config for each in (config.compute, *config.clusters.values())]
+        sql = sorted(pair for each in given for pair in each.items() if "spark.sql." in pair[0])
+        settings = config.model_dump(include={"features"}), sql
         return digest(self.table.stamp(self._date), self._date, self._source_version, settings)
 
     def _read(self, version: int | None) -> Rows:

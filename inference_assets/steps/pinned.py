@@ -43,6 +43,8 @@ class Ensembles:
 
     def resolved(self, product: str, challenger: str | None = None) -> Manifest:
         """What the members name now. A date that is pinned never gets here, or imports MLflow."""
+        if self._registry is None:
+            self.store.expect_models()
         from inference_assets.models.registry.resolving import Registry
         from inference_assets.models.registry.stores import using
 
@@ -96,7 +98,10 @@ class Ensembles:
         return explain.top
 
     def packed(self, product: str, manifest: Manifest | None = None) -> Ensemble:
-        folder = self.store.folder(manifest := manifest or self.in_force(product))
-        ensemble = Ensemble(folder, threads=1, scoring=self.config.products[product].scoring)
+        manifest, scoring = (
+            manifest or self.in_force(product),
+            self.config.products[product].scoring,
+        )
+        ensemble = Ensemble(self.store.folder(manifest, scoring), threads=1, scoring=scoring)
         ensemble.archive = self.store.archive(manifest)
         return ensemble

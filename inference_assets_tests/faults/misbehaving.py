@@ -12,7 +12,7 @@ from mlflow.models import infer_signature
 from inference_assets_tests.registry import training_frame
 
 
-def misbehaviour(how):
+def misbehaviours():
     def hang_holding_the_gil():
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         ctypes.PyDLL(None).sleep(3600)
@@ -24,19 +24,21 @@ def misbehaviour(how):
         "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
         "sleep": lambda: time.sleep(3600),
         "hang": hang_holding_the_gil,
-    }[how]
+    }
 
 
 def add_misbehaving(registry, how, switch, when="predicting", name=None, **signature):
-    """While the file `switch` exists, it writes its process's id there and misbehaves.
+    """While the file `switch` exists, it writes its process's id beside it and misbehaves.
 
-    Otherwise it predicts `x`. Without an `output`, it has to be called to find the type of that.
+    If `how` is None, the file says how. Without the file it predicts `x`, and without an `output`
+    it has to be called to find the type of that.
     """
-    act = misbehaviour(how)
+    acts = misbehaviours()
 
     def act_if(moment):
         if moment == when and switch.exists():
-            switch.write_text(str(os.getpid()))
+            act = acts[how or switch.read_text()]
+            switch.with_suffix(".pid").write_text(str(os.getpid()))
             act()
 
     class Model(mlflow.pyfunc.PythonModel):

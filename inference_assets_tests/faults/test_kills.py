@@ -39,7 +39,8 @@ def kill_the_python_workers(driver, _):
     while driver.process.poll() is None:
         with suppress(psutil.Error):
             for child in psutil.Process(driver.process.pid).children(recursive=True):
-                if "pyspark.daemon" in child.parent().cmdline() or "--pipe" in child.cmdline():
+                is_ours = "workers.serving" in " ".join(child.cmdline())
+                if is_ours or "pyspark.daemon" in child.parent().cmdline():
                     child.kill()
         time.sleep(0.02)
 

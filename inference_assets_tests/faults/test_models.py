@@ -63,7 +63,7 @@ def test_a_model_that_ends_its_task_is_named_and_nothing_is_published(project, u
     with pytest.raises(ModelError, match=SAID[how]) as raised:
         project.score()
     assert uri in str(raised.value) and not project.table("predictions_a").exists
-    assert has_ended(int(switch.read_text()))
+    assert has_ended(int(switch.with_suffix(".pid").read_text()))
 
     switch.unlink()
     project.predict()

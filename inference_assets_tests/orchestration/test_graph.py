@@ -64,9 +64,8 @@ def test_later_runs_read_the_version_that_features_pinned(project, run_job):
     checks = result.get_asset_check_evaluations()
     assert [(check.passed, check.partition) for check in checks] == [(True, "2026-01-01")] * 13
     assert all(check.target_materialization_data for check in checks)
-    (ensemble,) = result.asset_materializations_for_node("ensemble_a")
+    ensemble, made = result.asset_materializations_for_node("products")
     assert {ensemble.tags["dagster/data_version"]} == set(project.read("predictions_a").ensemble_id)
-    (made,) = result.asset_materializations_for_node("predictions_a")
     assert made.metadata["dagster/partition_row_count"].value == 300
     assert made.metadata["members"].records[0].data["engine"] == "kernel"
 
@@ -117,7 +116,7 @@ def test_only_what_failed_or_changed_is_scored_again(project, run_job, registry)
     assert project.table("predictions_b").version == written
     project.assert_predicted(rows)
 
-    forced = {"ops": {"predictions_b": {"config": {"force": True}}}}
+    forced = {"ops": {"products": {"config": {"predictions_b": {"force": True}}}}}
     assert outcomes(run_config=forced) == {"A": "unchanged", "B": "scored"}
     project.assert_predicted(rows, "B", "predictions_b")
 
@@ -140,7 +139,7 @@ def test_an_ensemble_is_refreshed_alone_and_the_registry_is_listed_once(
     assert len(listings) == 1
     for product in "AB":
         registry.add(train_booster(seed=1), f"listed_{product}")
-    refresh = {"ops": {"ensemble_b": {"config": {"refresh_models": True}}}}
+    refresh = {"ops": {"products": {"config": {"ensemble_b": {"refresh_models": True}}}}}
     run_job("ensemble_a", "ensemble_b", run_config=refresh)
     pins = project.read("ensembles", ["product", "pin"])[["product", "model_version"]]
     assert pins.to_numpy().tolist() == [["A", "1"], ["B", "1"], ["B", "2"]]

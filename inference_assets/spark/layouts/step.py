@@ -38,7 +38,7 @@ class LayoutStep:
         self.layout = layout_of(config, scenario=request.scenario)
         self.table = engine.storage(config).layout(request.scenario)
         self.census = census_for(engine, request, self.table)
-        self.product_slots = _scoring_slots(self.spark, config)
+        self.product_slots = self._slots_of_staged_work() or _scoring_slots(self.spark, config)
         self.slots = slots_by_slice(self.census.rows, config, self.product_slots)
         settings = digest(
             self.census.columns,
@@ -58,6 +58,20 @@ class LayoutStep:
         can_balance = self.layout.has_buckets and not self.layout.settings.optimize
         is_unbalanced = any(not check.passed for check in report.checks)
         return None if report.blockers or (is_unbalanced and can_balance) else report
+
+    def _slots_of_staged_work(self) -> dict[str, int] | None:
+        """Keep the layout's sizes while a product has staged chunks, which are its buckets.
+
+        Otherwise lowering `compute.cores` after running out of memory would lose that work.
+        """
+        request, storage = self.request, self.engine.storage(self.request.config)
+        note = None if request.force else self.table.last_note(request.date)
+        facts, products = note.facts if note else {}, request.config.products
+        is_current = facts.get("fingerprint") == self.census.fingerprint()
+        if not is_current or facts.get("slots", {}).keys() != products.keys():
+            return None
+        is_staged = any(storage.staging(product, request.date).exists for product in products)
+        return facts["slots"] if is_staged else None
 
     def write(self) -> None:
         source = FeatureTable(self.engine, self.request.config, self.request.date)

@@ -1,6 +1,7 @@
 """Replace a date's predictions with audited rows, in one commit."""
 
 import datetime as dt
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -44,6 +45,18 @@ class Attempt:
                 self.rejects.replace(rejected, f"{self._on_date} AND {ATTEMPT_ID} = '{self.id}'")
         note = Note(date=self.date, attempt_id=self.id, facts=facts)
         self.predictions.replace(scored, self._on_date, note)
+
+    def is_published(self) -> bool:
+        """Ask the table, since a write that raised or was cancelled may have committed first."""
+
+        def last_attempt() -> str | None:
+            self.predictions.refresh()
+            note = self.predictions.last_note(self.date)
+            return note.attempt_id if note else None
+
+        # A stop cancels every Spark job of the step's own thread, and would cancel this one too.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(last_attempt).result() == self.id
 
     def delete_other_rejects(self) -> None:
         """Safe to repeat, so the next run finishes it after a crash."""

@@ -1,7 +1,6 @@
 """Score one product for one date. `steps.passes` calls these methods in order."""
 
 import time
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +10,7 @@ import pyarrow as pa
 
 from inference_assets.config.features import PREDICTION, REASONS
 from inference_assets.digest import digest
-from inference_assets.errors import ConfigError, DataError, ModelError
+from inference_assets.errors import ConfigError, DataError, ModelError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.lake.rows import Rows, names_of, types_of, without
 from inference_assets.lake.slices import BUCKET
@@ -53,6 +52,7 @@ from inference_assets.steps.predictions.summary import (
     add_task_summary,
     row_warnings,
 )
+from inference_assets.stopping import is_stopping
 
 # A published date keeps these verdicts, since its rows are not scored or profiled again.
 _RECALLED = (
@@ -88,7 +88,7 @@ class PredictionsStep:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         try:
-            is_failure = isinstance(error, Exception) and not isinstance(error, CancelledError)
+            is_failure = isinstance(error, Exception) and not is_stopping()
             if is_failure and not self._has_outcome:
                 # The error's own words may quote a row, so they are left to Dagster's log.
                 failed = AttemptRecord(run_date=self.date, product=self.product, state="failed")
@@ -192,10 +192,18 @@ class PredictionsStep:
         record = self._record(attempt, audited, profile.anonymous(), warnings)
         origin = Origin(fingerprint=self._census.fingerprint(self.value), outputs=bundle.outputs)
         facts = {RECORD: record, ORIGIN: origin, "features_version": self._census.version}
-        attempt.publish(staged, audited.rejected > 0, **facts)
-        self._has_outcome = True
-        self._attempts.add(record)
-        return self._finish(attempt, audited, record)
+        try:
+            attempt.publish(staged, audited.rejected > 0, **facts)
+            self._attempts.add(record)
+            return self._finish(attempt, audited, record)
+        except (Exception, KeyboardInterrupt) as error:
+            if not attempt.is_published():
+                raise
+            # Readers see the rows, so Dagster has to record them whatever happened since.
+            cause = "The run was stopped" if is_stopping() else first_line(error).rstrip(".")
+            report = self._report_published(attempt, audited, record)
+            report.warnings.append(f"{cause}, just after publishing. Run it again to tidy up.")
+            return report
 
     @cached_property
     def _attempts(self) -> Attempts:
@@ -320,15 +328,18 @@ class PredictionsStep:
         return time.perf_counter() - self.started
 
     def _finish(self, attempt: Attempt, audited: Audit, record: AttemptRecord) -> Report:
-        report, table = self._report_on(record), self.predictions
-        report.data_version = attempt.work_id
         attempt.delete_other_rejects()
         if not self._has_riders:
             self.scratch.drop()
-        add_label_errors(
-            report, self.request, attempt, record.profile.errors if record.profile else {}
-        )
-        report.rows, report.columns = audited.scored, dict(type_names(table.read()))
+        errors = record.profile.errors if record.profile else {}
+        add_label_errors(self.report, self.request, attempt, errors)
+        self.report.columns = dict(type_names(self.predictions.read()))
+        return self._report_published(attempt, audited, record)
+
+    def _report_published(self, attempt: Attempt, audited: Audit, record: AttemptRecord) -> Report:
+        """This reads no rows and writes nothing, so it works while the run is stopping."""
+        report, table = self._report_on(record), self.predictions
+        report.data_version, report.rows = attempt.work_id, audited.scored
         report.metadata |= {
             "table": table.location,
             "delta_version": table.version,

@@ -65,6 +65,25 @@ def test_arrow_resumes_after_the_rows_that_it_staged(project, stop_after_two_chu
     project.assert_predicted(feature_rows(600))
 
 
+@pytest.mark.slow_on_spark
+@pytest.mark.parametrize("source", ["delta", "parquet", "parquet with a repeated key"])
+def test_fewer_cores_keep_the_staged_work(project, stop_after_two_chunks, source, monkeypatch):
+    rows = ROWS.assign(id=ROWS.id.clip(1)) if "repeated" in source else ROWS
+    project.settings["quality"]["checks"] = {"keys_unique": "warn"}
+    project.write(rows) if source == "delta" else project.write_parquet(rows)
+    stop_after_two_chunks()
+    project.settings["compute"]["cores"] = 1
+    if project.spark:  # The tests' one session keeps its cores.
+        monkeypatch.setattr("inference_assets.spark.layouts.step.task_slots", lambda _: 7)
+    else:
+        project.engine = type(project.engine)(project.folder / "state", 1)
+    if source == "delta":
+        project.censuses.clear()  # Without Dagster's history, the features step counts again.
+    metadata = project.score().metadata
+    assert metadata["outcome"] == "resumed" and metadata["rows_kept_from_staging"] > 150
+    assert sorted(project.read("predictions_a").id) == sorted(rows.id)
+
+
 @pytest.mark.one_engine
 @pytest.mark.slow
 def test_spread_rows_resume_by_key_and_only_for_the_same_work(

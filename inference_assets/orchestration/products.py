@@ -1,0 +1,253 @@
+"""The products' assets: each one's ensemble, predictions and challengers.
+
+Where the products share a process, these are one subsettable multi-asset. Its step works on
+several products at once, and records each the moment that it is published. The ensembles are part
+of it, since Dagster would not start the step at all after one product's pin had failed. On
+Databricks each asset is a step of its own, which waits for its job.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import cached_property
+from typing import Any
+
+import dagster as dg
+
+from inference_assets.compute.databricks.failures import JobError
+from inference_assets.compute.deployment import runs_side_by_side
+from inference_assets.compute.resource import INTERRUPTS
+from inference_assets.config.schema import Config
+from inference_assets.errors import InferenceError, first_line
+from inference_assets.lake.census import Census
+from inference_assets.orchestration.challengers import (
+    challengers_asset,
+    challengers_name,
+    challengers_results,
+)
+from inference_assets.orchestration.daily import (
+    Results,
+    last_materialization,
+    last_metadata,
+    materialization_of,
+    results,
+)
+from inference_assets.orchestration.ensembles import ensemble_asset, ensemble_name, pin
+from inference_assets.orchestration.features import handed_on
+from inference_assets.orchestration.predictions import predictions_asset, predictions_name
+from inference_assets.orchestration.project import ProductAsset, Project
+from inference_assets.steps.messages import ChallengersRequest, PredictionsRequest, Report
+from inference_assets.stopping import POLL_SECONDS
+
+# The name of the multi-asset's step.
+PRODUCTS = "products"
+
+_Naming = Callable[[Config, str], str]
+_Settings = Mapping[str, dict[str, Any]]
+
+
+def product_assets(project: Project, after: list[str]) -> list[dg.AssetsDefinition]:
+    """`after` names the assets that the ensembles wait for, besides the features."""
+    products = project.config.products
+    assets = [
+        *(ensemble_asset(project, product, after) for product in products),
+        *(predictions_asset(project, product) for product in products),
+        *(challengers_asset(project, name) for name in products if products[name].challengers),
+    ]
+    if runs_side_by_side(project.config):
+        return [_step_for(project, each.name, [each]) for each in assets]
+    return [_step_for(project, PRODUCTS, assets)]
+
+
+def ops_config(config: Config, settings: _Settings) -> dict[str, Any]:
+    """Make the `ops` section of a run's config, from each asset's settings by its name."""
+    namings = (
+        () if runs_side_by_side(config) else (ensemble_name, predictions_name, challengers_name)
+    )
+    shared = {name_of(config, product) for name_of in namings for product in config.products}
+    steps = {name: own for name, own in settings.items() if name not in shared}
+    if inner := {name: own for name, own in settings.items() if name in shared}:
+        steps[PRODUCTS] = inner
+    return {config.scoped(name): {"config": own} for name, own in steps.items()}
+
+
+def _step_for(project: Project, name: str, assets: Sequence[ProductAsset]) -> dg.AssetsDefinition:
+    fields = {each.name: each.settings.to_fields_dict() for each in assets}
+    is_shared = name == PRODUCTS
+
+    @dg.multi_asset(
+        name=project.config.scoped(name),
+        specs=[each.spec for each in assets],
+        check_specs=[check for each in assets for check in each.checks],
+        config_schema=fields if is_shared else fields[name],
+        can_subset=is_shared,
+        op_tags={} if is_shared else assets[0].op_tags,
+        **project.step_options,
+    )
+    def step(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        given = context.op_execution_context.op_config
+        yield from _ProductsStep(context, project, given if is_shared else {name: given}).run()
+
+    return step
+
+
+class _ProductsStep:
+    """One execution of the step, for the assets that the run has selected."""
+
+    def __init__(
+        self, context: dg.AssetExecutionContext, project: Project, settings: _Settings
+    ) -> None:
+        self._context, self._project, self._config = context, project, project.config
+        self._settings, self._compute = settings, project.compute(context)
+        self._publishing: dict[str, Future[Report]] = {}
+        self._errors: dict[str, Exception] = {}
+
+    def run(self) -> Iterator[Any]:
+        self._reject_checks_without_their_asset()
+        self._compute.call_at_the_end(self._record_without_a_step)
+        try:
+            yield from self._pin()
+            yield from self._predict()
+            yield from self._challenge()
+        except INTERRUPTS:
+            self._compute.stop()
+            yield from self._unrecorded()
+            raise
+        if self._errors:
+            self._fail()
+
+    def _pin(self) -> Results:
+        if not (names := self._begin(ensemble_name)):
+            return
+        settings = {product: self._settings[name] for product, name in names.items()}
+        for product, outcome in pin(self._context, self._project, settings).items():
+            yield from self._record(names[product], outcome)
+
+    def _predict(self) -> Results:
+        names = self._begin(predictions_name, unless_failed=[ensemble_name])
+        for product in self._quickest_first(list(names)):
+            settings = self._settings[names[product]]
+            request = PredictionsRequest(product=product, **self._handed_on, **settings)
+            self._publishing[names[product]] = self._compute.submit(request, self._context)
+        for name, outcome in _as_they_end(self._publishing):
+            yield from self._record(name, outcome)
+
+    def _challenge(self) -> Results:
+        """These wait for every product's champion, so that they delay none."""
+        names = self._begin(challengers_name, unless_failed=[ensemble_name, predictions_name])
+        futures = {}
+        for product, name in names.items():
+            request = ChallengersRequest(product=product, **self._handed_on, **self._settings[name])
+            futures[product] = self._compute.submit(request, self._context)
+        for product, outcome in _as_they_end(futures):
+            name = names[product]
+            about = self._context, self._project, product, self._settings[name]["accept"]
+            yield from self._record(name, outcome, challengers_results(*about, outcome))
+
+    def _begin(self, name_of: _Naming, unless_failed: Sequence[_Naming] = ()) -> dict[str, str]:
+        """Find the selected assets of one kind that can run, and return their names by product."""
+        config, names = self._config, {}
+        for product in config.products:
+            is_ready = not any(above(config, product) in self._errors for above in unless_failed)
+            name = name_of(config, product)
+            if is_ready and self._project.key(name) in self._context.selected_asset_keys:
+                names[product] = name
+                self._announce(name, "started")
+        return names
+
+    def _record(
+        self, name: str, outcome: Report | Exception, events: Results | None = None
+    ) -> Results:
+        """A failure is kept for the end of the step, so that the other products go on."""
+        try:
+            if events is None:
+                if isinstance(outcome, Exception):
+                    raise outcome
+                events = results(self._context, outcome, self._project.key(name))
+            yield from events
+        except Exception as error:
+            self._errors[name] = error
+            is_expected = isinstance(error, InferenceError | dg.Failure)
+            self._context.log.error(f"{name}: {_describe(error)}", exc_info=not is_expected)
+        self._announce(name, "failed" if name in self._errors else "done")
+
+    def _announce(self, name: str, state: str) -> None:
+        """Dagster has no event for the start of one asset among a step's."""
+        if len(self._settings) > 1:
+            self._context.log.info(f"{self._config.scoped(name)}: {state}")
+
+    def _fail(self) -> None:
+        errors = list(self._errors.values())
+        messages = {self._config.scoped(name): _describe(e) for name, e in self._errors.items()}
+        lines = [f"{name}: {message}" for name, message in messages.items()]
+        raise dg.Failure(
+            "\n".join(lines if len(self._settings) > 1 else messages.values()),
+            metadata=messages,
+            allow_retries=any(
+                isinstance(each, JobError) or not isinstance(each, InferenceError | dg.Failure)
+                for each in errors
+            ),
+        ) from errors[0]
+
+    def _unrecorded(self) -> Iterator[dg.AssetMaterialization]:
+        """Yield the predictions that were published just as the run was stopped."""
+        context = self._context
+        for name, future in self._publishing.items():
+            if future.done() and not future.exception() and not future.result().blockers:
+                last = last_materialization(context, key := self._project.key(name))
+                if last is None or last.run_id != context.run.run_id:
+                    yield materialization_of(future.result(), key, context.partition_key)
+
+    def _record_without_a_step(self) -> None:
+        """An interrupt that comes while Dagster stores an event never reaches the step's code."""
+        for materialization in self._unrecorded():
+            self._context.instance.report_runless_asset_event(materialization)
+
+    def _quickest_first(self, products: list[str]) -> list[str]:
+        """Only a few run at once. Those wholly on the kernel go first, and then the smallest."""
+        census = self._handed_on["census"] if len(products) > 1 else None
+        if census is None:
+            return products
+        counted = Census.model_validate(census)
+
+        def likely_cost(product: str) -> tuple[bool, int]:
+            key = self._project.key(ensemble_name(self._config, product))
+            pinned = last_metadata(self._context, key)
+            models, rows = (
+                pinned.get("models", 1),
+                counted.keys(self._config.product_value(product)),
+            )
+            return pinned.get("models_on_kernel") != models, models * rows.rows
+
+        return sorted(products, key=likely_cost)
+
+    @cached_property
+    def _handed_on(self) -> dict[str, Any]:
+        return handed_on(self._context, self._project, self._config.layout.scenario)
+
+    def _reject_checks_without_their_asset(self) -> None:
+        for check in self._context.selected_asset_check_keys:
+            if check.asset_key not in self._context.selected_asset_keys:
+                raise dg.Failure(
+                    f"{check.name} runs as its asset is made. Materialize "
+                    f"{check.asset_key.to_user_string()}, which scores nothing again if nothing "
+                    "has changed.",
+                    allow_retries=False,
+                )
+
+
+def _as_they_end(futures: Mapping[str, Future[Report]]) -> Iterator[tuple[str, Report | Exception]]:
+    pending = {future: name for name, future in futures.items()}
+    while pending:
+        for future in wait(pending, POLL_SECONDS, FIRST_COMPLETED).done:
+            error = future.exception()
+            yield pending.pop(future), error if isinstance(error, Exception) else future.result()
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, dg.Failure):
+        return str(error.description)
+    if isinstance(error, InferenceError):
+        return str(error)
+    return (
+        f"{type(error).__name__}: {first_line(error)}\n`inference-assets dev` shows the whole log."
+    )
