@@ -52,8 +52,12 @@ def score_input(
         ensemble = _load(models, combine, accept)
         with _progress(errors) as on_progress:
             outcome = score_to_file(reader, ensemble, output, keep, on_progress)
-    warnings = [*reader.notes, *outcome.guarded.warnings, *outcome.absent_inputs]
-    warnings += outcome.unseen.warnings(ensemble.bundle.inputs)
+    warnings = [
+        *reader.notes,
+        *outcome.guarded.warnings,
+        *outcome.absent_inputs,
+        *outcome.unseen.warnings(),
+    ]
     if outcome.row_dependent:
         warnings.append(describe_batch_dependence(sorted(outcome.row_dependent)))
     for warning in warnings:

@@ -167,8 +167,8 @@ class Ensemble:
 
     def check_labels(self, unseen: UnseenLabels) -> None:
         """Raise if most of an input's labels are new to the models, and log a smaller share."""
-        unseen.reject_if_most(self.bundle.inputs, self.accepted)
-        for warning in unseen.warnings(self.bundle.inputs):
+        unseen.reject_if_most(self.accepted)
+        for warning in unseen.warnings():
             _log.warning(warning)
 
     def reject_lost_labels(self) -> None:

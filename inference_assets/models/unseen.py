@@ -4,17 +4,23 @@ An encoder that ignores unknown labels hides a column that was spelt anew or rea
 This one rule serves `run`, `score` and the Python API.
 """
 
+import math
+import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
+from functools import lru_cache
+from operator import itemgetter
+from os.path import commonprefix
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference_assets.errors import DataError
-from inference_assets.models.inputs.batch import ALL_ROWS, Batch, Rows
+from inference_assets.models.inputs.batch import Batch, Rows
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.labels import is_among
 from inference_assets.models.routes import Route
@@ -35,7 +41,7 @@ class UnseenLabels:
     counts: Counter[str] = field(default_factory=Counter)
     # The rows that were given to the members which know that input's labels.
     rows: Counter[str] = field(default_factory=Counter)
-    # One such label as Python writes it, with the position of its input in the bundle.
+    # A common such label beside the nearest known one, in words, and the fewest rows that hold it.
     examples: dict[str, tuple[str, int]] = field(default_factory=dict)
 
     @classmethod
@@ -48,7 +54,10 @@ class UnseenLabels:
     def add(self, other: "UnseenLabels") -> None:
         self.counts.update(other.counts)
         self.rows.update(other.rows)
-        self.examples = other.examples | self.examples
+        for name, (words, rows) in other.examples.items():
+            own_words, own_rows = self.examples.get(name, (words, 0))
+            if words == own_words or rows > own_rows:
+                self.examples[name] = words, rows + own_rows * (words == own_words)
 
     def mostly_unseen(self) -> list[str]:
         """The inputs of which over half the rows hold such labels."""
@@ -58,32 +67,26 @@ class UnseenLabels:
             if count >= _FEWEST_TO_STOP and 2 * count > self.rows[name] > 0
         ]
 
-    def describe(self, name: str, inputs: Sequence[Input] = ()) -> str:
-        """Give the count and, with the bundle's `inputs`, one label from each side."""
-        count, rows, sides = self.counts[name], self.rows[name], ""
-        if inputs and name in self.examples:
-            label, position = self.examples[name]
-            sides = f", such as {label} where it knows {_nearest(label, inputs[position])}"
+    def share(self, name: str) -> float:
+        return self.counts[name] / (self.rows[name] or math.inf)
+
+    def describe(self, name: str, quotes: bool = True) -> str:
+        """Give the count and, if it `quotes`, one label from each side."""
+        count, rows = self.counts[name], self.rows[name]
+        sides = f", such as {self.examples[name][0]}" if quotes and name in self.examples else ""
         share = f"{count:,} of {rows:,} rows" if rows else f"{count:,} rows"
-        verb = "has" if count == 1 else "have"
-        return f"{share} {verb} a value of {name!r} that a member was not trained on{sides}."
+        return f"{name!r} has a label that a member never saw in {share}{sides}"
 
-    def describe_failure(self, name: str, inputs: Sequence[Input] = ()) -> str:
-        return (
-            f"{self.describe(name, inputs)} Spell and type the labels as in training, or train "
-            "the model on the new ones."
-        )
+    def warnings(self, quotes: bool = True) -> list[str]:
+        return [f"The input {self.describe(name, quotes)}." for name in self.counts]
 
-    def warnings(self, inputs: Sequence[Input] = ()) -> list[str]:
-        return [self.describe(name, inputs) for name in self.counts]
-
-    def reject_if_most(self, inputs: Sequence[Input], accepted: Collection[str]) -> None:
+    def reject_if_most(self, accepted: Collection[str]) -> None:
         """Stop a scoring that has no checks to record the failure: `score`, or the Python API."""
         if INPUTS_STABLE not in accepted and (names := self.mostly_unseen()):
             raise DataError(
-                f"{' '.join(self.describe_failure(name, inputs) for name in names)} If that is "
-                f"meant, accept {INPUTS_STABLE}: with --accept on the command line, or `accept` in "
-                "load_ensemble."
+                f"The input {'; '.join(map(self.describe, names))}. Spell and type the labels as "
+                f"in training, or train the model on them. If they are meant, accept "
+                f"{INPUTS_STABLE}: with --accept on the command line, or `accept` in load_ensemble."
             )
 
 
@@ -106,7 +109,7 @@ def count_unseen(
             if len(own := _unseen_rows(batch, wanted, rows)):
                 unseen[own] = True
                 if wanted.name not in found.examples:
-                    found.examples[wanted.name] = _commonest(batch, wanted, own), position
+                    found.examples[wanted.name] = _example(batch, wanted, own)
     for name, both in masks.items():
         given, unseen = np.count_nonzero(both, axis=1) if weights is None else both @ weights
         found.rows[name] = int(given)
@@ -125,29 +128,38 @@ def _unseen_rows(batch: Batch, wanted: Input, rows: Rows) -> np.ndarray:
         return np.zeros(0, int)
     if not is_known.false_count:
         return np.zeros(0, int)
-    column = batch.column(wanted)
-    column = column if rows is ALL_ROWS else column.take(rows)
-    is_missing = pc.or_(column.is_null(nan_is_null=True), _is_null(typed, wanted))
-    return batch.positions(rows)[~pc.or_(is_known, is_missing).to_numpy(zero_copy_only=False)]
+    given = typed if wanted.encoded else batch.column(wanted).take(batch.positions(rows))
+    is_sound = pc.or_(is_known, given.is_null(nan_is_null=True))
+    return batch.positions(rows)[~is_sound.to_numpy(zero_copy_only=False)]
 
 
-def _is_null(typed: pa.Array, wanted: Input) -> pa.Array | bool:
-    return typed.is_null() if wanted.encoded else False
-
-
-def _commonest(batch: Batch, wanted: Input, rows: np.ndarray) -> str:
-    values = (
+def _example(batch: Batch, wanted: Input, rows: np.ndarray) -> tuple[str, int]:
+    given = (
         batch.typed([wanted], rows)[wanted] if wanted.encoded else batch.column(wanted).take(rows)
     )
-    labels, counts = values.value_counts().flatten()
-    return _shown(labels[int(counts.to_numpy().argmax())].as_py())
+    labels, counts = given.value_counts().flatten()
+    label = labels[commonest := int(counts.to_numpy().argmax())].as_py()
+    words = f"{_shown(label)} where it knows {_shown(_nearest(label, wanted))}"
+    return words, counts[commonest].as_py()
 
 
-def _nearest(label: str, wanted: Input) -> str:
-    known = wanted.known_labels
-    shown = map(_shown, known[:_LABELS_COMPARED].to_pylist() if known is not None else ())
-    by_folded = {each.casefold(): each for each in shown}
-    return by_folded[get_close_matches(label.casefold(), by_folded, n=1, cutoff=0)[0]]
+def _nearest(label: object, wanted: Input) -> object:
+    """Of its two neighbours among the known labels, the one that starts most like it."""
+    known, spelling = _by_spelling(wanted), _spelling(label)
+    place = bisect_left(known, spelling, key=itemgetter(0))
+    neighbours = known[max(0, place - 1) : place + 1]
+    return max(neighbours, key=lambda each: len(commonprefix([each[0], spelling])))[1]
+
+
+@lru_cache(maxsize=256)
+def _by_spelling(wanted: Input) -> list[tuple[str, object]]:
+    labels = cast(pa.Array, wanted.known_labels)[:_LABELS_COMPARED].to_pylist()
+    return sorted(((_spelling(each), each) for each in labels), key=itemgetter(0))
+
+
+def _spelling(label: object) -> str:
+    """Labels that differ only in case, punctuation or leading zeros are most likely the same."""
+    return re.sub(r"[\W_]", "", str(label)).casefold().lstrip("0")
 
 
 def _shown(label: object) -> str:

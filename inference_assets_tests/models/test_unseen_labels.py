@@ -18,7 +18,7 @@ ENCODER = make_column_transformer(
     (OneHotEncoder(handle_unknown="ignore"), ["region"]), remainder="passthrough"
 )
 MODEL = make_pipeline(ENCODER, Ridge()).fit(FRAME, TARGET)
-STOPPED = r"21 of 40 rows have a value of 'region'.* such as 'North' where it knows 'north'"
+STOPPED = r"'region' has a label .* in 21 of 40 rows, such as 'North' where it knows 'north'"
 
 
 @pytest.fixture
@@ -33,9 +33,9 @@ def respelt(count):
 def test_predict_warns_of_half_the_rows_and_stops_at_more(uri, caplog):
     ensemble = load_ensemble([uri])
     ensemble.predict(FRAME.assign(region=FRAME.region.mask(FRAME.x > 3)))
-    assert "not trained on" not in caplog.text
+    assert "never saw" not in caplog.text
     np.testing.assert_allclose(ensemble.predict(respelt(20)), MODEL.predict(respelt(20)))
-    assert "20 of 40 rows have a value of 'region'" in caplog.text
+    assert "'region' has a label that a member never saw in 20 of 40 rows" in caplog.text
     with pytest.raises(InferenceError, match=STOPPED):
         ensemble.predict(respelt(21))
     accepted = load_ensemble([uri], accept=["inputs_stable"]).predict(respelt(21))
@@ -56,7 +56,7 @@ def test_a_boosters_categories_are_held_to_the_same_rule(registry):
 def test_only_the_rows_that_a_member_scores_count(uri, caplog):
     rows = respelt(30).assign(half=np.where(FRAME.x < 30, "low", "high"))
     load_ensemble([{"model": uri, "when": {"half": "high"}}]).predict(rows)
-    assert "not trained on" not in caplog.text
+    assert "never saw" not in caplog.text
     with pytest.raises(InferenceError, match="30 of 30 rows"):
         load_ensemble([{"model": uri, "when": {"half": "low"}}]).predict(rows)
 
@@ -72,9 +72,10 @@ def test_the_score_command_counts_one_row_and_writes_nothing_for_most(uri, comma
     assert command(*arguments, "--accept", "inputs_stable")[0] == 0
     respelt(1).to_csv(source, index=False)
     code, _, said = command(*arguments)
-    assert code == 0 and "Warning: 1 of 40 rows has a value of 'region'" in said
+    assert code == 0 and "in 1 of 40 rows, such as 'North'" in said
 
 
+@pytest.mark.slow
 def test_spark_judges_the_whole_frame_and_not_a_partition(registry, spark, caplog):
     def with_kinds(rows):
         return rows.assign(kind=np.resize(["a", "b", "c"], 40), site="here")
@@ -88,4 +89,4 @@ def test_spark_judges_the_whole_frame_and_not_a_partition(registry, spark, caplo
     rows = with_kinds(respelt(20))
     scored = score(spark.createDataFrame(rows), ensemble).toPandas().sort_values("x")
     np.testing.assert_allclose(scored.prediction, model.predict(rows))
-    assert "20 of 40 rows have a value of 'region'" in caplog.text
+    assert "'region' has a label that a member never saw in 20 of 40 rows" in caplog.text

@@ -99,7 +99,7 @@ def score_to_file(
             on_progress(outcome.rows, count)
         if outcome.rows != count:
             raise DataError("The input changed while it was read. Score it again.")
-        outcome.unseen.reject_if_most(ensemble.bundle.inputs, ensemble.accepted)
+        outcome.unseen.reject_if_most(ensemble.accepted)
         outcome.absent_inputs = ensemble.absent_inputs(binding)
         if outcome.rejected == count > 0:
             raise ModelError(" ".join(["No row could be scored.", *outcome.commonest_reasons]))

@@ -12,6 +12,7 @@ from inference_assets.models.pyfunc.probabilities import Columns
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.trees.links import Link
 from inference_assets.trees.model import Head
+from inference_assets.trees.readers.lightgbm_labels import are_numbers
 
 # Raise this when the folder's contents or meaning change. Bundles are a cache, and are rebuilt.
 BUNDLE_FORMAT = 8
@@ -100,6 +101,8 @@ class Runner(BaseModel):
     class_columns: Columns | None = None
     # The lines of its requirements.txt.
     requirements: tuple[str, ...] = ()
+    # Whether releases before `Bundle.revision` may have given it other values, or mixed its rows.
+    is_revised: bool = False
 
     @property
     def output(self) -> pa.DataType:
@@ -142,6 +145,18 @@ class Bundle(BaseModel):
             for own in kinds
             if {"classifier", "regressor"} <= own.keys()
         ]
+
+    @property
+    def revision(self) -> tuple[str, ...]:
+        """Joins the id of a date's work, so that a date which may be wrong is not "unchanged".
+
+        It is empty for models that every release has scored alike, whose dates keep their ids.
+        """
+        has_labels = any(
+            each.encoded or (each.labels and are_numbers(each.labels)) for each in self.inputs
+        )
+        is_revised = has_labels or any(runner.is_revised for runner in self.runners)
+        return ("values as in training",) if is_revised else ()
 
     def requirements(self, of_originals: bool = False) -> dict[str, tuple[str, ...]]:
         """By model URI, for every model or for those whose originals a task loads."""

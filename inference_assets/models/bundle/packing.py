@@ -30,6 +30,7 @@ from inference_assets.models.inputs.signature import (
 from inference_assets.models.pyfunc.classes import Target, target_of
 from inference_assets.models.pyfunc.logged import LoggedModel
 from inference_assets.models.pyfunc.methods import can_classify
+from inference_assets.models.pyfunc.missing_text import missing_text
 from inference_assets.models.pyfunc.parts import has_trees
 from inference_assets.models.pyfunc.probabilities import SECOND_OF_TWO
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
@@ -93,6 +94,7 @@ def _read(
         has_trees=has_trees(model.estimator),
         output_schema=_serialized(model_output(model)),
         requirements=tuple(requirement_lines(files)),
+        is_revised=bool(model.flavor or model.takes_pools or missing_text(model.estimator)),
     )
     try:
         candidate = candidate_of(model, inputs)

@@ -13,7 +13,13 @@ from inference_assets.steps import checks
 from inference_assets.steps.attempts import AttemptRecord, Attempts, as_published, last_published
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.gate.drift import null_rates_stable, predictions_stable
-from inference_assets.steps.gate.inputs import Earlier, input_moves, inputs_present, inputs_stable
+from inference_assets.steps.gate.inputs import (
+    Earlier,
+    input_moves,
+    inputs_present,
+    inputs_stable,
+    rare_unseen_labels,
+)
 from inference_assets.steps.gate.profile import Profile
 from inference_assets.steps.gate.rows import rows_as_expected
 from inference_assets.steps.levels import graded, would_block
@@ -87,7 +93,7 @@ class Gate:
         moves = input_moves(self._date, profile, self._witnesses)
         self.judge_nulls([name for name, rate in profile.null_rates.items() if rate == 1])
         self.add(
-            inputs_stable(self._product, moves),
+            inputs_stable(self._product, moves, rare_unseen_labels(profile, moves)),
             predictions_stable(stored, earlier, quality.max_prediction_shift, moves),
             null_rates_stable(stored, earlier, quality.max_null_rate_shift),
         )

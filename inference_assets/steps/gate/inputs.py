@@ -18,8 +18,8 @@ _INPUTS_SHOWN = 5
 # The share of an input's values that must turn null for it to block. Where its share of nulls
 # comes and goes, as with cancelled flights or a sensor, it takes nearly all of them.
 _NULLS_IF_STEADY, _NULLS_IF_UNSTEADY = 0.4, 0.9
-# Unseen labels block in most of the rows, unless a published date had nearly as many.
-_MOST_ROWS, _UNSEEN_MARGIN = 0.5, 0.2
+# A share of unseen labels counts only if it is this much above every published date's.
+_UNSEEN_MARGIN = 0.2
 
 
 def inputs_present(
@@ -58,7 +58,13 @@ def input_moves(date: dt.date, now: Profile, earlier: Earlier) -> dict[str, Move
     return moves
 
 
-def inputs_stable(product: str, moves: Mapping[str, Move]) -> Check:
+def rare_unseen_labels(now: Profile, moves: Mapping[str, Move]) -> list[str]:
+    """Give the examples that the findings left out, which only the terminal may show."""
+    names = (name for name in now.unseen.examples if name not in now.quotable)
+    return [now.unseen.describe(name) for name in names if moves[name].warns]
+
+
+def inputs_stable(product: str, moves: Mapping[str, Move], examples: Sequence[str] = ()) -> Check:
     plain = {name: move for name, move in moves.items() if move.blocks}
     shown = plain or {name: move for name, move in moves.items() if move.warns}
     findings = _listed([move.finding for move in shown.values()])
@@ -72,6 +78,7 @@ def inputs_stable(product: str, moves: Mapping[str, Move]) -> Check:
         if shown
         else "No input has left its baseline.",
         metadata={"inputs": some_of(shown, 20)} if shown else {},
+        examples=list(examples),
     )
 
 
@@ -103,10 +110,11 @@ def _null_moves(date: dt.date, now: Profile, earlier: Earlier) -> Iterator[tuple
 def _unseen_moves(now: Profile, earlier: Earlier) -> Iterator[tuple[str, Move]]:
     for name, rate in now.unseen_rates.items():
         most = max((then.unseen_rates.get(name, 0) for then in earlier.values()), default=0)
-        blocks = rate > max(_MOST_ROWS, most + _UNSEEN_MARGIN)
-        finding = f"{name!r} has a label that a member never saw in {rate:.0%} of the rows"
+        warns = rate > most + _UNSEEN_MARGIN
+        blocks = warns and name in now.unseen.mostly_unseen()
+        finding = now.unseen.describe(name, quotes=name in now.quotable)
         finding += f", and in its baseline in {most:.0%} at most" if earlier else ""
-        yield name, Move(max(0, rate - most), rate > most + _UNSEEN_MARGIN, blocks, finding)
+        yield name, Move(max(0, rate - most), warns, blocks, finding)
 
 
 def _null_rates(name: str, earlier: Earlier) -> dict[dt.date, float]:

@@ -13,8 +13,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from inference_assets.models.unseen import UnseenLabels
 from inference_assets.scoring.input_sample import joined_sample
 from inference_assets.steps.predictions.audit import Audit
 
@@ -65,6 +66,9 @@ class Profile(BaseModel):
     inputs: dict[str, InputProfile] = {}
     # For each input, the share of rows with a label that a member was not trained on.
     unseen_rates: dict[str, float] = {}
+    # These two are never stored. An input is quotable if its example is common, and is no key.
+    unseen: UnseenLabels = Field(default_factory=UnseenLabels, exclude=True)
+    quotable: list[str] = Field(default=[], exclude=True)
 
     def anonymous(self) -> Self:
         """Give the form that may be stored."""
@@ -72,6 +76,8 @@ class Profile(BaseModel):
             "percentiles": _rounded(self.percentiles, self.rows),
             "parts": {path: _rounded(each, self.rows) for path, each in self.parts.items()},
             "inputs": {name: each.with_common_labels() for name, each in self.inputs.items()},
+            "unseen": UnseenLabels(),
+            "quotable": [],
         }
         return self.model_copy(update=changes)
 
@@ -90,23 +96,25 @@ class Published(NamedTuple):
 
 def profile_of(audited: Audit, key: Sequence[str], taken_as_text: Collection[str]) -> Profile:
     """`taken_as_text` names the inputs whose digits are labels to the models."""
-    missing, unseen = Counter[str](), Counter[str]()
+    missing, unseen = Counter[str](), UnseenLabels.total(t.unseen_labels for t in audited.tasks)
     for task in audited.tasks:
         missing.update(task.missing)
-        unseen.update(task.unseen)
     sample, inputs = joined_sample(audited.input_samples), {}
     for name, values in zip(sample.column_names, sample.columns, strict=True):
         found = profile_input(values, name in taken_as_text)
         # A number in a key of several columns is often a feature too, such as a candidate price.
         if found and not (name in key and (len(key) == 1 or found.labels)):
             inputs[name] = found
+    common = [name for name, (_, rows) in unseen.examples.items() if rows >= _COMMON_ROWS]
     return Profile(
         rows=audited.scored,
         percentiles=audited.percentiles.get("", []),
         parts={path: each for path, each in audited.percentiles.items() if path},
         label_shares=audited.label_shares,
         null_rates={name: count / audited.keys.rows for name, count in missing.items()},
-        unseen_rates={name: count / audited.keys.rows for name, count in unseen.items()},
+        unseen_rates={name: unseen.share(name) for name in unseen.counts},
+        unseen=unseen,
+        quotable=[name for name in common if name.casefold() not in map(str.casefold, key)],
         inputs=inputs,
         errors=audited.errors,
     )

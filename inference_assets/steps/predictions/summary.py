@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from inference_assets.errors import first_line, some_of
-from inference_assets.scoring.records import TaskRecord, unseen_warnings
+from inference_assets.models.unseen import UnseenLabels
+from inference_assets.scoring.records import TaskRecord
 from inference_assets.steps.messages import PredictionsRequest, ProductRequest, Report
 from inference_assets.steps.predictions.labels import class_warnings
 from inference_assets.steps.predictions.publishing import Attempt
@@ -12,7 +13,7 @@ from inference_assets.steps.predictions.publishing import Attempt
 
 def row_warnings(tasks: Sequence[TaskRecord]) -> list[str]:
     """Say what the tasks found in the rows. This holds for an unchanged rerun too."""
-    warnings = unseen_warnings(_total(task.unseen for task in tasks))
+    warnings = UnseenLabels.total(task.unseen_labels for task in tasks).warnings(quotes=False)
     for name, count in _total(task.unserved for task in tasks).items():
         warnings.append(
             f"No member of the output {name!r} applies to {count:,} of the rows, so it is null "

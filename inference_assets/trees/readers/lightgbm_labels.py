@@ -36,7 +36,7 @@ def place_labels(
     def is_plausible(own: int, at: int) -> bool:
         """Misplaced words fail to convert, but misplaced numbers would score wrongly unseen."""
         labels = label_lists[own]
-        is_rival = _are_numbers(labels) and ranges[at] == f"[0:{len(labels) - 1}]"
+        is_rival = are_numbers(labels) and ranges[at] == f"[0:{len(labels) - 1}]"
         return (at in declared or is_rival) and holds(own, at)
 
     counts = len(label_lists), len(ranges)
@@ -61,7 +61,7 @@ def _outermost(fits: _Fits, lists: int, features: int) -> tuple[list[int], list[
     return earliest, match(range(lists)[::-1], range(features)[::-1])[::-1]
 
 
-def _are_numbers(labels: Labels) -> bool:
+def are_numbers(labels: Labels) -> bool:
     try:
         for label in labels:
             float(label)  # type: ignore[arg-type]

@@ -4,11 +4,14 @@ import datetime as dt
 import json
 import shutil
 
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
 from deltalake import DeltaTable
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from inference_assets.errors import ConfigError, DataError
 from inference_assets.steps.attempts import Attempts
@@ -144,11 +147,27 @@ def test_a_category_that_is_spelt_anew_blocks_and_a_few_new_labels_warn_on_a_rer
     training = with_regions(DAY, ["north", "south"])[["x", "region"]]
     project.members(registry.add(train_booster(training.astype({"region": "category"}))))
     score(with_regions(DAY, ["north", "south"] * 99 + ["east"]))
-    assert "2 rows have" in str(project.predict().warnings)
+    assert "in 2 of 400 rows" in str(project.predict().warnings)
     (check,) = score(with_regions(NEXT_DAY, ["North", "South"])).blockers
     said = f"{check.description} {check.examples}"
     assert check.name == "inputs_stable" and "'region'" in check.description
     assert ("'north'" in said or "'south'" in said) and ("'North'" in said or "'South'" in said)
+
+
+def test_labels_that_an_encoder_never_saw_block_a_first_date_and_rare_ones_are_not_stored(
+    project, registry, score
+):
+    training = pd.DataFrame({"region": ["north", "south"]})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LinearRegression())
+    project.members(registry.add(model.fit(training, [1, 2]), flavor=mlflow.sklearn))
+    (check,) = score(
+        rows_on(DAY).assign(region=np.resize(["North", "North", "south"], 400))
+    ).blockers
+    assert "in 267 of 400 rows, such as 'North' where it knows 'north'" in check.description
+    (check,) = score(rows_on(DAY).assign(region=[f"street {n}" for n in range(400)])).blockers
+    assert "in 400 of 400 rows" in check.description and "'street " in check.examples[0]
+    assert "street" not in attempts(project).to_json()
+    assert not score(rows_on(DAY).assign(region=np.resize(["North", "south"], 400))).blockers
 
 
 def test_repeated_keys_block_only_their_product_and_are_stored_nowhere(project):
