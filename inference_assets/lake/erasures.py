@@ -69,6 +69,7 @@ class Erasures:
         return [version for version in versions if version is not None]
 
     def _read(self, condition: Filter) -> list[dict[str, Any]]:
+        self._table.check_is_ours()
         rows = self._table.read([condition])
         if any(row["format_version"] > _FORMAT_VERSION for row in rows):
             raise DataError(f"A newer release wrote {self._table.table.location}. Upgrade to it.")

@@ -25,12 +25,6 @@ def check_no_rows_return(erasures: Erasures, census: Census, config: Config, dat
             )
 
 
-def is_from_before_an_erasure(storage: Storage, source: Table, version: int) -> bool:
-    """Whether that version of a Delta source may hold rows that have been erased since."""
-    adopt_earlier_erasures(storage, source)
-    return any(version <= newest for newest in storage.erasures.source_versions())
-
-
 def adopt_earlier_erasures(storage: Storage, source: Table) -> None:
     """Earlier releases recorded an erasure only in a table's log, which Delta cleans."""
     if (erasures := storage.erasures).source_versions():

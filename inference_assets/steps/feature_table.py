@@ -13,6 +13,7 @@ from inference_assets.config.schema import Config
 from inference_assets.digest import digest
 from inference_assets.errors import DataError, first_line
 from inference_assets.lake.census import Census
+from inference_assets.lake.erasures import Erasures
 from inference_assets.lake.notes import Note
 from inference_assets.lake.rows import Rows, changed, is_empty, types_of
 from inference_assets.lake.sql import is_date, quote
@@ -23,6 +24,7 @@ from inference_assets.sources.format import refuse_too_many_columns
 from inference_assets.sources.landed_types import retypings
 from inference_assets.sources.settling import StillChanging, read_while_unchanged
 from inference_assets.steps.engine import Engine
+from inference_assets.steps.erased_rows import adopt_earlier_erasures, check_no_rows_return
 
 # In a landing's note: the table's columns that the source did not have.
 _ABSENT = "absent_columns"
@@ -83,6 +85,12 @@ class FeatureTable:
 
     def kept(self, earlier: Census | None) -> Census | None:
         """A source without dates holds only the newest rows, so an older date keeps its own."""
+        if self._has_the_files_of_before_an_erasure():
+            self.warnings.append(
+                f"The source's files are as they were before an erasure, so {self._date} keeps its "
+                "landed rows. Remove the people who were erased from the source too."
+            )
+            return self.count()
         if self._reader.is_dated or not self._is_superseded(earlier):
             return None
         is_there = self.is_landed and self.table.has_rows(is_date(self._features.date, self._date))
@@ -133,6 +141,8 @@ class FeatureTable:
             and folded(types_of(source)).get(features.date.casefold()) == pa.string()
         ):
             count_undated(source, features)  # before wrong options settle the table's types
+        if self.erasures.rows_left(date):  # Only such a date pays for counting before it lands.
+            self.check_no_rows_return(self._engine.census(plain, features, 0))
         landed = table.types
         absent = [name for name in landed if name.casefold() not in folded(types_of(plain))]
         note = Note(date=date, attempt_id=digest(version), facts={_ABSENT: absent})
@@ -174,6 +184,25 @@ class FeatureTable:
             note = self.table.last_note(self._date)
             facts["absent_columns"] = note.facts.get(_ABSENT, []) if note else []
         return census.model_copy(update=facts | {"checked_at": self._began})
+
+    @cached_property
+    def erasures(self) -> Erasures:
+        storage = self._engine.storage(self._config)
+        if not (self.is_landed or self._reader.is_dated):  # Only these go back to old versions.
+            adopt_earlier_erasures(storage, self.table)
+        return storage.erasures
+
+    def check_no_rows_return(self, census: Census) -> None:
+        check_no_rows_return(self.erasures, census, self._config, self._date)
+
+    def _has_the_files_of_before_an_erasure(self) -> bool:
+        if not (self.is_landed and self.erasures.rows_left(self._date)):
+            return False
+        note, version = self.table.last_note(self._date), self._source_version
+        if version is None or note is None or note.attempt_id != digest(version):
+            return False
+        is_landed_since = self.table.written_at(self._date) > self.table.deleted_at
+        return not is_landed_since and self.table.has_rows(is_date(self._features.date, self._date))
 
     def _is_superseded(self, earlier: Census | None) -> bool:
         """Whether the date has rows, which the source may have replaced with a later date's."""
@@ -243,16 +272,12 @@ class FeatureTable:
 
     def _refuse_to_restore_erased_rows(self, version: int) -> None:
         """The source's old versions keep a person who was deleted from it."""
-        if self.is_landed or self._reader.is_dated:  # those dates are counted again
-            return
-        storage = self._engine.storage(self._config)
-        for product in self._config.products:
-            for table in (storage.predictions(product), storage.rejected(product)):
-                if table.has_erased_since(self.table, version):
-                    raise DataError(
-                        f"Version {version} of {self.table.location} may hold rows that have been "
-                        f"erased since, so it is not read. {_LAND_AGAIN}"
-                    )
+        if not self.is_landed and any(version <= at for at in self.erasures.source_versions()):
+            remedy = "Materialize `features` again." if self._reader.is_dated else _LAND_AGAIN
+            raise DataError(
+                f"Version {version} of {self.table.location} may hold rows that have been erased "
+                f"since, so it is not read. {remedy}"
+            )
 
 
 def no_rows(date: dt.date) -> DataError:

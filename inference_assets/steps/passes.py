@@ -17,6 +17,8 @@ from inference_assets.steps.predictions.step import PredictionsStep
 def land_and_count(engine: Engine, request: FeaturesRequest) -> Report:
     refuse_to_leave_tables(engine, request.config)
     features = FeatureTable(engine, request.config, request.date)
+    if request.land_again:
+        features.erasures.lift_limit(request.date)
     census = None if request.force or request.land_again else features.unchanged(request.earlier)
     if census is None and not request.land_again:
         census = features.kept(request.earlier)
@@ -24,6 +26,7 @@ def land_and_count(engine: Engine, request: FeaturesRequest) -> Report:
         if features.is_landed:
             features.land()  # 1. Land: copy the date from the source to Delta.
         census = features.count()  # 2. Census: its slices, keys, fingerprint and repeats.
+    features.check_no_rows_return(census)
     return census_report(census, features, request.config)
 
 
