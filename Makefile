@@ -103,5 +103,6 @@ $(HEAVY)/.ready: $(READY) frameworks-constraints.txt
 	@echo "Installing PyTorch and TensorFlow into $(HEAVY); this takes 9 GB, once."
 	@$(PYTHON) -m venv $(HEAVY)
 	@$(HEAVY)/bin/pip install --quiet --constraint constraints.txt \
-		--constraint frameworks-constraints.txt --editable '.[dev,torch,tensorflow]' timm
+		--constraint frameworks-constraints.txt --editable '.[dev,torch,tensorflow]' timm \
+		category_encoders onnx onnxruntime prophet skl2onnx
 	@touch $@

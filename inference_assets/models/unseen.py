@@ -10,9 +10,9 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from functools import lru_cache
 from operator import itemgetter
-from os.path import commonprefix
 from typing import cast
 
 import numpy as np
@@ -144,11 +144,11 @@ def _example(batch: Batch, wanted: Input, rows: np.ndarray) -> tuple[str, int]:
 
 
 def _nearest(label: object, wanted: Input) -> object:
-    """Of its two neighbours among the known labels, the one that starts most like it."""
+    """Of its two neighbours among the sorted known labels, pick the one that is more like it."""
     known, spelling = _by_spelling(wanted), _spelling(label)
     place = bisect_left(known, spelling, key=itemgetter(0))
     neighbours = known[max(0, place - 1) : place + 1]
-    return max(neighbours, key=lambda each: len(commonprefix([each[0], spelling])))[1]
+    return max(neighbours, key=lambda each: SequenceMatcher(None, each[0], spelling).ratio())[1]
 
 
 @lru_cache(maxsize=256)
@@ -159,7 +159,7 @@ def _by_spelling(wanted: Input) -> list[tuple[str, object]]:
 
 def _spelling(label: object) -> str:
     """Labels that differ only in case, punctuation or leading zeros are most likely the same."""
-    return re.sub(r"[\W_]", "", str(label)).casefold().lstrip("0")
+    return re.sub(r"[\W_]", "", str(label)).casefold().lstrip("0")[:_LONGEST_SHOWN]
 
 
 def _shown(label: object) -> str:

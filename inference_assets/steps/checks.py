@@ -9,13 +9,13 @@ from inference_assets.errors import some_of
 from inference_assets.lake.slices import Slice
 from inference_assets.lake.tally import Tally
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE, describe_batch_dependence
+from inference_assets.models.unseen import INPUTS_STABLE as INPUTS_STABLE
 from inference_assets.steps.messages import Check
 
 CHALLENGERS_SCORED = "challengers_scored"
 FEW_ROWS_REJECTED = "few_rows_rejected"
 FILES_UNDER_CAP = "files_under_cap"
 INPUTS_PRESENT = "inputs_present"
-INPUTS_STABLE = "inputs_stable"
 KEYS_ACCOUNTED_FOR = "keys_accounted_for"
 KEYS_UNIQUE = "keys_unique"
 NULL_RATES_STABLE = "null_rates_stable"

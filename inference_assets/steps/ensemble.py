@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from inference_assets.config.features import ENSEMBLE_ID
-from inference_assets.errors import DataError, InferenceError, ModelError, first_line
+from inference_assets.errors import DataError, InferenceError, first_line
 from inference_assets.lake.pins import Owner, Pin, add_pins, pins_on
 from inference_assets.lake.rows import Rows, distinct_texts, names_of
 from inference_assets.lake.sql import is_date
@@ -80,7 +80,7 @@ class _Pinning:
             if not (given or store.is_shared(manifest)) and (has_extras or mismatch(needs)):
                 return Report(result=result | {"unpacked": manifest.model_dump(mode="json")})
         ensemble = models.packed(product, manifest)
-        refuse_lost_labels(ensemble)
+        ensemble.reject_lost_labels()
         self._refuse_unfit_columns(ensemble, ensemble.id in published.values())
         report = Report(
             data_version=ensemble.id,
@@ -172,12 +172,3 @@ def describe(ensemble: Ensemble) -> dict[str, object]:
         "models_on_kernel": engines.count("kernel"),
         "members": ensemble.members,
     } | ({"classes": classes.get(None, classes)} if classes else {})
-
-
-def refuse_lost_labels(ensemble: Ensemble) -> None:
-    for model, runner in zip(ensemble.bundle.manifest.models, ensemble.bundle.runners, strict=True):
-        if runner.lost_labels:
-            raise ModelError(
-                f"{model.uri} needs its pandas categories, which a table does not hold, and "
-                f"{runner.reason}. Wrap it in a PythonModel that sets the categories."
-            )

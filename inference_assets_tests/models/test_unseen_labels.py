@@ -10,6 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from inference_assets import InferenceError, load_ensemble, score
+from inference_assets.models.bundle.contents import Bundle
+from inference_assets_tests.project import feature_rows
 from inference_assets_tests.registry import train_booster
 
 FRAME = pd.DataFrame({"x": np.arange(40.0), "region": np.resize(["north", "south"], 40)})
@@ -90,3 +92,17 @@ def test_spark_judges_the_whole_frame_and_not_a_partition(registry, spark, caplo
     scored = score(spark.createDataFrame(rows), ensemble).toPandas().sort_values("x")
     np.testing.assert_allclose(scored.prediction, model.predict(rows))
     assert "'region' has a label that a member never saw in 20 of 40 rows" in caplog.text
+
+
+@pytest.mark.both_engines
+@pytest.mark.slow_on_spark
+def test_a_date_that_an_earlier_release_published_with_an_encoder_is_scored_again(
+    project, uri, monkeypatch
+):
+    project.members(uri)
+    project.settings["layout"]["scenario"] = "none"
+    project.write(feature_rows(products="A").assign(region="north"))
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Bundle, "revision", ())
+        project.score()
+    assert [project.predict().metadata["outcome"] for _ in "12"] == ["scored", "unchanged"]

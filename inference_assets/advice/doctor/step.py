@@ -27,7 +27,6 @@ from inference_assets.sources.dates import (
     with_configured_columns,
 )
 from inference_assets.steps.engine import Engine
-from inference_assets.steps.ensemble import refuse_lost_labels
 from inference_assets.steps.messages import DoctorRequest, Report
 from inference_assets.steps.predictions.labels import label_column
 
@@ -92,7 +91,8 @@ class _Visit:
     def models(self, product: str, manifest: Manifest) -> str:
         store = BundleStore(Path(self._config.state_dir), self._config.mlflow)
         scoring = self._config.products[product].scoring
-        refuse_lost_labels(ensemble := Ensemble(store.folder(manifest, scoring), 1, scoring))
+        ensemble = Ensemble(store.folder(manifest, scoring), 1, scoring)
+        ensemble.reject_lost_labels()
         if self._rows is not None:
             ensemble.bind(names_of(self._rows))
             about = self._engine, self._config, self._date, product

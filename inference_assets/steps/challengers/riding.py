@@ -79,11 +79,12 @@ def output_like(champion: pa.DataType, rows: Rows, ensemble: Ensemble) -> pa.Dat
     return output
 
 
-def work_id_of(request: PredictionsRequest, census: Census, ensemble_id: str) -> str:
+def work_id_of(request: PredictionsRequest, census: Census, ensemble: Ensemble) -> str:
     """Identifies the rows, the challenger's models and the output columns."""
     features, value = request.config.features, request.config.product_value(request.product)
     columns = census.columns, features.output_columns, features.timezone
-    return digest(request.product, request.date, census.fingerprint(value), columns, ensemble_id)
+    models = ensemble.id, *ensemble.bundle.revision
+    return digest(request.product, request.date, census.fingerprint(value), columns, *models)
 
 
 @contextmanager

@@ -25,7 +25,6 @@ from inference_assets.steps import checks
 from inference_assets.steps.challengers.disagreement import BesideTheChampion, disagreement
 from inference_assets.steps.challengers.riding import output_like, work_id_of
 from inference_assets.steps.engine import Engine, Lineup
-from inference_assets.steps.ensemble import refuse_lost_labels
 from inference_assets.steps.features import census_for
 from inference_assets.steps.levels import would_block
 from inference_assets.steps.messages import ChallengersRequest, Report
@@ -126,12 +125,13 @@ class _Challenger:
                 add_pins(models.table, self.date, {owner: models.next_pin(owner, manifest)})
         scoring = self.config.products[self.product].scoring
         models.store.folder_within(manifest, scoring, scoring.challenger_load_seconds)
-        refuse_lost_labels(ensemble := models.packed(self.product, manifest))
+        ensemble = models.packed(self.product, manifest)
+        ensemble.reject_lost_labels()
         return ensemble
 
     @cached_property
     def _work_id(self) -> str:
-        return work_id_of(self.request, self.census, self._ensemble.id)
+        return work_id_of(self.request, self.census, self._ensemble)
 
     def _refuse_another_kind(self, ensemble: Ensemble) -> None:
         champion = Origin.of(self.champion.last_note(self.date))

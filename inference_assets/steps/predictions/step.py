@@ -151,7 +151,8 @@ class PredictionsStep:
             about = scorer.rows, self.features, output, bool(self._pass.lineup.top)
             self.engine.validate_checks(as_checked(*about), self.declared.checks)
         typed = [] if output == NUMBER else [str(output)]
-        works = [riding.work_id_of(request, self._census, each) for each in riders]
+        riding_now = (each for each in self._challengers if each.id in riders)
+        works = [riding.work_id_of(request, self._census, each) for each in riding_now]
         work_id = digest(self._attempt.work_id, scorer.arrangement, *typed, *works)
         staging, self._has_riders = Staging(self.scratch, self.date, work_id, works), bool(works)
         staged, self.kept = self._pass.stage(staging, output, list(riders.values()))
@@ -184,7 +185,7 @@ class PredictionsStep:
         binding = self._ensemble.bind(names_of(self._pass.scorer.rows))
         key = [name for name in self.features.key if name != self.features.date]
         gate.judge_profile(profile := profile_of(audited, key, text_columns(binding)))
-        warnings = row_warnings(audited.tasks)
+        warnings = row_warnings(audited.tasks) + self._ensemble.absent_inputs(binding)
         warnings += coverage_warnings(self._pass.lineup.members, [t.gaps for t in audited.tasks])
         if gate.is_blocked:
             return self._blocked(profile=profile.anonymous(), rejected_rows=audited.rejected)
@@ -257,7 +258,7 @@ class PredictionsStep:
         has_times = any("timestamp" in dtype for _, dtype in types)
         zone = [features.timezone] if has_times and features.timezone not in (None, "UTC") else []
         fingerprint = self._census.fingerprint(self.value)
-        settings = [*zone, *([top] if top else [])]
+        settings = [*zone, *([top] if top else []), *self._ensemble.bundle.revision]
         work_id = digest(self.product, self.date, fingerprint, columns, ensemble_id, *settings)
         tables = self.predictions, self._rejects
         attempt_id = digest(work_id, last and last.attempt_id)
