@@ -266,7 +266,7 @@ class Ensemble:
         if self._lost_labels and not any(map(pa.types.is_dictionary, batch.rows.schema.types)):
             self.reject_lost_labels()
         if faults is not None:
-            faults.begin(len(batch))
+            faults.begin(len(batch), batch.rows)
         self.native.backoff.begin()
         return Members(self.bundle, self._packed, self.native, batch, faults)
 
