@@ -81,8 +81,8 @@ def in_a_spark_setting(project, port, environment):
 
 PLACES = [
     in_the_tracking_uri,
-    in_a_variable_of_the_registry_uri,
-    in_the_uri_of_a_database,
+    pytest.param(in_a_variable_of_the_registry_uri, marks=pytest.mark.slow),
+    pytest.param(in_the_uri_of_a_database, marks=pytest.mark.slow),
     in_an_option_from_the_environment,
     in_a_models_own_variable,
     in_a_spark_setting,
