@@ -96,7 +96,8 @@ def validate_checks(stored: DataFrame, conditions: Mapping[str, Condition]) -> N
             if condition.aggregate:
                 tried = stored.agg(F.expr(sql).alias("holds")).where("holds")
             else:
-                tried = stored.where(sql)
+                # A filter alone would find a column that an earlier projection has dropped.
+                tried = stored.where(sql).select(F.expr(sql))
             _ = tried.schema  # Spark Connect analyzes a query only when it is asked for this.
         except errors.AnalysisException as error:
             raise unusable({name: condition}, error, types_of(stored)) from error
