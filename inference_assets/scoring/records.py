@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import mean
 
@@ -112,14 +112,6 @@ class Meter:
     def _spellings(self) -> dict[str, list[str]]:
         groups, known = pa.concat_tables(self._groups), self._manifest.caseless_values
         return {name: spellings(groups[self._routing[Input(name)]], known[name]) for name in known}
-
-
-def unseen_warnings(unseen: Mapping[str, int]) -> list[str]:
-    return [
-        f"{count:,} rows have a value of {name!r} that a member was not trained on; "
-        "it scores them as missing."
-        for name, count in unseen.items()
-    ]
 
 
 def _count_missing(values: pa.Array) -> int:

@@ -1,6 +1,7 @@
 """The body of a scoring task. It runs in a worker of Spark's or of ours, or on a thread."""
 
 import json
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,7 +21,7 @@ from inference_assets.models.inputs.binding import Input
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.scoring.gpu_use import gpu_readings
 from inference_assets.scoring.input_sample import INPUT_SAMPLE, InputSampler
-from inference_assets.scoring.records import Meter
+from inference_assets.scoring.records import Meter, TaskRecord
 from inference_assets.scoring.riders import Rider, rider_columns
 from inference_assets.scoring.verdicts import verdicts
 from inference_assets.scoring.worker import freeze_heap, task_ensemble, task_gpu, watched_on_spark
@@ -64,6 +65,8 @@ class ScoringTask:
     product_rows: int = 0
     # The checks whose failure does not stop `predictions`.
     accepted: frozenset[str] = frozenset()
+    # The inputs whose unseen labels were judged over all the rows, so that no task judges its own.
+    judged_inputs: frozenset[str] = frozenset()
 
     @property
     def added(self) -> dict[str, pa.DataType]:
@@ -81,7 +84,17 @@ class ScoringTask:
                 yield output.select(range(self.copied + 1))
             else:
                 record = json.loads(output.column(-1)[0].as_py())
-                reject_batch_dependence(record["row_dependent"], self.accepted)
+                del record[INPUT_SAMPLE]
+                self._judge(TaskRecord(**record))
+
+    def _judge(self, record: TaskRecord) -> None:
+        reject_batch_dependence(record.row_dependent, self.accepted)
+        unseen = record.unseen_labels
+        for name in self.judged_inputs:
+            del unseen.counts[name]
+        unseen.reject_if_most(self.accepted)
+        for warning in unseen.warnings():
+            logging.getLogger(__name__).warning(warning)
 
     def audited(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """In a worker, which keeps its models for the next task."""

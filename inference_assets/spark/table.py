@@ -35,7 +35,7 @@ from inference_assets.lake.table import (
     logged_commits,
     retry_conflicts,
 )
-from inference_assets.spark.columns import literal_path
+from inference_assets.spark.columns import literal_path, without_user_types
 from inference_assets.spark.databricks import dbutils_of
 from inference_assets.spark.operations import frame_of_keys, types_of
 from inference_assets.spark.session import configured, is_connect, refused_by
@@ -163,7 +163,8 @@ class SparkTable(Table):
 
     def _at(self, version: int | None) -> DataFrame:
         reader = self.spark.read.options(**{} if version is None else {"versionAsOf": version})
-        return reader.table(self.sql) if self.in_catalog else reader.load(self.location, "delta")
+        rows = reader.table(self.sql) if self.in_catalog else reader.load(self.location, "delta")
+        return without_user_types(rows)
 
     def _properties(self) -> Mapping[str, str]:
         return {

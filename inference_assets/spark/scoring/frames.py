@@ -36,7 +36,8 @@ def score(frame: DataFrame, ensemble: Ensemble) -> DataFrame:
     task = _task(frame, ensemble, len(frame.columns), None, output_type(frame, ensemble))
     ensemble.warn_of_absent_inputs(task.binding)
     if not frame.isStreaming:
-        ensemble.check_labels(unseen_labels(frame, ensemble, task))
+        ensemble.check_labels(unseen := unseen_labels(frame, ensemble, task))
+        task = replace(task, judged_inputs=frozenset(unseen.rows))
     return _map(frame, task, task.predictions, {PREDICTION: task.output})
 
 
