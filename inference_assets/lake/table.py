@@ -164,6 +164,10 @@ class Table(ABC):
     def store(self) -> Store:
         return LocalStore() if self.is_local else self._remote_store()
 
+    def may_have_lost_files(self, version: int) -> bool:
+        """Whether anything but a run's own writes, such as a VACUUM, has followed that version."""
+        return any(commit.version > version and not commit.note for commit in self._history)
+
     def stamp(self, date: dt.date) -> str:
         """Changes whenever the date's files may have. Our writes of other dates leave it alone."""
         history = [commit for commit in self._history if "VACUUM" not in str(commit.operation)]
@@ -237,7 +241,7 @@ class Table(ABC):
             stored = self._at(None)  # the write's own snapshot, so that no commit falls between
             before = types_of(stored)
             spelt = {name.casefold(): name for name in before}
-            rows = changed(stored, {spelt[name.casefold()]: changes[name] for name in changes})
+            rows = changed(stored, {spelt.get(n.casefold(), n): changes[n] for n in changes})
             after = types_of(rows)
             self._rewrite(rows, keeps_rows)
         result = "No value was lost." if keeps_rows else "Other dates are written again when run."

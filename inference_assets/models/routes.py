@@ -83,7 +83,7 @@ class Router:
 
     def _encode(self, column: Input) -> tuple[np.ndarray, dict[object, int], pa.DataType]:
         if column not in self._encoded:
-            values = self._batch.column(column)
+            values = self._batch.stored(column)
             if pa.types.is_null(values.type):
                 values = values.cast(pa.string())
             encoded = pc.dictionary_encode(values, null_encoding="encode")

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from inference_assets.config.ensemble import Member
 from inference_assets.models.ensemble import Ensemble, Scores
-from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.pyfunc.backoff import Backoff
 from inference_assets.models.routes import spellings
 from inference_assets.models.unseen import UnseenLabels
@@ -68,11 +68,17 @@ class Meter:
         self._start, self._reloads = time.time(), MODELS.reloads
         self._rows, self._model_seconds, self._unseen = 0, 0.0, UnseenLabels()
         self._retries, self._backoff_seconds, self._unserved = 0, 0.0, Counter[str]()
-        self._missing = dict.fromkeys(binding.values(), 0)
+        self._missing = dict.fromkeys(input_columns(binding), 0)
 
     def add(
-        self, batch: pa.RecordBatch, model_seconds: float, scores: Scores | None, backoff: Backoff
+        self,
+        batch: pa.RecordBatch,
+        taken: pa.RecordBatch,
+        model_seconds: float,
+        scores: Scores | None,
+        backoff: Backoff,
     ) -> None:
+        """`taken` is the batch as the models read it."""
         self._rows += len(batch)
         self._model_seconds += model_seconds
         if scores is not None:
@@ -82,7 +88,7 @@ class Meter:
         self._retries += backoff.retries
         self._backoff_seconds += backoff.seconds
         for name in self._missing:
-            self._missing[name] += _count_missing(batch[name])
+            self._missing[name] += _count_missing(taken[name])
         if names := list(dict.fromkeys(self._routing.values())):
             grouped = pa.table(batch.select(names)).group_by(names, use_threads=False)
             self._groups.append(grouped.aggregate([([], "count_all")]))

@@ -17,7 +17,7 @@ from inference_assets.models import explaining
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
-from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.scoring.gpu_use import gpu_readings
 from inference_assets.scoring.input_sample import INPUT_SAMPLE, InputSampler
@@ -107,7 +107,7 @@ class ScoringTask:
     ) -> Iterator[pa.RecordBatch]:
         """The copied columns, a prediction or a reason, and a last row with the task's record."""
         meter, output = Meter(ensemble, self.binding, self.members), None
-        sampler = InputSampler(self.binding.values(), self.product_rows)
+        sampler = InputSampler(input_columns(self.binding), self.product_rows)
         faults = None if self.tolerated is None else Faults(self.tolerated)
         riders = [(rider, Faults(self.tolerated or 0)) for rider in self.riders]
         named = (batch.rename_columns(self.columns) for batch in batches)
@@ -119,8 +119,9 @@ class ScoringTask:
                 else:
                     scores = ensemble.score(batch, faults, self.output)
                     added = [*verdicts(scores, faults), *self._reasons(ensemble, batch, faults)]
-                meter.add(batch.rows, time.perf_counter() - began, scores, ensemble.native.backoff)
-                sampler.add(batch.rows)
+                seconds, taken = time.perf_counter() - began, batch.as_taken()
+                meter.add(batch.rows, taken, seconds, scores, ensemble.native.backoff)
+                sampler.add(taken)
                 for rider, own_faults in riders:
                     added += rider.score(batch.rows, own_faults)
                 output = _numbered([*batch.rows.columns[: self.copied], *added, nothing])

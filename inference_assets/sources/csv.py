@@ -26,7 +26,7 @@ from inference_assets.lake.rows import (
     without_rows,
 )
 from inference_assets.lake.types import folded, is_numeric, type_name
-from inference_assets.models.inputs.readings import is_reading
+from inference_assets.models.inputs.readings import is_reading, numbers_in, text_of, value_of
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.csv_dialect import Dialect, find_dialect
 from inference_assets.sources.csv_totals import Cells, closing_totals, described
@@ -76,7 +76,7 @@ class CsvFormat(SourceFormat):
         if column.mark is None or self._first_lost(rows, column, parse) is not None:
             return {}
         parse = replace(parse, steps=(*nulling, *parse.steps))
-        return {name: parse}
+        return {name: parse, text_of(name): Parse(pa.string(), name, nulling)}
 
     def guess(self, today: dt.date) -> Features:
         """Writes out the separator and the decimal comma, so that a later file is read alike."""
@@ -189,7 +189,9 @@ class CsvFormat(SourceFormat):
                 f"{found!r} on this date. Mend it, or set features.source.options.nullValue or "
                 ".decimal. To make it text, use a new `storage`."
             )
-        return {column.name: parse}
+        # The readings of text go, so that a word on another date leaves this date's rows alike.
+        unused = {value_of(column.name), numbers_in(column.name)} & set(names_of(rows))
+        return column.typed(parse) | dict.fromkeys(unused, pa.scalar(None, pa.string()))
 
     def _first_lost(self, rows: Rows, column: TextColumn, parse: Parse) -> str | None:
         """Returns a value that is not of the type, or a carried one that the type would change."""

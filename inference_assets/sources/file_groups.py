@@ -1,12 +1,20 @@
 """Files of one source whose columns differ: read those that agree together, and join by name."""
 
+import json
 from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 
 from inference_assets.config.features import Features
 from inference_assets.errors import DataError, some_of
-from inference_assets.lake.rows import Rows, concatenated, types_of
+from inference_assets.lake.rows import (
+    Rows,
+    changed,
+    concatenated,
+    distinct_texts,
+    names_of,
+    types_of,
+)
 from inference_assets.lake.types import (
     changed_types,
     in_common_types,
@@ -14,6 +22,10 @@ from inference_assets.lake.types import (
     type_name,
     wider,
 )
+
+# In the rows of a file that lacks some of the other files' columns, their names as JSON.
+LACKING = "__lacking_columns"
+_MOST_HEADERS = 1000
 
 
 def united(groups: Mapping[str, Rows], features: Features) -> tuple[Rows, list[str]]:
@@ -38,8 +50,25 @@ def united(groups: Mapping[str, Rows], features: Features) -> tuple[Rows, list[s
         for name, (common, own) in changed_types(types_of(rows), types).items()
         if wider(common, own) is not None and own != pa.null()
     }
-    rows = concatenated(*(in_common_types(rows, types) for rows in groups.values()))
+    rows = joined_by_name([in_common_types(rows, types) for rows in groups.values()])
     return rows, list(notes.values())
+
+
+def joined_by_name(groups: Collection[Rows]) -> Rows:
+    """Notes what each group lacks, since its nulls there are not missing values of the source's."""
+    every = {name.casefold(): name for rows in groups for name in names_of(rows)}
+
+    def noted(rows: Rows) -> Rows:
+        lacking = sorted(every[name] for name in every.keys() - map(str.casefold, names_of(rows)))
+        return changed(rows, {LACKING: pa.scalar(json.dumps(lacking))}) if lacking else rows
+
+    return concatenated(*map(noted, groups))
+
+
+def lacking_in(rows: Rows) -> list[str]:
+    """Returns the columns that are not in every file which these noted rows come from."""
+    noted = filter(None, distinct_texts(rows, LACKING, _MOST_HEADERS))
+    return sorted({name for names in noted for name in json.loads(names)})
 
 
 def lacking_columns(headers: Mapping[str, Collection[str]], features: Features) -> list[str]:
@@ -59,7 +88,7 @@ def lacking_columns(headers: Mapping[str, Collection[str]], features: Features) 
                 "Give it a header that names them, or narrow features.source.path."
             )
     return [
-        f"{file} lacks {some_of(sorted(own))}, so its rows have nulls there."
+        f"{file} lacks {some_of(sorted(own))}, so no model that takes one can score its rows."
         for file, own in lacking.items()
         if own
     ]

@@ -8,8 +8,18 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from inference_assets.config.features import Features
-from inference_assets.lake.rows import Change, Parse, Replace
-from inference_assets.models.inputs.readings import is_reading, text_of
+from inference_assets.lake.rows import (
+    Change,
+    Parse,
+    Replace,
+    Rows,
+    Types,
+    is_empty,
+    types_of,
+    where_unparsed,
+)
+from inference_assets.lake.types import folded, is_numeric
+from inference_assets.models.inputs.readings import is_reading, text_of, value_of
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.text_columns import TextColumn, merged
 
@@ -42,7 +52,10 @@ def with_text_rules(
 
 
 def folder_changes(
-    values: Mapping[str, Collection[str]], features: Features, zone: str | None
+    values: Mapping[str, Collection[str]],
+    features: Features,
+    zone: str | None,
+    as_text: Collection[str] = (),
 ) -> dict[str, Change]:
     """Returns what makes typed columns, and their other readings, of the folders' text.
 
@@ -58,7 +71,8 @@ def folder_changes(
         if any(kind.is_marked for kind in column.found):
             column = replace(column, found={kinds.WORDS: ""})
         dtype = column.own_type(zone)
-        if is_padded or dtype in (pa.string(), pa.bool_()) or _would_change(column, dtype, texts):
+        stays_text = is_padded or name.casefold() in as_text or dtype in (pa.string(), pa.bool_())
+        if stays_text or _would_change(column, dtype, texts):
             return column.as_text()
         changes = column.typed(column.parse(dtype))
         if name.casefold() == date:  # the run's own date is stamped on the rows
@@ -66,6 +80,23 @@ def folder_changes(
         return changes
 
     return merged(map(changes_of, given, given.values()))
+
+
+def folder_casts(rows: Rows, landed: Types, features: Features) -> dict[str, Change]:
+    """Folders that landed as numbers stay so when one such as month=01 makes text of them all.
+
+    That is unless it would change a value of a key or a carried column.
+    """
+    was, own = folded(landed), types_of(rows)
+    names = [n for n in own if value_of(n) in own and is_numeric(was.get(n.casefold(), pa.null()))]
+    carried, changes = set(map(str.casefold, features.output_columns)), dict[str, Change]()
+    for name, found in kinds.survey(rows, names).items() if names else ():
+        column = TextColumn(name, found)
+        parse = column.parse(was[name.casefold()])
+        may_change = name.casefold() not in carried or column.is_plain_whole
+        if may_change and is_empty(where_unparsed(rows, name, parse)):
+            changes |= column.typed(parse) | {value_of(name): pa.scalar(None, pa.string())}
+    return changes
 
 
 def _would_change(column: TextColumn, dtype: pa.DataType, texts: list[str]) -> bool:

@@ -18,7 +18,9 @@ from inference_assets.lake.rows import Change, Rows, Types, names_of, without
 from inference_assets.lake.table import Table
 from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import Use, is_reading
-from inference_assets.sources.dates import with_configured_columns
+from inference_assets.sources.dates import rows_on, with_configured_columns
+from inference_assets.sources.file_groups import LACKING, lacking_in
+from inference_assets.sources.folders import folder_casts
 from inference_assets.sources.options import reader_options
 
 
@@ -32,6 +34,9 @@ class SourceFormat(ABC):
     uses: Mapping[str, Use] | None = None
     # What `open` has to say of files that differ.
     notes: list[str] = field(default_factory=list, init=False)
+
+    # The rows that were opened last, if their files differ in their columns.
+    _uneven: Rows | None = field(default=None, init=False)
 
     # Whether an option can say how its dates are written.
     takes_date_patterns: ClassVar[bool] = False
@@ -76,8 +81,16 @@ class SourceFormat(ABC):
             # Spark Connect finds mistakes only when it is asked for the names.
             if not names_of(rows := self._open(date)):
                 raise DataError("The source is empty: it has no columns. Correct features.source.")
+        if LACKING in names_of(rows):
+            self._uneven, rows = rows, without(rows, LACKING)
         refuse_too_many_columns(rows)
         return rows
+
+    def lacking(self, date: dt.date | None = None) -> list[str]:
+        """Returns the columns that some opened file lacks, among those with rows on the date."""
+        if (rows := self._uneven) is None:
+            return []
+        return lacking_in(rows_on(rows, self.features, date) if date else rows)
 
     def open_dates(self, today: dt.date) -> tuple[Rows, str]:
         """Rows that hold the source's dates as they are now, and the name of that column."""
@@ -101,7 +114,7 @@ class SourceFormat(ABC):
 
     def casts(self, rows: Rows, landed: Types) -> dict[str, Change]:
         """What gives a date's columns the types that earlier dates landed with."""
-        return {}
+        return folder_casts(rows, landed, self.features)
 
     def reread(
         self, rows: Rows, name: str, was: pa.DataType, now: pa.DataType

@@ -18,6 +18,8 @@ from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.text_kinds import Kind, Survey, any_of
 
 _MISSING = any_of(kinds.MISSING, kinds.NAN)
+# A double holds such a whole number too, should the column be widened.
+_SPELLS_ITSELF = r"^(0|-?[1-9]\d{0,14})$"
 _TWO_READINGS = {kinds.POINT_OR_THOUSANDS, kinds.COMMA_OR_THOUSANDS}
 _POINTS_GROUP = {kinds.WHOLE_WITH_POINTS, kinds.POINTS_THEN_COMMA}
 _PLAIN_WHOLE = {kinds.POSITIVE, kinds.NEGATIVE}
@@ -84,8 +86,11 @@ class TextColumn:
         changes: dict[str, Change] = {self.name: parse}
         if pa.types.is_integer(parse.dtype) and self.is_plain_whole:
             return changes
-        is_exact = parse.dtype == pa.float64() and self.mark == "."
-        spelling = Spelling(self.name) if is_exact else Copy(self.name, pa.string())
+        spelling: Change = Copy(self.name, pa.string())
+        if parse.dtype == pa.float64() and self.mark == ".":
+            spelling = Spelling(self.name)
+        elif is_numeric(parse.dtype):
+            spelling = Parse(pa.string(), self.name, (Replace(_SPELLS_ITSELF, None),))
         return changes | {text_of(self.name): spelling}
 
     def as_text(self, is_declared: bool = False) -> dict[str, Change]:

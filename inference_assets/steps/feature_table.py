@@ -2,10 +2,11 @@
 
 import datetime as dt
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -15,9 +16,10 @@ from inference_assets.errors import DataError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.lake.erasures import Erasures
 from inference_assets.lake.notes import Note
-from inference_assets.lake.rows import Rows, changed, is_empty, types_of
+from inference_assets.lake.rows import Rows, changed, is_empty, selected, types_of
 from inference_assets.lake.sql import is_date, quote
 from inference_assets.lake.types import folded, type_names
+from inference_assets.models.inputs.readings import is_reading
 from inference_assets.sources.date_watch import DateWatch
 from inference_assets.sources.dates import count_undated, refuse_to_restamp, rows_on
 from inference_assets.sources.format import refuse_too_many_columns
@@ -26,7 +28,9 @@ from inference_assets.sources.settling import StillChanging, read_while_unchange
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.erased_rows import adopt_earlier_erasures, check_no_rows_return
 
-# In a landing's note: the table's columns that the source did not have.
+T = TypeVar("T")
+
+# In a landing's note: the columns that the source, or one of the date's files, did not have.
 _ABSENT = "absent_columns"
 _LAND_AGAIN = "For the source's present rows, use --land-again (land_again in the Launchpad)."
 
@@ -45,20 +49,24 @@ class FeatureTable:
         self._has_looked = False
 
     def rows(self, version: int | None = None) -> Rows:
-        features = self._features
-        if self.is_landed:
-            features = features.model_copy(update={"date_column": features.date})
-        return rows_on(self._read(version), features, self._date)
+        return self._on_the_date(self._read(version))
 
     def counted_rows(self, census: Census) -> Rows:
-        """Delta refuses a version after seven days, but a later one may hold the same rows."""
+        return self._of_the_counted_rows(self.rows, census)
+
+    def count_again(self, census: Census) -> Census:
+        """For a census of another engine's, or of an earlier release's."""
+        return self._of_the_counted_rows(self.count, census)
+
+    def _of_the_counted_rows(self, read: Callable[[int | None], T], census: Census) -> T:
+        """A version expires or is vacuumed, but a later one may hold the same rows."""
         try:
-            return self.rows(census.version)
+            return read(census.version)
         except DataError as error:
             if not self.table.exists or census.version == self.table.version:
                 raise
             if self.count().counts_the_rows_of(census):
-                return self.rows()
+                return read(None)
             remedy = "Materialize `features` again." if self._reader.is_dated else _LAND_AGAIN
             raise DataError(
                 f"Version {census.version} of {self.table.location} can no longer be read, and "
@@ -129,7 +137,7 @@ class FeatureTable:
 
     def _land(self, version: object) -> None:
         features, date, table, reader = self._features, self._date, self.table, self._reader
-        source = reader.open(date)
+        source = reader.open_for_models(date)
         refuse_to_restamp(source, features)
         plain, on_date = rows_on(source, features, date), is_date(features.date, date)
         # An empty source would erase a landed date, so check before overwriting.
@@ -145,6 +153,7 @@ class FeatureTable:
             self.check_no_rows_return(self._engine.census(plain, features, 0))
         landed = table.types
         absent = [name for name in landed if name.casefold() not in folded(types_of(plain))]
+        absent = [name for name in [*absent, *reader.lacking(date)] if not is_reading(name)]
         note = Note(date=date, attempt_id=digest(version), facts={_ABSENT: absent})
         self.warnings += filter(None, [*reader.notes, reader.doubts(source, landed)])
         casts = reader.casts(plain, landed)
@@ -156,7 +165,8 @@ class FeatureTable:
                     count_undated(source, features)
                 table.retype(retyped)
             if stuck:
-                source = replace(reader, as_text=frozenset(map(str.casefold, stuck))).open(date)
+                as_text = frozenset(map(str.casefold, stuck))
+                source = replace(reader, as_text=as_text).open_for_models(date)
         self._watch = DateWatch(source, features, date)
         rows = changed(self._watch.rows, casts)
         if self._config.layout.spread:
@@ -256,6 +266,12 @@ class FeatureTable:
         settings = config.model_dump(include={"features"}), sql
         return digest(self.table.stamp(self._date), self._date, self._source_version, settings)
 
+    def _on_the_date(self, rows: Rows) -> Rows:
+        features = self._features
+        if self.is_landed:
+            features = features.model_copy(update={"date_column": features.date})
+        return rows_on(rows, features, self._date)
+
     def _read(self, version: int | None) -> Rows:
         remedy = f"Materialize `features` for {self._date} first."
         if not self.table.exists:
@@ -265,6 +281,9 @@ class FeatureTable:
         try:
             rows = self.table.read(version)
             types_of(rows)  # Spark Connect finds mistakes only when it is asked
+            if version is not None and self.table.may_have_lost_files(version):
+                # Delta opens a version whose files are gone, and would fail only in the scan.
+                self._engine.tally(selected(self._on_the_date(rows), self._features.key))
             return rows
         except self._engine.errors as error:
             said = f"{self.table.location} cannot be read: {first_line(error)}"

@@ -22,7 +22,8 @@ def census_for(engine: Engine, request: CountedRequest, written: Table) -> Censu
     if version is not None and _has_lost_rows(engine, request, written, checked_at):
         given = version = None  # its version is gone, or would bring erased rows back
     if not (given and given.hashing == engine.hashing and given.is_complete):
-        given = FeatureTable(engine, config, request.date).count(version)
+        features = FeatureTable(engine, config, request.date)
+        given = features.count_again(given) if given else features.count(version)
     check_no_rows_return(engine.storage(config).erasures, given, config, request.date)
     return given
 

@@ -2,9 +2,14 @@
 
 import datetime as dt
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import pyarrow as pa
 
 from inference_assets.digest import digest
-from inference_assets.errors import InferenceError
+from inference_assets.errors import DataError, InferenceError
+from inference_assets.lake.rows import changed
 from inference_assets.lake.types import in_common_types
 from inference_assets.sources.dates import dates_in, rows_on
 from inference_assets.steps.engine import Engine
@@ -44,8 +49,8 @@ def watch_source(engine: Engine, request: WatchRequest) -> Report:
     for date, look in request.earlier.items():
         if look and look.stamp and look.stamp == stamps[date]:
             looks[date] = look
-    changed = [date for date in request.earlier if date not in looks]
-    for date, fingerprint in _fingerprints(engine, request, changed).items():
+    moved = [date for date in request.earlier if date not in looks]
+    for date, fingerprint in _fingerprints(engine, request, moved).items():
         looks[date] = SourceLook(stamp=stamps[date], fingerprint=fingerprint)
     return Report(result={date.isoformat(): look.model_dump() for date, look in looks.items()})
 
@@ -54,14 +59,18 @@ def _fingerprints(engine: Engine, request: Request, dates: Sequence[dt.date]) ->
     if not dates:
         return {}
     features, stored = request.config.features, FeatureTable(engine, request.config, request.date)
-    reader = engine.reader(features)
-    shared = None if features.source.sql else reader.open(request.date)
+    landed = stored.table.types if stored.is_landed else {}
+    texts = frozenset(name.casefold() for name, dtype in landed.items() if dtype == pa.string())
+    reader = replace(engine.reader(features), as_text=texts)
+    shared = None if features.source.sql else reader.open_for_models(request.date)
 
     def fingerprint(date: dt.date) -> str:
-        source = reader.open(date) if shared is None else shared
+        source = reader.open_for_models(date) if shared is None else shared
         rows = rows_on(source, features, date)
         if stored.is_landed:  # a hash depends on the type
-            rows = in_common_types(rows, stored.table.types)
+            with suppress(DataError):  # Landing the date will say why it cannot land.
+                rows = changed(rows, reader.casts(rows, landed))
+            rows = in_common_types(rows, landed)
         return engine.tally(rows).id
 
     return {date: fingerprint(date) for date in dates}

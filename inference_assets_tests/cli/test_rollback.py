@@ -131,3 +131,21 @@ def test_a_pruned_date_goes_back_to_a_model_without_reasons(project, registry, r
     assert code == 0 and "cannot be explained" in said + errors
     found = project.read("predictions_a")
     assert found.prediction.tolist() == rows.x.tolist() and found.reasons.isna().all()
+
+
+def test_a_date_goes_back_after_someone_has_compacted_and_vacuumed_its_rows(
+    project, versions, roll_back, command
+):
+    project.write_parquet(feature_rows(20, products="A"))
+    for _ in range(2):
+        versions.add()
+        project.save()
+        assert command("run", "--date", DAY, "--refresh-models", "--config", project.path)[0] == 0
+    features = project.folder / "warehouse" / "features"
+    before = set(features.rglob("*.parquet"))
+    deltalake = pytest.importorskip("deltalake")
+    deltalake.DeltaTable(features).optimize.z_order(["id"])
+    deltalake.DeltaTable(features).vacuum(0, dry_run=False, enforce_retention_duration=False)
+    assert not before & set(features.rglob("*.parquet"))
+    code, said, errors = roll_back(0)
+    assert (code, versions.published()) == (0, [1]), said + errors

@@ -203,3 +203,26 @@ def test_a_terminated_command_leaves_no_file(score, monkeypatch):
     monkeypatch.setattr("inference_assets.arrow.scoring.files.Outcome.add_rows", terminate)
     assert score("rows.csv", "out.csv")[0] == 128 + signal.SIGTERM
     assert not [*Path().glob(".*"), *Path().glob("out*")]
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_file_that_lacks_an_input_is_not_scored_as_missing_values(score, ending):
+    Path("rows").mkdir()
+    for name, rows in (("a", INPUTS), ("b", INPUTS.drop(columns="y").assign(z=1))):
+        getattr(rows, f"to_{ending}")(f"rows/{name}.{ending}", index=False)
+    code, _, errors = score("rows", "out.csv")
+    assert (code, "Some of the files lack 'y', which the models need" in errors) == (1, True)
+
+
+def test_a_file_that_is_replaced_while_it_is_scored_leaves_no_output(score, monkeypatch):
+    def add_rows(outcome, reasons):
+        outcome.rows += len(reasons)
+        Path("rows.csv").write_text(CSV.replace("0.50", "0.755"))
+
+    monkeypatch.setattr("inference_assets.arrow.scoring.files.Outcome.add_rows", add_rows)
+    code, _, errors = score("rows.csv", "out.csv")
+    assert (code, "changed while it was read" in errors, Path("out.csv").exists()) == (
+        1,
+        True,
+        False,
+    )

@@ -1,17 +1,23 @@
 """Partition folders, and the files that other tools leave in them."""
 
+import datetime as dt
+import shutil
+
 import pandas as pd
 import pytest
 
 from inference_assets_tests.sources.reading import DAY, read_day
+from inference_assets_tests.values.saving import use_source
+
+NEXT_DAY = DAY + dt.timedelta(days=1)
 
 pytestmark = [pytest.mark.both_engines, pytest.mark.slow_on_spark]
 
 
-def write(root, *folders, name="part.parquet"):
+def write(root, *folders, name="part.parquet", day=DAY):
     for number, folder in enumerate(folders):
         (root / folder).mkdir(parents=True)
-        pd.DataFrame({"id": [number], "day": [DAY]}).to_parquet(root / folder / name)
+        pd.DataFrame({"id": [number], "day": [day]}).to_parquet(root / folder / name)
 
 
 def test_markers_of_folders_and_files_without_an_ending_change_nothing(engine, tmp_path):
@@ -31,3 +37,15 @@ def test_a_folder_keeps_a_value_that_a_type_would_change(engine, tmp_path, value
     write(tmp_path, *(f"v={each}" for each in values))
     rows = read_day(engine, format="parquet", path=str(tmp_path))
     assert tuple(row["v"] for row in rows) == values
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("months", [("12", "01"), ("09", "10")])
+def test_a_folder_keeps_the_type_that_it_landed_with(project, registry, months):
+    model = registry.add_function(lambda f: f.month, example=pd.DataFrame({"month": [1]}))
+    use_source(project, {"format": "parquet", "path": "rows"}, model)
+    for month, day in zip(months, (DAY, NEXT_DAY), strict=True):
+        shutil.rmtree(project.folder / "rows", ignore_errors=True)
+        write(project.folder / "rows", f"month={month}", day=day)
+        project.score(day)
+    assert project.read("predictions_a", "day").prediction.tolist() == list(map(int, months))

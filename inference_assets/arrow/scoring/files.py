@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,9 +18,8 @@ from inference_assets.config.features import PREDICTION
 from inference_assets.cores import usable_cores
 from inference_assets.errors import DataError, ModelError, did_you_mean, some_of
 from inference_assets.models.ensemble import Ensemble
-from inference_assets.models.inputs.batch import ARROW_TYPES
 from inference_assets.models.inputs.names import spelling
-from inference_assets.models.inputs.readings import Use, is_reading, use_of
+from inference_assets.models.inputs.readings import Use, is_reading
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.models.unseen import UnseenLabels
 from inference_assets.scoring.input_sample import INPUT_SAMPLE
@@ -71,9 +70,15 @@ def score_to_file(
 ) -> Outcome:
     """A row that cannot be scored stays, with a null prediction."""
     reader.uses = _uses(ensemble)
-    rows = reader.open_for_models(dt.date.today())
+    version = reader.version(today := dt.date.today())
+    rows = reader.open_for_models(today)
     refuse_twins(names := [name for name in rows.types if not is_reading(name)])
     carried, binding = _carried(names, keep), ensemble.bind(list(rows.types))
+    if lacking := {*reader.lacking()} & {name for each, name in binding.items() if each.required}:
+        raise DataError(
+            f"Some of the files lack {some_of(sorted(lacking))}, which the models need. Add what "
+            "is missing to them, or score only the other files."
+        )
     may_be_numbers = [name for name in names if reader.use_of(name) in ("number", "any")]
     if doubt := reader.doubts(rows.select(may_be_numbers), {}):
         raise DataError(doubt)
@@ -97,7 +102,7 @@ def score_to_file(
             reject_batch_dependence(record["row_dependent"], ensemble.accepted)
             outcome.row_dependent.update(record["row_dependent"])
             on_progress(outcome.rows, count)
-        if outcome.rows != count:
+        if outcome.rows != count or replace(reader).version(today) != version:
             raise DataError("The input changed while it was read. Score it again.")
         outcome.unseen.reject_if_most(ensemble.accepted)
         outcome.absent_inputs = ensemble.absent_inputs(binding)
@@ -109,9 +114,7 @@ def score_to_file(
 def _uses(ensemble: Ensemble) -> dict[str, Use]:
     """Where the models differ about a column, the one that takes it as numbers counts."""
     conditions = (name for route in ensemble.routes for name in route.when)
-    taken = [
-        (each.name, use_of(ARROW_TYPES.get(each.dtype or ""))) for each in ensemble.bundle.inputs
-    ]
+    taken = [(each.name, each.use) for each in ensemble.bundle.inputs]
     taken.sort(key=lambda pair: (pair[1] == "number", pair[1] != "text"))
     uses: dict[str, Use] = {spelling(name): "text" for name in conditions}
     return uses | {spelling(name): use for name, use in taken}

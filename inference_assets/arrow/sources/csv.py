@@ -7,7 +7,7 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference_assets.arrow.operations import changed, concatenated
+from inference_assets.arrow.operations import changed
 from inference_assets.arrow.sources.csv_file import CsvFile, empty_rows, trimmed
 from inference_assets.arrow.sources.format import Files
 from inference_assets.arrow.sources.listing import File
@@ -17,7 +17,7 @@ from inference_assets.lake.rows import Change, Types
 from inference_assets.lake.types import type_name
 from inference_assets.sources.csv import CsvFormat
 from inference_assets.sources.csv_totals import Cells
-from inference_assets.sources.file_groups import lacking_columns
+from inference_assets.sources.file_groups import LACKING, joined_by_name, lacking_columns
 from inference_assets.sources.files import reading
 
 _EMPTY_ROWS_KEPT = "{} has rows without any value. They are kept, and scored as missing values."
@@ -81,11 +81,12 @@ class Csv(CsvFormat, Files):
             groups[own[0].path] = self.listing.stream(own, types, partial(self._read, names))
         headers = {file: rows.types for file, rows in groups.items()}
         self.notes = self.listing.notes + lacking_columns(headers, self.features)
-        return concatenated(*groups.values())
+        return joined_by_name(groups.values()) if groups else Stream.of(pa.table({}))
 
     @cached_property
     def _names(self) -> list[str]:
-        return [name for name in self._written.types if name not in self.listing.folder_types]
+        others = {*self.listing.folder_types, LACKING}
+        return [name for name in self._written.types if name not in others]
 
     def _spelt(self, name: str) -> str:
         """Files may spell a column in different cases, and the first spelling counts."""

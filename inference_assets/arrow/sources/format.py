@@ -55,4 +55,4 @@ class Files(ArrowFormat):
 
     @cached_property
     def listing(self) -> Listing:
-        return list_files(self.features, self.options, self.zone)
+        return list_files(self, self.zone)

@@ -13,10 +13,10 @@ from pyarrow import fs
 
 from inference_assets.arrow.operations import changed
 from inference_assets.arrow.stream import Batches, Filter, Scan, Stream, batch_of
-from inference_assets.config.features import Features
 from inference_assets.errors import DataError, some_of
 from inference_assets.sources.files import FOLDER_MARKER, file_system, format_by_name, reading
 from inference_assets.sources.folders import NULL_FOLDERS, folder_changes
+from inference_assets.sources.format import SourceFormat
 
 _WILDCARD = re.compile(r"[][{}*?]")
 
@@ -62,8 +62,8 @@ class Listing:
         return Stream({name: types[name] for name in own} | self.folder_types, read)
 
 
-def list_files(features: Features, options: Mapping[str, str], zone: str | None) -> Listing:
-    path = str(features.source.path)
+def list_files(reader: SourceFormat, zone: str | None) -> Listing:
+    path, options = str(reader.source.path), reader.options
     is_recursive = options.get("recursivefilelookup", "").lower() == "true"
     with reading(path):
         system, inner = file_system(path)
@@ -83,7 +83,7 @@ def list_files(features: Features, options: Mapping[str, str], zone: str | None)
         notes += [f"Subfolders are not read: {some_of(skipped, 3)}. To read them, {remedy}."]
     if marked:
         notes += [f"Files that start with _ are not read. Rename {some_of(sorted(marked), 3)}."]
-    columns = _folder_columns([folders for _, folders in read], features, zone)
+    columns = _folder_columns([folders for _, folders in read], reader, zone)
     files = [
         File(file.path, file.size, file.mtime_ns, {n: v[at : at + 1] for n, v in columns.items()})
         for at, (file, _) in enumerate(read)
@@ -132,12 +132,12 @@ def _is_marker(name: str) -> bool:
 
 
 def _folder_columns(
-    ways: Sequence[list[str]], features: Features, zone: str | None
+    ways: Sequence[list[str]], reader: SourceFormat, zone: str | None
 ) -> dict[str, pa.Array]:
     values = [{unquote(n): unquote(v) for n, v in (f.split("=", 1) for f in way)} for way in ways]
     if len({tuple(each) for each in values}) > 1:
         raise DataError(
-            f"The files at {features.source.path} are not all in folders for the same columns. "
+            f"The files at {reader.source.path} are not all in folders for the same columns. "
             "Move them so that they are, or narrow features.source.path."
         )
     if not (texts := {name: [each[name] for each in values] for name in values[0]}):
@@ -146,5 +146,5 @@ def _folder_columns(
         n: [None if text in NULL_FOLDERS else text for text in own] for n, own in texts.items()
     }
     folders = Stream.of(pa.table(given, pa.schema(dict.fromkeys(given, pa.string()))))
-    typed = changed(folders, folder_changes(texts, features, zone))
+    typed = changed(folders, folder_changes(texts, reader.features, zone, reader.as_text))
     return dict(zip(typed.types, pa.concat_batches(list(typed.batches())).columns, strict=True))

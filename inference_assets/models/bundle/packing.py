@@ -21,6 +21,7 @@ from inference_assets.models.bundle.contents import (
 from inference_assets.models.bundle.environment import requirement_lines
 from inference_assets.models.bundle.output_plans import plan_output
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.example import with_example_types
 from inference_assets.models.inputs.signature import (
     model_inputs,
     model_output,
@@ -84,7 +85,7 @@ def _read(
     model = LoggedModel(pinned.uri, files, threads=1)
     predict = pinned.predict or ("label" if votes and can_classify(model.native) else None)
     model = model.giving(predict)
-    inputs = model_inputs(model, pinned.inputs, pinned.image)
+    inputs = with_example_types(files, model_inputs(model, pinned.inputs, pinned.image))
     target = target_of(model.estimator, model.method, output_width(model))
     runner = Runner(
         inputs=(),

@@ -10,9 +10,12 @@ import pyarrow.compute as pc
 
 from inference_assets.errors import DataError, first_line
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.conversion import converted, in_nanoseconds_if_possible
+from inference_assets.models.inputs.from_text import numbers_among
+from inference_assets.models.inputs.readings import chosen, is_reading, readings_for
 from inference_assets.models.inputs.tensors import to_tensor
 from inference_assets.models.inputs.vectors import is_vector, vectors_as_arrays
-from inference_assets.models.pyfunc.output_types import NUMBER, nan_as_null
+from inference_assets.models.pyfunc.output_types import NUMBER
 
 # Row positions within a batch, or ALL_ROWS.
 Rows = np.ndarray | slice
@@ -21,21 +24,12 @@ ALL_ROWS = slice(None)
 T = TypeVar("T")
 
 _CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
-ARROW_TYPES = {
-    "boolean": pa.bool_(),
-    "integer": pa.int32(),
-    "long": pa.int64(),
-    "float": pa.float32(),
-    "double": pa.float64(),
-    "string": pa.string(),
-    "binary": pa.binary(),
-    "datetime": pa.timestamp("ns"),
-}
 
 
 class Batch:
     def __init__(self, rows: pa.RecordBatch, binding: dict[Input, str]) -> None:
         self.rows, self.binding = rows, binding
+        self._readings = {name.casefold(): name for name in binding.values() if is_reading(name)}
         self._cache: dict[tuple[Callable, Input], Any] = {}
         # What pipelines' transformers gave, by transform and rows.
         self.transformed: dict[tuple[str, bytes | None], list[tuple[Rows, Any]]] = {}
@@ -43,7 +37,12 @@ class Batch:
     def __len__(self) -> int:
         return self.rows.num_rows
 
+    def stored(self, wanted: Input) -> pa.Array:
+        """The column as the table holds it, which is what a member's `when` is compared with."""
+        return _decoded(self.rows.column(self.binding[wanted]))
+
     def column(self, wanted: Input) -> pa.Array:
+        """The reading of the column that this input takes, before it is converted."""
         return _decoded(self._given(wanted))
 
     def numbers(self, wanted: Input, rows: Rows = ALL_ROWS) -> np.ndarray:
@@ -61,13 +60,43 @@ class Batch:
     def typed(self, inputs: Sequence[Input], rows: Rows) -> dict[Input, pa.Array]:
         """Each column in the model's type, a category as its code, and no absent optional one."""
         bound = filter(self.binding.__contains__, inputs)
-        return {wanted: self._converted(_convert, wanted, rows) for wanted in bound}
+        return {wanted: self._typed(wanted, rows) for wanted in bound}
+
+    def as_taken(self) -> pa.RecordBatch:
+        """The rows, with the numbers and missing values that the models read in columns of text.
+
+        This is what the checks of a date's inputs look at.
+        """
+        rows = self.rows
+        for wanted, name in self.binding.items() if self._readings else ():
+            place = rows.schema.get_field_index(name)
+            if rows.schema.types[place] == pa.string() and not is_reading(name):
+                text = self._given(wanted)
+                if wanted.use == "number" and wanted.labels is None:
+                    rows = rows.set_column(place, name, numbers_among(text))
+                elif text.type == pa.string():
+                    rows = rows.set_column(
+                        place, name, pc.if_else(text.is_null(), None, rows[name])
+                    )
+        return rows
 
     def positions(self, rows: Rows) -> np.ndarray:
         return rows if isinstance(rows, np.ndarray) else np.arange(len(self))
 
+    def _typed(self, wanted: Input, rows: Rows) -> pa.Array:
+        values = self._converted(converted, wanted, rows)
+        # Another row's 9999-12-31 may have kept the whole column in microseconds.
+        is_coarse = wanted.use == "time" and getattr(values.type, "unit", None) == "us"
+        return in_nanoseconds_if_possible(values) if is_coarse else values
+
     def _given(self, wanted: Input) -> pa.Array:
-        values = self.rows.column(self.binding[wanted])
+        values = self.rows.column(name := self.binding[wanted])
+        if self._readings:
+            own = {
+                each: self._readings.get(each.casefold()) for each in readings_for(name, wanted.use)
+            }
+            beside = {each: self.rows.column(found) for each, found in own.items() if found}
+            values = chosen(values, name, beside, wanted.use, wanted.known_labels)
         return vectors_as_arrays(values) if is_vector(values.type) else values
 
     def _whole(self, convert: Callable[[pa.Array, Input], T], wanted: Input) -> T | None:
@@ -86,11 +115,17 @@ class Batch:
         try:
             return convert(values, wanted)
         except _CAST_ERRORS as error:
-            kind = "categories" if wanted.labels else wanted.dtype or "numbers"
+            kind = wanted.dtype or {"time": "dates or times"}.get(wanted.use, "numbers")
+            options = (
+                "dateFormat or .timestampFormat"
+                if wanted.use == "time"
+                else "decimal or .nullValue"
+            )
             raise DataError(
                 f"The column {self.binding[wanted]!r} is {values.type}, but a model takes it "
-                f"as {kind}: {first_line(error)}. Correct or cast the column in the source; in "
-                "CSV, features.source.options.decimal or .nullValue may make it numbers."
+                f"as {'categories' if wanted.labels else kind}: {first_line(error)}. Correct or "
+                f"cast the column in the source; in CSV, features.source.options.{options} may "
+                "tell how it is written."
             ) from error
 
 
@@ -101,11 +136,11 @@ def _take(values: Any, rows: Rows) -> Any:
 
 
 def _to_tensor(values: pa.Array, wanted: Input) -> np.ndarray:
-    return to_tensor(_decoded(_convert(values, wanted)), wanted)
+    return to_tensor(_decoded(converted(values, wanted)), wanted)
 
 
 def _to_doubles(values: pa.Array, wanted: Input) -> np.ndarray:
-    typed = _decoded(_convert(values, wanted))
+    typed = _decoded(converted(values, wanted))
     if typed.type != NUMBER:  # even a cast to its own type takes longer than a few rows' trees
         typed = typed.cast(NUMBER, safe=False)
     return typed.to_numpy(zero_copy_only=False)
@@ -113,37 +148,3 @@ def _to_doubles(values: pa.Array, wanted: Input) -> np.ndarray:
 
 def _decoded(values: pa.Array) -> pa.Array:
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
-
-
-def _convert(values: pa.Array, wanted: Input) -> pa.Array:
-    if pa.types.is_dictionary(values.type):
-        if wanted.labels is not None:
-            return _convert(values.dictionary, wanted).take(values.indices)
-        # Where the model records no type, the caller's own categories are all there is.
-        return values if wanted.dtype is None else _convert(values.dictionary_decode(), wanted)
-    if pa.types.is_decimal(values.type) and wanted.dtype not in ("string", "integer", "long"):
-        # By way of text, which rounds correctly. Arrow's direct cast can be one bit off.
-        values = values.cast(pa.string()).cast(pa.float64())
-    if wanted.labels is not None:
-        return _codes(values, pa.array(wanted.labels))
-    if wanted.dtype is None or pa.types.is_nested(values.type):
-        return values
-    target = ARROW_TYPES[wanted.dtype]
-    if pa.types.is_timestamp(target) and pa.types.is_timestamp(values.type):
-        target = pa.timestamp(target.unit, values.type.tz)  # a signature does not record the zone
-    if values.type == target:
-        return values
-    if pa.types.is_floating(target):
-        return values.cast(target, safe=False)
-    return nan_as_null(values).cast(target)
-
-
-def _codes(values: pa.Array, labels: pa.Array) -> pa.Array:
-    if pa.types.is_boolean(values.type) and pa.types.is_string(labels.type):
-        labels = pc.utf8_lower(labels)  # CSV's True arrives as a boolean, which reads as "true"
-    types = (values.type, labels.type)
-    if any(pa.types.is_string(each) or pa.types.is_large_string(each) for each in types):
-        common = pa.string()
-    else:
-        common = pa.int64() if all(map(pa.types.is_integer, types)) else pa.float64()
-    return pc.index_in(values.cast(common, safe=False), labels.cast(common, safe=False))

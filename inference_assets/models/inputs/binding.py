@@ -1,17 +1,31 @@
 """Bind a model's inputs to a table's columns by name."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 
 import pyarrow as pa
 
 from inference_assets.config.image import Image
 from inference_assets.errors import DataError, did_you_mean, some_of
 from inference_assets.models.inputs.labels import KnownLabels
+from inference_assets.models.inputs.readings import Use, is_reading, readings_for, use_of
 
 Label = bool | int | float | str
+
+# By MLflow's names for them.
+ARROW_TYPES = {
+    "boolean": pa.bool_(),
+    "integer": pa.int32(),
+    "long": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "string": pa.string(),
+    "binary": pa.binary(),
+    "datetime": pa.timestamp("ns"),
+}
 
 # Of difflib's ratio, which is 0.8 for `discount` and `discount_rate`.
 _NEARLY_ALIKE = 0.75
@@ -50,6 +64,21 @@ class Input:
     tensor: Tensor | None = None
     # What an encoder inside the model knows. Unlike with `labels`, the model gets plain values.
     encoded: KnownLabels | None = None
+    # MLflow's name for the type that the logged input example shows.
+    example_type: str | None = None
+
+    @cached_property
+    def trained_type(self) -> pa.DataType | None:
+        """The signature says first, then the fitted model, and then its input example."""
+        if self.dtype and self.labels is None:
+            return ARROW_TYPES[self.dtype]
+        if (labels := self.known_labels) is not None:
+            return labels.type
+        return ARROW_TYPES[self.example_type] if self.example_type else None
+
+    @cached_property
+    def use(self) -> Use:
+        return "number" if self.tensor and not self.tensor.image else use_of(self.trained_type)
 
     @property
     def known_labels(self) -> pa.Array | None:
@@ -81,7 +110,25 @@ def _find_column(wanted: Input, filed: dict[str, list[tuple[str, str]]]) -> str 
 
 
 def bind(needs: dict[Input, str], columns: Sequence[str]) -> dict[Input, str]:
-    """The column for each input. `needs` names, for messages, a model that needs it."""
+    """The column for each input. `needs` names, for messages, a model that needs it.
+
+    Other readings of those columns are bound too, each to an input of its own name.
+    """
+    readings = {name.casefold(): name for name in columns if is_reading(name)}
+    binding = _bound(needs, [name for name in columns if not is_reading(name)])
+    if not readings:
+        return binding
+    needed = (each for wanted, name in binding.items() for each in readings_for(name, wanted.use))
+    found = filter(None, (readings.get(each.casefold()) for each in needed))
+    return binding | {Input(name): name for name in found}
+
+
+def input_columns(binding: Mapping[Input, str]) -> list[str]:
+    """Returns the source's own columns among those that are bound, without their other readings."""
+    return list(dict.fromkeys(name for name in binding.values() if not is_reading(name)))
+
+
+def _bound(needs: dict[Input, str], columns: Sequence[str]) -> dict[Input, str]:
     filed = {underscored: _by_spelling(columns, underscored) for underscored in (False, True)}
     found = {wanted: _find_column(wanted, filed[wanted.underscored]) for wanted in needs}
     if missing := [wanted for wanted, name in found.items() if name is None and wanted.required]:

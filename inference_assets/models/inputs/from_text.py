@@ -5,6 +5,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _WHOLE_AT_ANY_SIZE = pa.decimal256(76, 0)
 
 
@@ -31,6 +32,12 @@ def as_pandas_reads(text: pa.Array) -> pa.Array:
     if not pc.match_substring_regex(text, r"^[-+]?\d{1,76}$").false_count:
         return whole_numbers(pc.ascii_ltrim(text, "+").cast(_WHOLE_AT_ANY_SIZE))
     return text.cast(pa.bool_()) if _are_booleans(text) else text.cast(pa.float64())
+
+
+def numbers_among(text: pa.Array) -> pa.Array:
+    """Returns doubles, which are null where the text is no number."""
+    is_number = pc.match_substring_regex(text, f"^{NUMBER}$")
+    return pc.if_else(is_number, text, None).cast(pa.float64())
 
 
 def whole_numbers(decimals: pa.Array) -> pa.Array:

@@ -33,6 +33,11 @@ def for_pandas(values: pa.Array, wanted: Input, missing_text: float | None) -> A
         return values.to_pandas()
     if pa.types.is_nested(values.type):
         return _objects(values)
+    if pa.types.is_decimal(values.type) and not values.type.scale:
+        # They are too large for 64 bits, and Python's integers hold any size.
+        return np.array([np.nan if n is None else int(n) for n in values.to_pylist()], object)
+    if pa.types.is_date(values.type) and wanted.encoded and wanted.trained_type == values.type:
+        return np.array(values.to_pylist(), object)  # An encoder tells a date from its midnight.
     if values.null_count and is_whole(values.type):
         values = values.cast(pa.float64(), safe=False)
     # Equal texts become one object, which is quicker to make and to look up.

@@ -10,8 +10,7 @@ from mlflow.types.schema import Array, Object
 
 from inference_assets.config.image import Image
 from inference_assets.errors import ModelError, some_of
-from inference_assets.models.inputs.batch import ARROW_TYPES
-from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.binding import ARROW_TYPES, Input
 from inference_assets.models.inputs.encoders import with_known_labels
 from inference_assets.models.inputs.labels import KnownLabels
 from inference_assets.models.inputs.names import Names, columns_for, in_own_order

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.errors import InferenceError, ModelError, some_of
-from inference_assets.models.inputs.batch import ALL_ROWS, ARROW_TYPES, Batch
-from inference_assets.models.inputs.binding import Input, Label
+from inference_assets.models.inputs.batch import ALL_ROWS, Batch
+from inference_assets.models.inputs.binding import ARROW_TYPES, Input, Label
 from inference_assets.models.inputs.lightgbm_columns import settle_columns
 from inference_assets.models.inputs.names import Names, position_of
 from inference_assets.models.pyfunc.logged import LoggedModel

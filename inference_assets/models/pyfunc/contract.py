@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from inference_assets.errors import PredictError
 from inference_assets.models.inputs.batch import Batch, Rows
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.conversion import is_beyond_nanoseconds
 from inference_assets.models.inputs.missing_markers import restored
 from inference_assets.models.inputs.pandas_values import for_pandas, is_whole
 from inference_assets.models.pyfunc.missing_text import missing_text, missing_text_in
@@ -50,18 +51,30 @@ class FrameCalls:
         return [(part, self._answer(batch, part, convert)) for part in self._parts(batch, rows)]
 
     def _parts(self, batch: Batch, rows: Rows) -> Sequence[Rows]:
-        """A null makes doubles of an integer column, so rows with the same nulls go together."""
+        """A null makes doubles of an integer column, so rows with the same nulls go together.
+
+        So do those whose times, such as 9999-12-31, take their column out of nanoseconds.
+        """
+        typed = batch.typed(self._inputs, rows)
         lacking = [
             values
-            for wanted, values in batch.typed(self._inputs, rows).items()
+            for wanted, values in typed.items()
             if values.null_count and wanted.labels is None and is_whole(values.type)
         ]
-        if not (nulls := [values.is_null().to_numpy(zero_copy_only=False) for values in lacking]):
+        nulls = [values.is_null().to_numpy(zero_copy_only=False) for values in lacking]
+        far = [
+            is_beyond_nanoseconds(values).to_numpy(zero_copy_only=False)
+            for wanted, values in typed.items()
+            if wanted.use == "time" and getattr(values.type, "unit", None) == "us"
+        ]
+        if not (nulls or far):
             return [rows]
         # To the libraries 7 and 7.0 are the same, so two calls will do.
-        if self._is_library_code and all(map(_fits_a_double, lacking)):
+        if nulls and self._is_library_code and all(map(_fits_a_double, lacking)):
             nulls = [np.any(nulls, axis=0)]
-        patterns = np.unique(np.packbits(nulls, axis=0).T, axis=0, return_inverse=True)[1].ravel()
+        patterns = np.unique(np.packbits(nulls + far, axis=0).T, axis=0, return_inverse=True)[
+            1
+        ].ravel()
         by_pattern = batch.positions(rows)[np.argsort(patterns, kind="stable")]
         return np.split(by_pattern, np.bincount(patterns).cumsum()[:-1])
 

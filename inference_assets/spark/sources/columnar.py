@@ -12,7 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Types
+from inference_assets.lake.rows import Types, changed
 from inference_assets.sources.file_groups import united
 from inference_assets.sources.files import file_system, other_zone, reading
 from inference_assets.sources.options import reader_options
@@ -47,12 +47,11 @@ class Columnar(SparkFiles):
         footers = self._footers(listed)
         # pandas gives a column of nothing but nulls no type, so another file's counts.
         typed = {field.name for stored, _ in footers for field in stored if field.type != pa.null()}
-        groups = {
-            unquote(uris[0]): self._group(uris, stored).drop(
-                *(field.name for field in stored if field.type == pa.null() and field.name in typed)
-            )
-            for stored, uris in footers
-        }
+        groups = {}
+        for stored, uris in footers:
+            untyped = typed.intersection(field.name for field in stored if field.type == pa.null())
+            nulls = dict.fromkeys(untyped, pa.scalar(None))
+            groups[unquote(uris[0])] = changed(self._group(uris, stored), nulls)
         rows, self.notes = united(groups, self.features)
         return rows
 
@@ -64,7 +63,7 @@ class Columnar(SparkFiles):
                     f"{unquote(uris[0])} has timestamps in nanoseconds, which this compute cannot "
                     "read. Save them in microseconds, or set compute.cluster."
                 )
-            rows = load_files(self.spark, self.features, paths_of(uris), options)
+            rows = load_files(self.spark, self, paths_of(uris), options)
             return in_microseconds(rows, stored, self.features.identity)
 
     def _footers(self, uris: list[str]) -> list[tuple[pa.Schema, list[str]]]:

@@ -19,10 +19,10 @@ from inference_assets.lake.rows import Change, Parse, Types
 from inference_assets.sources.csv import UNDECODED, CsvFormat, misquoted, not_utf8
 from inference_assets.sources.csv_dialect import HEAD_LINES, LONGEST_ROW, Dialect, unreadable
 from inference_assets.sources.csv_totals import Cells
-from inference_assets.sources.file_groups import lacking_columns
+from inference_assets.sources.file_groups import joined_by_name, lacking_columns
 from inference_assets.sources.options import reader_options
 from inference_assets.spark.columns import column, with_columns
-from inference_assets.spark.operations import changed, concatenated, types_of
+from inference_assets.spark.operations import changed, types_of
 from inference_assets.spark.parsing import parsed_as
 from inference_assets.spark.sources.folders import listed_files, load_files, load_without_markers
 from inference_assets.spark.sources.format import (
@@ -71,7 +71,7 @@ class Csv(CsvFormat, SparkFiles):
             return self.spark.range(0).drop("id"), []
         headers = {file: names for file, (_, names) in self._groups.items()}
         self.notes = lacking_columns(headers, self.features)
-        rows = concatenated(*(rows for rows, _ in self._groups.values())).drop(_FILE, _PLACE)
+        rows = joined_by_name([rows for rows, _ in self._groups.values()]).drop(_FILE, _PLACE)
         own = {name.casefold() for names in headers.values() for name in names}
         return rows, [name for name in rows.columns if name.casefold() in own]
 
@@ -171,7 +171,7 @@ class Csv(CsvFormat, SparkFiles):
         }
         options["header"] = str(self._is_plain(layout.dialect)).lower()
         paths = paths_of(uris) or str(self.source.path)
-        rows = load_files(self.spark, self.features, paths, options, StructType(fields))
+        rows = load_files(self.spark, self, paths, options, StructType(fields))
         place = F.struct("_metadata.file_block_start", F.monotonically_increasing_id())
         return rows.withColumns({_FILE: F.col("_metadata.file_path"), _PLACE: place})
 

@@ -8,11 +8,11 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
-from inference_assets.config.features import Features
 from inference_assets.lake.rows import Change, Parse
 from inference_assets.lake.types import type_name
 from inference_assets.sources.files import FOLDER_MARKER
 from inference_assets.sources.folders import NULL_FOLDER, folder_changes, folder_values
+from inference_assets.sources.format import SourceFormat
 from inference_assets.spark.columns import literal_path
 from inference_assets.spark.operations import changed, types_of
 
@@ -24,27 +24,27 @@ _NO_MARKERS = "{*[!$],*[!r]$}"
 
 def load_files(
     spark: SparkSession,
-    features: Features,
+    reader: SourceFormat,
     paths: Paths,
     options: Mapping[str, str],
     schema: StructType | str | None = None,
 ) -> DataFrame:
     """A folder that `schema` names has its type from there."""
-    kind = features.source.format
+    kind, about = reader.source.format, (reader.features, "UTC", reader.as_text)
     rows = load_without_markers(spark, paths, kind, options, schema)
     # Some of a source's files must get the types that the others do.
     every = listed_files(spark, options["basePath"], options)[0] if "basePath" in options else rows
     declared = spark.createDataFrame([], schema).columns if schema else []
     files = list(map(unquote, every.inputFiles()))
     values = folder_values(files, set(rows.columns).difference(declared))
-    if _is_read_rightly(rows, values, folder_changes(values, features, "UTC")):
+    if _is_read_rightly(rows, values, folder_changes(values, *about)):
         return rows
     folders = listed_files(spark, paths, options)[1]  # a folder above the source is no column
     values = {name: own for name, own in values.items() if name in folders}
     fields = [StructField(f.name, StringType()) if f.name in values else f for f in rows.schema]
     text = load_without_markers(spark, paths, kind, options, StructType(fields))
     text = changed(text, {name: NULL_FOLDER for name, own in values.items() if "NULL" in own})
-    return changed(text, folder_changes(values, features, "UTC"))
+    return changed(text, folder_changes(values, *about))
 
 
 def listed_files(

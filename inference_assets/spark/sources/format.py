@@ -69,7 +69,7 @@ class SparkFormat(SourceFormat):
 
     def _read(self) -> DataFrame:
         source, options = self.source, reader_options(self.source, self.default_options)
-        return load_files(self.spark, self.features, source.path, options, source.ddl)
+        return load_files(self.spark, self, source.path, options, source.ddl)
 
 
 class SparkFiles(SparkFormat):

@@ -3,7 +3,6 @@
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from inference_assets.config.features import Features
 from inference_assets.errors import DataError, InferenceError
 from inference_assets.sources.options import reader_options
 from inference_assets.spark.sources.folders import load_files, load_without_markers
@@ -23,11 +22,11 @@ class Json(SparkFiles):
         )
 
     def _read(self) -> DataFrame:
-        return _read_json(self.spark, self.features)
+        return _read_json(self.spark, self)
 
 
-def _read_json(spark: SparkSession, features: Features) -> DataFrame:
-    source = features.source
+def _read_json(spark: SparkSession, reader: Json) -> DataFrame:
+    source = reader.source
     options = reader_options(source, {"mode": "FAILFAST", "multiLine": ""})
 
     def texts(is_whole: bool) -> DataFrame:
@@ -41,7 +40,7 @@ def _read_json(spark: SparkSession, features: Features) -> DataFrame:
     if options["mode"].upper() == "FAILFAST":
         is_whole = options["multiLine"].lower() == "true"
         _require_one_value(texts(is_whole), options, is_whole)
-    return load_files(spark, features, source.path, options, source.ddl)
+    return load_files(spark, reader, source.path, options, source.ddl)
 
 
 def _require_one_value(texts: DataFrame, options: dict[str, str], is_whole: bool) -> None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from inference_assets.config.features import PREDICTION, REASONS, Features
 from inference_assets.lake.rows import (
     Rows,
+    Types,
     changed,
     first_rows,
     is_empty,
@@ -19,7 +20,8 @@ from inference_assets.lake.rows import (
 from inference_assets.lake.slices import BUCKET
 from inference_assets.models import explaining
 from inference_assets.models.ensemble import Ensemble
-from inference_assets.models.inputs.binding import Input, bind
+from inference_assets.models.inputs.binding import Input, bind, input_columns
+from inference_assets.models.inputs.readings import use_of
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.labels import LABEL, label_column
 
@@ -57,7 +59,7 @@ def lacking_inputs(ensemble: Ensemble, columns: Sequence[str], required: bool = 
 
 def all_null_inputs(rows: Rows, ensemble: Ensemble) -> list[str]:
     """Look for them after the models have failed, when no task has counted the nulls."""
-    names = dict.fromkeys(ensemble.bind(names_of(rows)).values())
+    names = input_columns(ensemble.bind(names_of(rows)))
     first = first_rows(selected(rows, names), _ROWS_LOOKED_AT)
     suspects = [name for name in names if first[name].null_count == len(first)]
     return [name for name in suspects if is_empty(where_null(rows, name, False))]
@@ -71,6 +73,25 @@ def text_columns(binding: Mapping[Input, str]) -> set[str]:
         if wanted.dtype == "string"
         or (wanted.known_labels is not None and pa.types.is_string(wanted.known_labels.type))
     }
+
+
+def converted_inputs(binding: Mapping[Input, str], types: Types) -> list[str]:
+    """Name the columns that earlier releases gave a model in another form than its training's.
+
+    They are part of the work's id, so that a date which was published so is scored again.
+    """
+
+    def is_converted(wanted: Input, stored: pa.DataType) -> bool:
+        if pa.types.is_nested(stored) or wanted.tensor:
+            return False
+        is_unsigned = wanted.dtype is None or wanted.labels is not None
+        if is_unsigned and pa.types.is_decimal(stored) and not stored.scale:
+            return True
+        is_another_kind = wanted.use not in ("any", use_of(stored))
+        is_cast_alike = not is_unsigned and wanted.use != "text"
+        return is_another_kind and not is_cast_alike
+
+    return sorted({name for wanted, name in binding.items() if is_converted(wanted, types[name])})
 
 
 def as_checked(rows: Rows, features: Features, output: pa.DataType, has_reasons: bool) -> Rows:

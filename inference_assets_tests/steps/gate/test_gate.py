@@ -303,3 +303,25 @@ def test_files_that_change_while_they_land_are_read_again(project, monkeypatch):
         project.score()
     assert len(project.read("features")) == 0
     project.assert_predicted(new)
+
+
+@pytest.mark.slow
+def test_a_csvs_inputs_are_judged_as_the_models_read_them(project):
+    project.settings["features"] |= {"source": {"format": "csv", "path": "rows"}, "keep": ["y"]}
+    (project.folder / "rows").mkdir()
+
+    def score(rows, name="a"):
+        """The word n/a keeps the carried column text."""
+        rows.loc[0, "y"] = np.nan
+        path = project.folder / "rows" / f"{name}.csv"
+        rows.to_csv(path, sep=";", decimal=",", na_rep="n/a", index=False)
+        return project.score(rows.day.iloc[0])
+
+    for date in DAYS[:3]:
+        assert failed(score(rows_on(date))) == []
+    rows = rows_on(DAYS[3])
+    assert "'y' has a typical size of" in str(score(rows.assign(y=rows.y * 100)).blockers)
+    assert "'y' is null in all 400 rows" in str(score(rows.assign(y=np.nan)).blockers)
+    score(rows[:300].copy())
+    rows[300:].drop(columns="x").to_csv(project.folder / "rows" / "b.csv", index=False)
+    assert "the input 'x' is gone" in str(project.score(DAYS[3]).blockers)
