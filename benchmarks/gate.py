@@ -99,12 +99,13 @@ class Rates:
 def measure(rows: pd.DataFrame, first: dt.date, by_carrier: bool, every: int = 5) -> Rates:
     """Go through the days from `first`, and try the faults on one in `every`."""
     rows = rows[(rows.date >= first) & (rows.date < first + dt.timedelta(DAYS))]
-    rates, totals = Rates(), rows.groupby("date").size()
+    rates, counts = Rates(), rows.groupby(["date", "carrier"]).size()
     for own in [own for _, own in rows.groupby("carrier")] if by_carrier else [rows]:
         published: list[Published] = []
         for number, (date, day) in enumerate(own.groupby("date")):
-            baseline, others = published[-Quality().baseline_dates :], totals[date] - len(day)
-            today = Published(date, len(day), profile_of(day), other_rows=others)
+            baseline = published[-Quality().baseline_dates :]
+            others = counts[date].drop(day.carrier.unique())
+            today = Published(date, len(day), profile_of(day), other_rows=others.to_dict())
             message, has_failed = verdict(today, baseline)
             rates.dates, rates.warned = rates.dates + 1, rates.warned + has_failed
             if message:
@@ -116,7 +117,8 @@ def measure(rows: pd.DataFrame, first: dt.date, by_carrier: bool, every: int = 5
             for name, (fault, word) in FAULTS.items():
                 # The fault strikes the other products alike.
                 count = len(faulty := fault(day))
-                struck = Published(date, count, profile_of(faulty), (), others * count // len(day))
+                theirs = (others * count // len(day)).to_dict()
+                struck = Published(date, count, profile_of(faulty), (), theirs)
                 rates.tried[name] += 1
                 rates.caught[name] += word in verdict(struck, baseline)[0]
     return rates

@@ -38,7 +38,8 @@ def roll_back(
         "\nLater runs of these dates keep those versions, until --refresh-models or a change of "
         "the members. New dates still follow the alias, so move it in the registry too."
         if succeeded
-        else "\nA date that failed keeps its published predictions. Mend it, and roll back again."
+        else "\nA date that failed keeps its published predictions. Mend it, and roll back again. "
+        "If a check blocked it, use `run`, which reads the source again and keeps these versions."
     )
     return succeeded
 

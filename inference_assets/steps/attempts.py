@@ -33,7 +33,6 @@ _SCHEMA = pa.schema(
         "recorded_at": pa.timestamp("us", "UTC"),
         "rows": pa.int64(),
         "rejected_rows": pa.int64(),
-        "source_rows": pa.int64(),
         "seconds": pa.float64(),
         "failed_checks": pa.list_(pa.string()),
         "accepted": pa.list_(pa.string()),
@@ -42,12 +41,13 @@ _SCHEMA = pa.schema(
         "attempt_id": pa.string(),
         "work_id": pa.string(),
         "fingerprint": pa.string(),
+        "other_rows": pa.string(),
         "checks": pa.string(),
         "profile": pa.string(),
         "format_version": pa.int32(),
     }
 )
-_JSON_COLUMNS = ("checks", "profile")
+_JSON_COLUMNS = ("other_rows", "checks", "profile")
 
 
 class AttemptRecord(BaseModel):
@@ -58,8 +58,8 @@ class AttemptRecord(BaseModel):
     # The product's rows in the source, whether or not they were scored.
     rows: int | None = None
     rejected_rows: int | None = None
-    # The date's rows in the source, of every product.
-    source_rows: int | None = None
+    # The rows that the config's other products had, which tell a holiday from a fault.
+    other_rows: dict[str, int] = {}
     seconds: float | None = None
     accepted: list[str] = []
     warnings: list[str] = []
@@ -109,13 +109,11 @@ class Attempts:
         published = (row for row in self._index if row["state"] == "published")
         return dict(sorted({row["run_date"]: row["ensemble_id"] for row in published}.items()))
 
-    def recent(self, date: dt.date, earlier_dates: int = 0) -> list[AttemptRecord]:
-        """Read the records of a date, and those back to so many published dates before it."""
-        earlier = [day for day in self.published_ensembles() if day < date]
-        first = min(earlier[max(0, len(earlier) - earlier_dates) :], default=date)
-        if not any(first <= row["run_date"] <= date for row in self._index):
+    def between(self, first: dt.date, last: dt.date) -> list[AttemptRecord]:
+        """Read the records of these dates, oldest first."""
+        if not any(first <= row["run_date"] <= last for row in self._index):
             return []
-        return list(map(AttemptRecord.from_row, self._read(_SCHEMA.names, first, date)))
+        return list(map(AttemptRecord.from_row, self._read(_SCHEMA.names, first, last)))
 
     @cached_property
     def _index(self) -> list[dict[str, Any]]:
@@ -157,12 +155,9 @@ class Attempts:
         restored_at = _as_time(self._predictions.restored_at)
         for date, row in {row["run_date"]: row for row in published}.items():
             if row["work_id"] and row["recorded_at"] < restored_at and date not in notes:
-                own = [
-                    r for r in self._read(_SCHEMA.names, date, date) if r["state"] == "published"
-                ]
-                yield AttemptRecord.from_row(
-                    own[-1] | {"work_id": None, "recorded_at": restored_at}
-                )
+                records = map(AttemptRecord.from_row, self._read(_SCHEMA.names, date, date))
+                last = last_published(list(records))[date]
+                yield last.model_copy(update={"work_id": None, "recorded_at": restored_at})
 
     def _from_note(self, note: Note) -> AttemptRecord:
         if RECORD in (facts := note.facts):
@@ -213,9 +208,8 @@ def last_published(records: Sequence[AttemptRecord]) -> dict[dt.date, AttemptRec
 
 
 def as_published(record: AttemptRecord) -> Published:
-    rows = record.rows or 0
-    other_rows = (record.source_rows or rows) - rows
-    return Published(record.run_date, rows, record.profile, record.accepted, other_rows)
+    about = record.rows or 0, record.profile, record.accepted, record.other_rows
+    return Published(record.run_date, *about)
 
 
 def _as_time(milliseconds: int) -> dt.datetime:

@@ -129,15 +129,17 @@ class _Pinning:
     def _version_changes(
         self, product: str, manifest: Manifest, published: Mapping[dt.date, str | None]
     ) -> list[str]:
-        """Compare with the pin that this one replaces, or else with the previous date's."""
-        pin, since = self.models.last_pin(product), "in the date's last pin"
-        if pin is None or pin.manifest == manifest:
-            previous = max((day for day in published if day < self.request.date), default=None)
-            if previous is None or published[previous] == manifest.id:
+        """Compare with what is published, else the pin that this replaces, or the last date."""
+        date, pin = self.request.date, self.models.last_pin(product)
+        day = max((day for day in published if day < date), default=None)
+        day = date if published.get(date, manifest.id) != manifest.id else day
+        since = "in the date's last pin"
+        if day == date or pin is None or pin.manifest == manifest:
+            if day is None or published[day] == manifest.id:
                 return []
-            pins = pins_on(self.models.table, previous).get(Owner(product), [])
-            used = (each for each in pins if published[previous] in (None, each.manifest.id))
-            pin, since = next(reversed(list(used)), None), f"on {previous}"
+            pins = pins_on(self.models.table, day).get(Owner(product), [])
+            used = [each for each in pins if published[day] in (None, each.manifest.id)]
+            pin, since = used[-1] if used else None, f"on {day}"
         changes = version_changes(pin.manifest, manifest) if pin else ()
         return [f"{name} is now version {now}, and was {was} {since}" for name, was, now in changes]
 

@@ -48,7 +48,7 @@ def predictions_stable(
 def _shifts(now: Profile, then: Profile) -> Iterator[tuple[float, str, str]]:
     """For each part of the prediction that both dates have: how far it moved, and in words."""
     labelled = now.label_shares.keys() & then.label_shares.keys()
-    for path in labelled:
+    for path in (path for path in labelled if now.label_shares[path] and then.label_shares[path]):
         new, old = Counter(now.label_shares[path]), Counter(then.label_shares[path])
         shift, label = max((abs(new[label] - old[label]), label) for label in new | old)
         yield shift, path, f"the share of {label!r} from {old[label]:.0%} to {new[label]:.0%}"

@@ -12,8 +12,10 @@ from inference_assets.lake.table import Table
 from inference_assets.steps import checks
 from inference_assets.steps.attempts import AttemptRecord, Attempts, as_published, last_published
 from inference_assets.steps.engine import Engine
+from inference_assets.steps.gate.baseline import baseline_dates
 from inference_assets.steps.gate.drift import null_rates_stable, predictions_stable
 from inference_assets.steps.gate.inputs import (
+    UNSEEN_LABELS,
     Earlier,
     input_moves,
     inputs_present,
@@ -54,10 +56,14 @@ class Gate:
         self._rows, self._fingerprint = census.keys(value).rows, census.fingerprint(value)
         self._repeats = census.repeated_rows(value)
         self._verdicts: dict[str, Check] = {}
-        self._records = attempts.recent(self._date, self._config.quality.baseline_dates)
+        published, count = list(attempts.published_ensembles()), self._config.quality.baseline_dates
+        dates = [self._date, *baseline_dates(self._date, published, count)]
+        self._records = attempts.between(min(dates), max(dates))
         self._baseline = last_published(self._records)
         # What readers have for the date now.
         self.published = self._baseline.pop(self._date, None)
+        if self._has_published_these_rows:  # What came later is no reason to stop a rollback.
+            self._baseline = {day: r for day, r in self._baseline.items() if day < self._date}
 
     @property
     def checks(self) -> list[Check]:
@@ -126,9 +132,14 @@ class Gate:
             for record in self._records
             if (record.run_date, record.fingerprint) == (self._date, self._fingerprint)
             for name in record.accepted
-            if name in _OF_THE_ROWS or record.ensemble_id == self._ensemble_id
+            if self._judges_only_the_rows(name) or record.ensemble_id == self._ensemble_id
         }
         return held | (self._would_block & {*self._request.accept})
+
+    def _judges_only_the_rows(self, name: str) -> bool:
+        """Which labels are unseen depends on the models."""
+        verdict = self._verdicts.get(name)
+        return name in _OF_THE_ROWS and not (verdict and UNSEEN_LABELS in verdict.metadata)
 
     @property
     def _has_published_these_rows(self) -> bool:
@@ -151,12 +162,14 @@ class Gate:
 
     def _counted(self) -> AttemptRecord:
         """Give the part of the record that the census and the pin settle."""
+        others = [name for name in self._config.products if name != self._product]
+        others = others if self._config.features.product_column else []
         return AttemptRecord(
             run_date=self._date,
             product=self._product,
             state="blocked",
             rows=self._rows,
-            source_rows=self._census.keys().rows,
+            other_rows={name: self._census.keys(name).rows for name in others},
             ensemble_id=self._ensemble_id,
             fingerprint=self._fingerprint,
         )

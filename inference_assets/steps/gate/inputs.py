@@ -14,10 +14,14 @@ from inference_assets.steps.messages import Check
 # The published dates that an input is compared with, oldest first.
 Earlier = Mapping[dt.date, Profile]
 
+# In the metadata of `inputs_stable`, if it failed for such labels.
+UNSEEN_LABELS = "unseen_labels"
+
 _INPUTS_SHOWN = 5
 # The share of an input's values that must turn null for it to block. Where its share of nulls
 # comes and goes, as with cancelled flights or a sensor, it takes nearly all of them.
 _NULLS_IF_STEADY, _NULLS_IF_UNSTEADY = 0.4, 0.9
+_STRAY_NULLS = 0.005
 # A share of unseen labels counts only if it is this much above every published date's.
 _UNSEEN_MARGIN = 0.2
 
@@ -36,7 +40,7 @@ def inputs_present(
         # A few rows of a sparse input can all be null by chance.
         elif rates and max(rates.values()) ** rows < 0.001:
             findings.append(f"{name!r} is null in all {rows:,} rows{had}")
-    remedy = "Restore it in the source and run the date again, with `features`."
+    remedy = "Restore it in the source and run the whole date again."
     return Check(
         name=INPUTS_PRESENT,
         passed=not findings,
@@ -54,7 +58,11 @@ def input_moves(date: dt.date, now: Profile, earlier: Earlier) -> dict[str, Move
     moves: dict[str, Move] = {}
     for name, move in sorted(found, key=lambda each: _severity(each[1]), reverse=True):
         if (worst := moves.setdefault(name, move)) is not move and move.warns:
-            moves[name] = worst._replace(finding=f"{worst.finding}; {move.finding}")
+            finding, is_unseen = (
+                f"{worst.finding}; {move.finding}",
+                worst.is_unseen or move.is_unseen,
+            )
+            moves[name] = worst._replace(finding=finding, is_unseen=is_unseen)
     return moves
 
 
@@ -69,6 +77,10 @@ def inputs_stable(product: str, moves: Mapping[str, Move], examples: Sequence[st
     shown = plain or {name: move for name, move in moves.items() if move.warns}
     findings = _listed([move.finding for move in shown.values()])
     remedy = "Mend it in the source and run the date again." if plain else "Check the source."
+    metadata = {"inputs": some_of(shown, 20)} if shown else {}
+    if unseen := [name for name, move in shown.items() if move.is_unseen]:
+        remedy += " For labels that are really new, train the model again."
+        metadata[UNSEEN_LABELS] = some_of(unseen, 20)
     return Check(
         name=INPUTS_STABLE,
         passed=not shown,
@@ -77,7 +89,7 @@ def inputs_stable(product: str, moves: Mapping[str, Move], examples: Sequence[st
         description=f"In {product!r}, the input {findings}. {remedy}"
         if shown
         else "No input has left its baseline.",
-        metadata={"inputs": some_of(shown, 20)} if shown else {},
+        metadata=metadata,
         examples=list(examples),
     )
 
@@ -100,7 +112,7 @@ def _null_moves(date: dt.date, now: Profile, earlier: Earlier) -> Iterator[tuple
         if not rates or rate <= rates[worst := max(rates, key=rates.__getitem__)]:
             continue
         most, least = rates[worst], min(rates.values())
-        limit = _NULLS_IF_STEADY if most <= 2 * least else _NULLS_IF_UNSTEADY
+        limit = _NULLS_IF_STEADY if most <= 2 * least + _STRAY_NULLS else _NULLS_IF_UNSTEADY
         is_plain = rate - most > max(limit * (1 - most), by_chance(now.rows, earlier[worst].rows))
         blocks = is_plain and knows_what_is_normal(date, list(rates))
         finding = f"{name!r} is null in {rate:.0%} of the rows, and in its baseline in {most:.0%}"
@@ -112,9 +124,17 @@ def _unseen_moves(now: Profile, earlier: Earlier) -> Iterator[tuple[str, Move]]:
         most = max((then.unseen_rates.get(name, 0) for then in earlier.values()), default=0)
         warns = rate > most + _UNSEEN_MARGIN
         blocks = warns and name in now.unseen.mostly_unseen()
+        blocks = blocks and not _is_a_calendar_number(name, now, earlier)
         finding = now.unseen.describe(name, quotes=name in now.quotable)
         finding += f", and in its baseline in {most:.0%} at most" if earlier else ""
-        yield name, Move(max(0, rate - most), warns, blocks, finding)
+        yield name, Move(max(0, rate - most), warns, blocks, finding, is_unseen=True)
+
+
+def _is_a_calendar_number(name: str, now: Profile, earlier: Earlier) -> bool:
+    """A month or a year that is a category is new one day, and a number cannot be misspelt."""
+    before = [then.inputs[name] for then in earlier.values() if name in then.inputs]
+    dates = [now.inputs[name], *before] if name in now.inputs and before else []
+    return bool(dates) and all(each.is_whole and each.distinct == 1 for each in dates)
 
 
 def _null_rates(name: str, earlier: Earlier) -> dict[dt.date, float]:

@@ -34,6 +34,8 @@ class Move(NamedTuple):
     blocks: bool
     # The baseline's figure beside today's, as a clause that starts with the input's name.
     finding: str
+    # Whether it is about labels that the models never saw.
+    is_unseen: bool = False
 
 
 def move_of(
@@ -69,14 +71,14 @@ class _Comparison:
         nearest = min(gaps, key=gaps.__getitem__)
         gap, then = gaps[nearest], self._earlier[nearest]
         if self._has_stopped_varying:
-            finding = f"{name!r} has one value, where it had {then.distinct:,} on {nearest}"
-            return Move(gap, True, True, f"{finding}: {_figures(now, then)}")
-        if self._follows_the_calendar:
-            return None
-        finding = f"{name!r} has moved from {nearest}: {_figures(now, then)}"
+            finding = f"{name!r} has one value in every row, where {1 - then.commonest_share:.0%}"
+            return Move(gap, True, True, f"{finding} had others than the commonest on {nearest}")
         if typical := self._typical_size_if_rescaled:
             sizes = f"a typical size of {now.magnitude:g}, where its baseline has {typical:.3g}"
             return Move(gap, True, True, f"{name!r} has {sizes}, as if in another unit")
+        if self._follows_the_calendar:
+            return None
+        finding = f"{name!r} has moved from {nearest}: {_figures(now, then)}"
         allowance = max(2 * self._spread, distance_by_chance(now, then))
         # A flag, or two months side by side, blocks only if none of its values is left.
         limit = 0.95 if self._has_few_values else _BLOCKS + allowance
@@ -93,7 +95,7 @@ class _Comparison:
     def _has_few_values(self) -> bool:
         return median(each.distinct for each in self._baseline) <= 2
 
-    @property
+    @cached_property
     def _follows_the_calendar(self) -> bool:
         """A month is the same for weeks and then changes, so it is known by its few values."""
         if self._has_few_values:
@@ -104,9 +106,9 @@ class _Comparison:
 
     @property
     def _has_stopped_varying(self) -> bool:
-        """Every date had about the same share of rows off its commonest value, and now none has."""
+        """Every date had a fair share of rows off its commonest value, and now none has."""
         others = [1 - each.commonest_share for each in self._baseline]
-        is_steady = min(others) >= max(others) * 2 / 3 and min(others) * self._now.values >= 20
+        is_steady = min(others) >= max(others) / 4 and min(others) * self._now.values >= 20
         return self._now.distinct == 1 and self._knows_normal and is_steady
 
     @property
@@ -117,7 +119,13 @@ class _Comparison:
             return None
         low, typical, high = np.quantile(sizes, [0.1, 0.5, 0.9])
         limit: float = _MOST_FACTOR
-        if self._knows_normal and len(sizes) == len(self._baseline) and self._spread <= _AGREES:
+        if self._follows_the_calendar:
+            # One price or rate a date is steady too. The calendar's whole numbers only jump down.
+            are_whole = all(each.is_whole for each in self._baseline)
+            is_steady = len(sizes) == len(self._baseline) and high <= 2 * low
+            if not (self._knows_normal and is_steady) or (are_whole and size < typical):
+                return None
+        elif self._knows_normal and len(sizes) == len(self._baseline) and self._spread <= _AGREES:
             limit = min(_LEAST_FACTOR * (high / low) ** 2, _MOST_FACTOR)
         return float(typical) if _factor(size, typical) > limit else None
 

@@ -7,7 +7,7 @@ only a few rows share: counts, rounded percentiles and common labels only.
 import datetime as dt
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
@@ -72,10 +72,16 @@ class Profile(BaseModel):
 
     def anonymous(self) -> Self:
         """Give the form that may be stored."""
+
+        def common(shares: dict[str, float]) -> dict[str, float]:
+            pairs = shares.items()
+            return {label: each for label, each in pairs if round(each * self.rows) >= _COMMON_ROWS}
+
         changes = {
             "percentiles": _rounded(self.percentiles, self.rows),
             "parts": {path: _rounded(each, self.rows) for path, each in self.parts.items()},
             "inputs": {name: each.with_common_labels() for name, each in self.inputs.items()},
+            "label_shares": {path: common(each) for path, each in self.label_shares.items()},
             "unseen": UnseenLabels(),
             "quotable": [],
         }
@@ -90,8 +96,8 @@ class Published(NamedTuple):
     # A date without rows has none.
     profile: Profile | None
     accepted: Collection[str] = ()
-    # The rows that the source had for its other products.
-    other_rows: int = 0
+    # The rows of each of the other products.
+    other_rows: Mapping[str, int] = {}
 
 
 def profile_of(audited: Audit, key: Sequence[str], taken_as_text: Collection[str]) -> Profile:
@@ -102,9 +108,12 @@ def profile_of(audited: Audit, key: Sequence[str], taken_as_text: Collection[str
     sample, inputs = joined_sample(audited.input_samples), {}
     for name, values in zip(sample.column_names, sample.columns, strict=True):
         found = profile_input(values, name in taken_as_text)
-        # A number in a key of several columns is often a feature too, such as a candidate price.
-        if found and not (name in key and (len(key) == 1 or found.labels)):
+        if found and name not in key:
             inputs[name] = found
+        elif found and len(key) > 1 and not found.labels:
+            # Such a number is often a feature too, such as a candidate price. It keeps two digits.
+            coarse = [float(f"{value:.2g}") for value in found.percentiles]
+            inputs[name] = found.model_copy(update={"percentiles": coarse})
     common = [name for name, (_, rows) in unseen.examples.items() if rows >= _COMMON_ROWS]
     return Profile(
         rows=audited.scored,

@@ -25,34 +25,47 @@ def rows_as_expected(
 ) -> Check:
     """`published_rows` are those that readers have for the same date now."""
     date, rows = today.date, today.rows
-    expected, floor = _expected(date, baseline), _least_share(date, baseline)
-
-    def failed(finding: str, remedy: str = _REMEDY, is_minor: bool = False) -> Check:
-        return verdict(False, f"{product!r} has {finding}. {remedy}", is_minor)
+    expected, floor = _expected(today, baseline), _least_share(date, baseline)
 
     def verdict(passed: bool, description: str, is_minor: bool = False) -> Check:
         figures = {"rows": rows} | ({"expected_rows": round(expected)} if baseline else {})
         about = {"description": description, "metadata": figures, "is_minor": is_minor}
         return Check(name=ROWS_AS_EXPECTED, passed=passed, blocking=True, **about)
 
-    usual = f"its baseline has {expected:,.0f}" if baseline else "some are expected"
-    if published_rows:
-        usual = f"{published_rows:,} are published for it"
-    if not rows and (published_rows or expected or not baseline):
-        spelling = "Check that the source has them, and how it spells the product."
-        return failed(f"no rows for {date}, where {usual}", spelling)
-    if _is_below(rows, published_rows, _OF_THE_SAME_DATE):
-        return failed(f"{rows:,} rows for {date}, where {usual}")
+    counted = f"{product!r} has {f'{rows:,}' if rows else 'no'} rows for {date}"
+    against_the_date = f"{counted}, where {published_rows:,} are published for it."
+    against_the_baseline = f"{counted}, where its baseline has {expected:,.0f}."
+    remedy = _REMEDY if rows else "Check that the source has them, and how it spells the product."
+    if _is_below(rows, published_rows, _OF_THE_SAME_DATE) or (published_rows and not rows):
+        return verdict(False, f"{against_the_date} {remedy}")
+    if not rows and not _may_be_empty(date, baseline):
+        return verdict(False, f"{against_the_baseline if expected else f'{counted}.'} {remedy}")
+    if rows and _is_below(rows, expected, floor):
+        is_a_holiday = rows >= floor * expected * _holiday_share(today, baseline)
+        return verdict(False, f"{against_the_baseline} {remedy}", is_minor=is_a_holiday)
+    if _is_below(rows, published_rows, 1):
+        return verdict(False, f"{against_the_date} {remedy}", is_minor=True)
     if not baseline:
-        return verdict(True, "There is no earlier date to compare with.")
-    finding = f"{rows:,} rows for {date}, where its baseline has {expected:,.0f}"
-    if _is_below(rows, expected, floor * _holiday_share(today, baseline)):
-        return failed(finding)
+        return verdict(True, "There is no other date to compare with.")
     if _is_below(rows, expected, max(math.sqrt(floor), 0.55)):
-        return failed(finding, "Check that the source is whole for the date.", is_minor=True)
+        return verdict(False, f"{against_the_baseline} {remedy}", is_minor=True)
     if _is_below(max(each.rows for each in baseline), rows, 0.75):
-        return failed(finding, "Check that the source repeats no rows.", is_minor=True)
-    return verdict(True, f"{product!r} has {finding}.")
+        remedy = "Check that the source repeats no rows."
+        return verdict(False, f"{against_the_baseline} {remedy}", is_minor=True)
+    return verdict(True, against_the_baseline)
+
+
+def _may_be_empty(date: dt.date, baseline: Sequence[Published]) -> bool:
+    """It may if this weekday last was, or if the product has just stopped having rows."""
+
+    def was_empty_a_week_before(day: dt.date) -> bool:
+        earlier = (each for each in reversed(baseline) if each.date < day)
+        return next((not e.rows for e in earlier if e.date.weekday() == day.weekday()), False)
+
+    has_stopped = bool(baseline) and not baseline[-1].rows
+    return was_empty_a_week_before(date) or (
+        has_stopped and not was_empty_a_week_before(baseline[-1].date)
+    )
 
 
 def _is_below(rows: float, expected: float, share: float) -> bool:
@@ -60,23 +73,27 @@ def _is_below(rows: float, expected: float, share: float) -> bool:
     return rows < share * expected and expected - rows > 3 * math.sqrt(expected)
 
 
-def _expected(date: dt.date, baseline: Sequence[Published]) -> float:
-    """Take the weekday's usual rows, lowered if the newest dates are all lower than usual."""
+def _expected(today: Published, baseline: Sequence[Published]) -> float:
+    """Take the weekday's usual rows, or the newest dates' lower level if the date is like them."""
     if not baseline:
         return 0
-    recent = baseline[-_RECENT_DATES:]
+    recent, usual = baseline[-_RECENT_DATES:], _usual(today.date, baseline)
     levels = [_level(each, baseline) for each in recent]
     # A person has called such a date right, so one is enough to set a new normal.
     is_accepted = any(ROWS_AS_EXPECTED in each.accepted for each in recent)
-    level = min(levels[-1], median(levels)) if is_accepted else median(levels)
-    return _usual(date, baseline) * min(1.0, level)
+    lowered = usual * min(1.0, median(levels), levels[-1] if is_accepted else 1.0)
+    return lowered if today.rows * _OF_A_STEADY_BASELINE <= lowered else usual
 
 
 def _holiday_share(today: Published, baseline: Sequence[Published]) -> float:
-    """A holiday lowers the other products too, though less than a fault in all of them would."""
-    others = [each._replace(rows=each.other_rows) for each in baseline if each.other_rows]
-    share = today.other_rows / _expected(today.date, others) if others else 1.0
-    return share if _OF_A_STEADY_BASELINE < share < 1 else 1.0
+    """A holiday lowers most of the other products too, and none by as much as a fault would."""
+    shares = []
+    for product, rows in today.other_rows.items():
+        known = (each for each in baseline if product in each.other_rows)
+        theirs = [each._replace(rows=each.other_rows[product]) for each in known]
+        if theirs and (usual := _usual(today.date, theirs)):
+            shares.append(rows / usual)
+    return min(median(shares), 1.0) if shares and min(shares) > _OF_A_STEADY_BASELINE else 1.0
 
 
 def _usual(date: dt.date, baseline: Sequence[Published]) -> float:

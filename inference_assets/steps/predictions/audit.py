@@ -99,8 +99,8 @@ def unusable(
     if all(condition.aggregate for condition in conditions.values()):
         remedy = f"Make it a condition on aggregates, such as count(*) > 0, over {columns}."
     return ConfigError(
-        f"The check {' or '.join(map(repr, conditions))} cannot be run, so nothing was published: "
-        f"{said.rstrip('.;')}. {remedy} For another column, add it to features.keep."
+        f"The check {' or '.join(map(repr, conditions))} cannot be run: "
+        f"{said.rstrip('.;!')}. {remedy} For another column, add it to features.keep."
     )
 
 

@@ -111,10 +111,10 @@ def test_half_the_rows_block_until_they_are_accepted_once(project, score, three_
     assert (blockers(report), failed(report), report.rows) == ([], ["rows_as_expected"], 200)
     for fields in ({}, {"force": True}):
         assert blockers(score(half, **fields)) == []
-    assert failed(score(rows_on(DAYS[4], 200))) == []
     recorded = attempts(project).query("run_date == @DAYS[3]")
     assert [list(each) for each in recorded.accepted] == [[], *[["rows_as_expected"]] * 2]
-    assert blockers(score(half.assign(x=half.x + 0.001)[:199])) == ["rows_as_expected"]
+    assert blockers(score(half[:199])) == ["rows_as_expected"]
+    assert failed(score(rows_on(DAYS[4], 200))) == []
 
 
 def test_a_new_unit_blocks_on_every_day_and_the_fix_passes(project, score, three_good_days):
@@ -236,8 +236,8 @@ def test_the_baseline_and_unchanged_outlive_deltas_log(project, score):
 
 def test_a_row_that_a_kill_left_out_is_written_by_the_next_run(project, score, monkeypatch):
     score(rows_on(DAY))
-    with monkeypatch.context() as patch, pytest.raises(OSError):
-        patch.setattr(Attempts, "add", lambda *_: open("/nowhere/at/all"))  # noqa: PTH123, SIM115
+    with monkeypatch.context() as patch:
+        patch.setattr(Attempts, "add", lambda *_: None)
         score(rows_on(NEXT_DAY, 30), accept=["rows_as_expected"])
     assert len(attempts(project)) == 1
     assert project.predict(NEXT_DAY).metadata["outcome"] == "unchanged"

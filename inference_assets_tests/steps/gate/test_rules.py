@@ -83,6 +83,10 @@ def respelt(share):
         (regions, respelt(0.3), "warns"),
         (regions, respelt(0.02), "passes"),
         (flags, lambda v: v & False, "blocks"),
+        (lambda r, d: r.poisson(0.3 if d.weekday() < 5 else 0.6, ROWS), lambda v: v * 0, "blocks"),
+        (lambda r, d: with_nulls(0.001 * (d.day == 6))(prices(r, d)), with_nulls(0.8), "blocks"),
+        (lambda r, d: np.full(ROWS, r.normal(3.2, 0.1)), lambda v: v * 100, "blocks"),
+        (lambda r, d: np.full(ROWS, r.normal(3.2, 0.1)), lambda v: v * 2, "passes"),
         (flags, lambda v: ~v, "warns"),
         (temperatures, lambda v: v + 25, "passes"),
         (temperatures, lambda v: v * 100, "blocks"),
@@ -164,13 +168,38 @@ WEEK = [1000, 1000, 1000, 1000, 1000, 450, 400]
         ([], 0, "blocks"),
         (WEEK, 0, "blocks"),
         ([1000] * 6 + [0] + [1000] * 6, 0, "passes"),
-        ([1000] * 6 + [0], 0, "blocks"),
+        ([1000] * 6 + [0] + [1000] * 6 + [0], 0, "blocks"),
+        ([1000] * 14 + [0], 0, "warns"),
+        ([1000] * 14 + [0] * 7, 0, "warns"),
     ],
 )
 def test_rows_are_compared_with_the_same_weekday(counts, rows, expected):
     baseline = [Published(day(number), count, None) for number, count in enumerate(counts)]
     today = Published(day(len(counts)), rows, None)
     assert outcome(rows_as_expected("A", today, baseline, 0)) == expected
+
+
+def test_an_accepted_holiday_excuses_only_dates_that_are_like_it():
+    baseline = [Published(day(number), 20_000, None) for number in range(27)]
+    baseline.append(Published(day(27), 4000, None, ["rows_as_expected"]))
+    checks = [
+        rows_as_expected("A", Published(day(28), n, None), baseline, 0) for n in (4100, 10_000)
+    ]
+    assert list(map(outcome, checks)) == ["passes", "blocks"]
+
+
+@pytest.mark.parametrize(
+    ("others", "expected"),
+    [([700, 750, 800], "warns"), ([1000, 1000, 0], "blocks"), ([1000, 700, 1000], "blocks")],
+)
+def test_only_a_holiday_of_the_other_products_lowers_the_limit(others, expected):
+    baseline = [Published(day(n), 1000, None, (), dict.fromkeys("BCD", 1000)) for n in range(7)]
+    today = Published(day(7), 500, None, (), dict(zip("BCD", others, strict=True)))
+    assert outcome(rows_as_expected("A", today, baseline, 0)) == expected
+
+
+def test_a_date_that_loses_some_of_its_published_rows_warns():
+    assert outcome(rows_as_expected("A", Published(MONDAY, 1640, None), [], 2000)) == "warns"
 
 
 def test_one_accepted_date_makes_a_new_normal():

@@ -44,7 +44,7 @@ def test_changing_one_member_leaves_a_rolled_back_version_as_it_is(project, prom
     first = project.score().metadata["ensemble_id"]
     promote("demand")
     (change,) = project.pin(refresh_models=True).metadata["version_changes"]
-    assert change.endswith("is now version 2, and was 1 in the date's last pin")
+    assert change.endswith("is now version 2, and was 1 on 2026-01-01")
     project.step(messages.EnsembleRequest, products=["A"], restored={"A": first})
     promote("trend")
     project.members(demand, {"model": trend, "weight": 3})

@@ -116,7 +116,7 @@ def test_a_shift_in_the_voted_labels_warns(project, registry):
     project.members(*(classifier(registry, rows, "tier", trees)[1] for trees in (3, 6)))
     project.settings["products"]["A"]["ensemble"]["combine"] = "vote"
     assert failed(project.score()) == []
-    assert "the share of 'top, `x`' from" in project.score(NEXT_DAY).checks[-2].description
+    assert 'the share of "it\'s low" from 53%' in project.score(NEXT_DAY).checks[-2].description
     assert set(project.read("predictions_a").prediction) == set(TIERS)
 
 
