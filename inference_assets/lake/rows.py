@@ -36,7 +36,7 @@ class Replace(NamedTuple):
     # Which values it applies to. An empty pattern matches all.
     when: str
     new: str | None
-    # The part that `new` replaces, or None for the whole value.
+    # The part that `new` replaces, or None for the whole value. In `new`, \1 is its first group.
     old: str | None = None
 
 

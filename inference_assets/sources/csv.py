@@ -29,13 +29,13 @@ from inference_assets.lake.types import folded, is_numeric, type_name
 from inference_assets.models.inputs.readings import is_reading, numbers_in, text_of, value_of
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.csv_dialect import Dialect, find_dialect
-from inference_assets.sources.csv_totals import Cells, closing_totals, described
+from inference_assets.sources.csv_totals import Cells, closing_totals, described, reject_subtotals
 from inference_assets.sources.csv_types import CsvTypes, unknown_mark
 from inference_assets.sources.date_spellings import with_date_pattern
 from inference_assets.sources.dates import refuse_twins
 from inference_assets.sources.format import SourceFormat
 from inference_assets.sources.options import with_option
-from inference_assets.sources.text_columns import TextColumn, merged, with_marks
+from inference_assets.sources.text_columns import TextColumn, merged, surveyed, with_marks
 
 # What a decoder puts in place of bytes that the encoding does not have.
 UNDECODED = "\ufffd"
@@ -59,8 +59,7 @@ class CsvFormat(SourceFormat):
         names = [name for name in texts if was.get(name.casefold(), pa.string()) != pa.string()]
         if self.source.ddl or not names:
             return {}
-        found = [TextColumn(name, each) for name, each in kinds.survey(rows, names).items()]
-        columns = map(self._with_mark, found)
+        columns = map(self._with_mark, surveyed(rows, names))
         return merged(self._as_landed(rows, each, was[each.name.casefold()]) for each in columns)
 
     def reread(
@@ -71,7 +70,7 @@ class CsvFormat(SourceFormat):
         null = self.options.get("nullvalue")
         nulling = (Replace(f"^{re.escape(null)}$", None),) if null else ()
         rows = changed(rows, {name: Parse(pa.string(), name, nulling)})
-        column = self._with_mark(TextColumn(name, kinds.survey(rows, [name])[name]))
+        column = self._with_mark(surveyed(rows, [name])[0])
         parse = column.parse(now)
         if column.mark is None or self._first_lost(rows, column, parse) is not None:
             return {}
@@ -94,16 +93,7 @@ class CsvFormat(SourceFormat):
 
     def _open(self, date: dt.date) -> Rows:
         text, names = self._text()
-        surveys = kinds.survey(text, names)
-        if any(kinds.TOTAL in found for found in surveys.values()):
-            option = self.options.get("totalrow")
-            if totals := closing_totals(text, list(self._last_rows()), surveys, option):
-                self.notes.append(
-                    f"The closing row {described(totals[0])} is a total, and is left out."
-                )
-                text = without_rows(text, totals)
-                surveys = kinds.survey(text, list(surveys))
-        found = [TextColumn(name, each) for name, each in surveys.items()]
+        text, found = self._without_totals(text, surveyed(text, names))
         columns = with_marks(found, self.options.get("decimal"), self._separators)
         self._types = CsvTypes(self, text, columns, self._declared(), self.zone, self._separators)
         rows = self._typed(text, self._types.changes(self.options))
@@ -134,6 +124,19 @@ class CsvFormat(SourceFormat):
     @property
     @abstractmethod
     def _separators(self) -> set[str]: ...
+
+    def _without_totals(self, text: Rows, found: list[TextColumn]) -> tuple[Rows, list[TextColumn]]:
+        surveys, option = {each.name: each.found for each in found}, self.options.get("totalrow")
+        if option == "keep" or not any(kinds.TOTAL in survey for survey in surveys.values()):
+            return text, found
+        if totals := closing_totals(text, list(self._last_rows()), surveys, option == "skip"):
+            self.notes.append(
+                f"The closing row {described(totals[0])} is a total, and is left out."
+            )
+            text = without_rows(text, totals)
+            found = surveyed(text, list(surveys))
+        reject_subtotals({each.name: each.found for each in found})
+        return text, found
 
     def _typed(self, text: Rows, changes: dict[str, Change]) -> Rows:
         return changed(text, changes)

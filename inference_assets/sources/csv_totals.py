@@ -11,18 +11,27 @@ from inference_assets.sources.text_kinds import Survey
 Cells = Mapping[str, str | None]
 
 _LABEL = re.compile(kinds.TOTAL.pattern)
+_BARE_LABEL = re.compile(f"({kinds.TOTAL_WORD})( ?:)?")
 _AMOUNT = re.compile(
     kinds.any_of(*(kind for kind in kinds.KINDS if kind.marks), kinds.MISSING, kinds.MAYBE_MISSING)
 )
 
 
 def closing_totals(
-    text: Rows, last_rows: Sequence[Cells], surveys: Mapping[str, Survey], option: str | None
+    text: Rows, last_rows: Sequence[Cells], surveys: Mapping[str, Survey], skips: bool
 ) -> list[Cells]:
-    """Returns those of the files' last rows that are totals. `option` is that of `totalRow`."""
-    if option == "keep":
-        return []
-    return [row for row in last_rows if _is_total(row, text, last_rows, surveys, option == "skip")]
+    """Returns those of the files' last rows that are totals. With `skips`, all that may be are."""
+    return [row for row in last_rows if _is_total(row, text, last_rows, surveys, skips)]
+
+
+def reject_subtotals(surveys: Mapping[str, Survey]) -> None:
+    for name, survey in surveys.items():
+        if kinds.TOTAL in survey and _is_otherwise_values(survey):
+            raise DataError(
+                f"The column {name!r} holds {survey[kinds.TOTAL]!r} among its numbers or dates, so "
+                "some rows seem to be totals of others. Remove them, or if they are rows to score, "
+                "set features.source.options.totalRow to keep."
+            )
 
 
 def described(row: Cells) -> str:
@@ -36,9 +45,8 @@ def _is_total(
     name = next((name for name, cell in filled.items() if _LABEL.search(cell)), None)
     if name is None:
         return False
-    others = surveys[name].keys() - {kinds.TOTAL, kinds.MISSING, kinds.NAN}
-    if skips or (others and kinds.WORDS not in others):
-        return True  # the rest of its column is numbers or dates
+    if skips or _is_otherwise_values(surveys[name]):
+        return True
     if name != next(iter(filled)):
         return False
     # Where other rows have the label too, it is a name like any other.
@@ -47,9 +55,16 @@ def _is_total(
     if len(first_rows(alike, closing + 1)) > closing:
         return False
     only_amounts = all(_AMOUNT.search(cell) for cell in list(filled.values())[1:])
-    if only_amounts and len(filled) < len(row):
-        return True
+    is_sparse = only_amounts and len(filled) < len(row)
+    is_bare = bool(_BARE_LABEL.fullmatch(filled[name]))
+    if is_bare == is_sparse:  # Total Wine, with all of its cells filled, is a store.
+        return is_bare
     raise DataError(
         f"A file ends in the row {described(row)}, which may be a total of the others. Remove it, "
         "or set features.source.options.totalRow: to skip if it is a total, and to keep if not."
     )
+
+
+def _is_otherwise_values(survey: Survey) -> bool:
+    others = survey.keys() - {kinds.TOTAL, kinds.MISSING, kinds.NAN}
+    return bool(others) and kinds.WORDS not in others

@@ -77,6 +77,8 @@ class CsvTypes:
             return column.as_text(is_declared=True)
         if column.is_numbers and column.mark is None and self._needs_a_mark(column):
             raise DataError(unknown_mark(column))
+        if column.is_respelt and self.reader.use_of(column.name) != "number":
+            return column.as_text(is_declared=True)  # (1) and (2) may as well be labels.
         if name in self.reader.as_text:
             return column.as_text()
         dtype = self._by_pattern(column) or column.own_type(self.zone)

@@ -6,12 +6,12 @@ beside it that hold its other readings.
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from inference_assets.lake.rows import Change, Copy, Parse, Replace, Spelling
+from inference_assets.lake.rows import Change, Copy, Parse, Replace, Rows, Spelling, changed
 from inference_assets.lake.types import MOST_DIGITS, is_numeric
 from inference_assets.models.inputs.readings import NOT_A_NUMBER, numbers_in, text_of, value_of
 from inference_assets.sources import text_kinds as kinds
@@ -25,6 +25,12 @@ _POINTS_GROUP = {kinds.WHOLE_WITH_POINTS, kinds.POINTS_THEN_COMMA}
 _PLAIN_WHOLE = {kinds.POSITIVE, kinds.NEGATIVE}
 _CODES = {kinds.WHOLE_CODE, kinds.FRACTION_CODE}
 
+_TO_USUAL_NUMBERS = (
+    Replace("", r"-\1", r"^\((.+)\)$"),
+    Replace("", r"-\1", "^(.+)-$"),
+    *(Replace("", each, chr(ord(each) + 0xFEE0)) for each in ",-.0123456789"),
+)
+
 
 @dataclass(frozen=True)
 class TextColumn:
@@ -32,6 +38,8 @@ class TextColumn:
     found: Survey
     # The decimal mark of its numbers, or None if they can be read in two ways.
     mark: str | None = "."
+    # Whether `found` is of its values after those such as (3.5) have been written as usual.
+    is_respelt: bool = False
 
     @property
     def values(self) -> set[Kind]:
@@ -57,7 +65,7 @@ class TextColumn:
 
     @property
     def is_plain_whole(self) -> bool:
-        return self.found.keys() <= _PLAIN_WHOLE
+        return self.found.keys() <= _PLAIN_WHOLE and not self.is_respelt
 
     @property
     def ambiguous_example(self) -> str | None:
@@ -78,7 +86,7 @@ class TextColumn:
 
     def parse(self, dtype: pa.DataType, pattern: str | None = None) -> Parse:
         steps = [Replace(_MISSING, None)] if self.found.keys() - self.values else []
-        steps += self._unmarking() if is_numeric(dtype) else []
+        steps += self._number_steps() if is_numeric(dtype) else []
         return Parse(dtype, self.name, tuple(steps), pattern)
 
     def typed(self, parse: Parse) -> dict[str, Change]:
@@ -99,10 +107,11 @@ class TextColumn:
         If the user declared it as text, only a model that asks for numbers gets them.
         """
         is_values = self._is_read_as_numbers or self.values == {kinds.BOOLEAN}
-        steps = [Replace(_MISSING, NOT_A_NUMBER), *self._unmarking()]
+        steps = [Replace(_MISSING, NOT_A_NUMBER), *self._number_steps()]
         if is_values and not is_declared:
             return {value_of(self.name): Parse(pa.string(), self.name, tuple(steps))}
         only = [*(self.found.keys() - self.values), *(self.numbers if steps[1:] else ())]
+        only += [kinds.UNUSUAL_NUMBER] if self.is_respelt else []
         only = [kind for kind in kinds.KINDS if kind in only]
         parse = Parse(pa.string(), self.name, tuple(steps), only=any_of(*only))
         return {numbers_in(self.name): parse} if only else {}
@@ -115,8 +124,11 @@ class TextColumn:
     def _two_ways(self) -> set[Kind]:
         return self.found.keys() & _TWO_READINGS
 
-    def _unmarking(self) -> list[Replace]:
+    def _number_steps(self) -> list[Replace]:
         """Returns the steps that spell its numbers as a cast takes them."""
+        return [*(_TO_USUAL_NUMBERS if self.is_respelt else ()), *self._unmarking()]
+
+    def _unmarking(self) -> list[Replace]:
         if self.mark is None:  # so that a model is never given one of two readings
             return [Replace(kinds.POINT_OR_THOUSANDS.pattern, "(. or ,)", r"\.")]
         is_marked = any(kind.is_marked for kind in self.found)
@@ -145,6 +157,15 @@ class TextColumn:
                 return dtype
         digits = max(len(str(abs(each))) for each in wholes)
         return pa.decimal128(digits, 0) if digits <= MOST_DIGITS else pa.string()
+
+
+def surveyed(rows: Rows, names: Sequence[str]) -> list[TextColumn]:
+    """Takes one pass, and another only for columns with a number in an unusual form."""
+    found = kinds.survey(rows, names)
+    unusual = [name for name in names if kinds.UNUSUAL_NUMBER in found[name]]
+    respelt = changed(rows, {name: Parse(pa.string(), name, _TO_USUAL_NUMBERS) for name in unusual})
+    found |= kinds.survey(respelt, unusual) if unusual else {}
+    return [TextColumn(name, found[name], is_respelt=name in unusual) for name in names]
 
 
 def with_marks(

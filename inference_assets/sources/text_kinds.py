@@ -55,6 +55,10 @@ WHOLE_WITH_POINTS = Kind(rf"^{_SIGN}{_LEAD}(\.\d{{3}}){{2,}}$", ",", ",", True)
 GROUPED_FRACTION = Kind(rf"^{_SIGN}{_LEAD}(,\d\d)*([,{SPACES}]\d{{3}})+\.\d+$", ".", "", True)
 POINTS_THEN_COMMA = Kind(rf"^{_SIGN}{_LEAD}(\.\d{{3}})+,\d+$", ",", "", True)
 SPACES_THEN_COMMA = Kind(rf"^{_SIGN}{_LEAD}([{SPACES}]\d{{3}})+,\d+$", ",", "", True)
+# A number as accountants write a negative one, (3.5) or 3.5-, or in full-width characters.
+_AMOUNT = rf"\d[\d.,{SPACES}]*"
+_WIDE = "[\uff0c-\uff0e\uff10-\uff19]"
+UNUSUAL_NUMBER = Kind(rf"^(\({_AMOUNT}\)|{_AMOUNT}-|([-\d.,]*{_WIDE})+[\d.,]*)$")
 NAN = Kind(r"^(?i:-?nan)$")
 # pandas' words, in any case, and the one that databases export.
 MISSING = Kind(r"^((?i:na|#?n/a|null|none)|#N/A N/A|#NA|<NA>|-?1\.#(IND|QNAN)|\\N)$")
@@ -64,10 +68,12 @@ BOOLEAN = Kind(r"^(?i:true|false)$")
 DATE = Kind(f"^{_DAY}$")
 LOCAL_TIME = Kind(f"^{_TIME}$")
 INSTANT = Kind(rf"^{_TIME}(Z|[-+]\d\d(:?\d\d)?)$")
-TOTAL = Kind(
-    r"^(?i:(grand |sub ?)?totals?|sum|summe|gesamt(summe|ergebnis)?|totaal|totale|total g.n.ral"
-    "|合計|合计|총계|Итого)( ?:| \\(.*\\))?$"
+TOTAL_WORD = (
+    r"(?i:(grand |sub ?)?totals?|sum|summe|gesamt(summe|ergebnis)?|totaal|totale|total g.n.ral)"
+    "|合計|合计|총계|Итого"
 )
+# Such as Total, or Total 2026.
+TOTAL = Kind(f"^({TOTAL_WORD})([ :].{{0,30}})?$")
 WORDS = Kind("")
 
 # A value is of the first kind that it matches.
@@ -76,7 +82,7 @@ KINDS = (
     *(FRACTION_CODE, OTHER_FRACTION, SCIENTIFIC, COMMA_FRACTION, SPACED_WHOLE, WHOLE_WITH_COMMAS),
     *(WHOLE_WITH_POINTS, GROUPED_FRACTION, POINTS_THEN_COMMA, SPACES_THEN_COMMA, NAN, MISSING),
     *(MINUS_FRACTION, MAYBE_MISSING, BOOLEAN, DATE, LOCAL_TIME, INSTANT),
-    *(TOTAL, WORDS),
+    *(UNUSUAL_NUMBER, TOTAL, WORDS),
 )
 # An example is cut to this length, since a column may hold whole documents.
 LONGEST_EXAMPLE = 100

@@ -57,7 +57,7 @@ def respelt(name: str, parse: Parse) -> Column:
         new = (
             F.lit(step.new)
             if step.old is None
-            else F.regexp_replace(text, step.old, step.new or "")
+            else F.regexp_replace(text, step.old, _in_java(step.new))
         )
         text = F.when(text.rlike(step.when), new).otherwise(text) if step.when else new
     return text
@@ -67,6 +67,10 @@ def unusual_spellings(name: str) -> Column:
     text = column(name)
     usual = F.regexp_replace(text.try_cast("double").cast("string"), r"\.0$", "")
     return F.when(~(text.rlike(Spelling.PLAIN) & usual.eqNullSafe(text)), text)
+
+
+def _in_java(replacement: str | None) -> str:
+    return (replacement or "").replace("\\1", "$1")
 
 
 def _cast(text: Column, parse: Parse) -> Column:

@@ -232,3 +232,6 @@ def test_a_last_row_that_may_be_a_total_is_refused_by_name(engine, tmp_path):
     for option, count in (("skip", 1), ("keep", 2)):
         assert len(read_files(engine, tmp_path, text, options={"totalRow": option})) == count
     assert len(read_files(engine, tmp_path, text + "Total,2026-01-03,2\n")) == 2
+    assert len(read_files(engine, tmp_path, text.replace("Total", "Total Wine"))) == 2
+    with pytest.raises(DataError, match="'id' holds 'Total north' among its numbers"):
+        read_files(engine, tmp_path, "id,day,x\n1,2026-01-02,1\nTotal north,,1\n2,2026-01-02,1\n")

@@ -186,3 +186,20 @@ def test_a_word_among_numbers_rejects_its_row_and_leaves_the_others_their_marks(
     source = csv_source(project, "\n".join(["id;day;x", *lines[1:3]]))
     with pytest.raises(DataError, match=r"'1\.200'.*options\.decimal"):
         published(project, source, model)
+
+
+@pytest.mark.both_engines
+@pytest.mark.slow
+def test_unusual_numbers_are_read_only_for_a_model_that_takes_numbers(project, registry):
+    values = ["(1,234.5)", "3.5-", "\uff11\uff12\uff0e\uff15", "1,200"]
+    source = save(pd.DataFrame({"x": values}), project.folder, "csv")
+    model = registry.add_function(lambda frame: frame.x, example=pd.DataFrame({"x": [1.0]}))
+    assert published(project, source, model) == [-1234.5, -3.5, 12.5, 1200]
+    assert published(project, source, showing(registry, "x")) == [repr([x]) for x in values]
+
+
+def test_a_spreadsheets_serial_number_is_not_taken_for_a_time(registry):
+    example = pd.DataFrame({"at": pd.to_datetime([0])})
+    ensemble = load_ensemble([registry.add_function(lambda f: f["at"].dt.year, example=example)])
+    with pytest.raises(DataError, match="serial number, is no date"):
+        ensemble.predict(pd.DataFrame({"at": [46024]}))

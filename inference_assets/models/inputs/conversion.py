@@ -62,8 +62,10 @@ def _without_a_signature(values: pa.Array, wanted: Input) -> pa.Array:
         return _as_text(values, wanted) if pa.types.is_string(trained) else values
     if trained is not None and _is_text(values):
         values = from_text(values, trained)
-    if trained is not None and pa.types.is_temporal(trained) and use_of(values.type) == "time":
-        return values.cast(trained) if pa.types.is_date(trained) else _as_times(values)
+    if trained is not None and pa.types.is_temporal(trained):
+        is_clock = not pa.types.is_timestamp(trained) and not pa.types.is_date(trained)
+        times = values if is_clock else _as_times(values)
+        return times.cast(trained) if pa.types.is_date(trained) else times
     if pa.types.is_decimal(values.type):
         if trained is not None and pa.types.is_decimal(trained):
             return values
@@ -108,9 +110,13 @@ def _spellings(wanted: Input) -> Spellings | None:
 
 def _as_times(values: pa.Array) -> pa.Array:
     """A signature does not record the zone, so the column keeps its own."""
+    if use_of(values.type) == "number":
+        if nan_as_null(values).null_count < len(values):
+            raise pa.ArrowInvalid("a number, such as a spreadsheet's serial number, is no date")
+        values = pa.nulls(len(values))
     zone = getattr(values.type, "tz", None)
     try:
-        return nan_as_null(values).cast(pa.timestamp("ns", zone))
+        return values.cast(pa.timestamp("ns", zone))
     except pa.ArrowInvalid:
         return values.cast(pa.timestamp("us", zone))
 
