@@ -24,7 +24,7 @@ from inference_assets.errors import ConfigError, DataError, first_line
 from inference_assets.lake.notes import Note
 from inference_assets.lake.rows import Types
 from inference_assets.lake.sql import is_date, quote, standard_text
-from inference_assets.lake.store import Store, store_at
+from inference_assets.lake.store import Store, path_in_bucket, store_at
 from inference_assets.lake.table import (
     FILES_STAY,
     SCRATCH,
@@ -66,9 +66,9 @@ class ArrowTable(Table):
         files = table.vacuum(dry_run=dry_run, full=True)
         if at_once:
             files += table.vacuum(0, dry_run, enforce_retention_duration=False, full=True)
-        if at_once and self.is_local and not dry_run:
+        if at_once and not dry_run and table.table_uri.startswith("file:"):
             # A killed writer leaves its unfinished files under names that deltalake never lists.
-            for draft in Path(self.location).rglob("*.parquet#*"):
+            for draft in Path("/", path_in_bucket(table.table_uri)).rglob("*.parquet#*"):
                 draft.unlink()
         self.refresh()
         return len(set(files))

@@ -40,7 +40,9 @@ def cluster_resources(config: Config) -> dict[str, ClusterResource]:
 
 def without_secrets(cluster: ClusterResource) -> ClusterResource:
     """Dagster stores a resource's settings with each run, and shows them in the Launchpad."""
-    public = {name: public_settings(getattr(cluster, name)) for name in _MAY_HOLD_SECRETS}
+    public: dict[str, Any] = {
+        name: public_settings(getattr(cluster, name)) for name in _MAY_HOLD_SECRETS
+    }
     return ClusterResource(**cluster.model_dump() | public)
 
 

@@ -21,9 +21,9 @@ class Store(ABC):
         A folder that does not exist is empty.
         """
 
-    @abstractmethod
     def touch(self, location: str) -> None:
-        """Write an empty file, or write it again."""
+        """Write an empty file, or write it again. Only the stores that hold leases need this."""
+        raise NotImplementedError
 
     @abstractmethod
     def remove(self, location: str) -> None:
@@ -37,10 +37,6 @@ class LocalStore(Store):
             with suppress(FileNotFoundError):
                 found[path.name] = path.stat().st_mtime
         return found
-
-    def touch(self, location: str) -> None:
-        Path(location).parent.mkdir(parents=True, exist_ok=True)
-        Path(location).touch()
 
     def remove(self, location: str) -> None:
         with suppress(FileNotFoundError):

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock
 from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_random_exponential
 
 from inference_assets.config.features import CHALLENGER
 from inference_assets.digest import digest
 from inference_assets.errors import DataError, first_line, some_of
 from inference_assets.lake.delta_log import remove_log_before
+from inference_assets.lake.leases import LeasedLock
 from inference_assets.lake.notes import CarriedNotes, Note
 from inference_assets.lake.rows import Change, Copy, Rows, Types, changed, is_empty, types_of
 from inference_assets.lake.sql import quote
@@ -31,6 +32,7 @@ from inference_assets.lake.types import (
     type_name,
     widenings,
 )
+from inference_assets.locks import SignedLock
 
 CHECKPOINT_INTERVAL = "delta.checkpointInterval"
 COLUMNS_WITH_STATISTICS = "delta.dataSkippingNumIndexedCols"
@@ -148,13 +150,6 @@ class Table(ABC):
         own = (commit for commit in self._history if commit.operation in ("DELETE", "MERGE", "CUT"))
         return next((commit.milliseconds for commit in own), 0)
 
-    def has_erased_since(self, source: "Table", version: int) -> bool:
-        """Whether `erase` took rows after that version of the source was written."""
-        since = next((each.milliseconds for each in source._history if each.version == version), 0)
-        return any(
-            c.operation in ("MERGE", "CUT") and c.milliseconds > since for c in self._history
-        )
-
     @property
     def was_erased_by_an_earlier_release(self) -> bool:
         """Such an erasure is recorded only in the log, until Delta cleans that."""
@@ -191,11 +186,15 @@ class Table(ABC):
             vars(self).pop(name, None)
 
     def lock(self) -> BaseFileLock:
-        """A local file system gives Delta no commit lock between processes."""
+        """Neither a local file system nor S3 gives Spark a commit lock between processes."""
         if self.lock_file is None:
             raise DataError(f"{self.location} is a source, and is never written.")
         self.lock_file.parent.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.lock_file, is_singleton=True)
+        if not self._needs_a_lease:
+            return SignedLock(self.lock_file, is_singleton=True)
+        lock = LeasedLock(self.lock_file, is_singleton=True)
+        lock.store, lock.table = self.store, self.location
+        return lock
 
     def prepare(
         self,
@@ -405,6 +404,11 @@ class Table(ABC):
     @cached_property
     def _latest(self) -> Rows:
         return self._at(self.version)
+
+    @property
+    def _needs_a_lease(self) -> bool:
+        """A folder has file locks that every machine sees."""
+        return ":/" in self.location
 
     def _folder(self) -> str | None:
         """Where its files are, or None if only a catalog may touch them."""

@@ -50,9 +50,6 @@ class DatabricksStore(Store):
             return {each.name.rstrip("/"): each.modificationTime / 1000 for each in found}
         return {}
 
-    def touch(self, location: str) -> None:
-        self._files.put(location, "", True)
-
     def remove(self, location: str) -> None:
         with _ignoring_missing_files():
             self._files.rm(location, True)

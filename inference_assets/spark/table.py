@@ -190,6 +190,11 @@ class SparkTable(Table):
         return None if self._is_managed_by_databricks else unquote(self._detail()["location"])
 
     @property
+    def _needs_a_lease(self) -> bool:
+        """Databricks orders the commits of a workspace, and a Connect server is the one driver."""
+        return super()._needs_a_lease and not (is_connect(self.spark) or dbutils_of(self.spark))
+
+    @property
     def _is_managed_by_databricks(self) -> bool:
         return self.in_catalog and dbutils_of(self.spark) is not None
 

@@ -110,7 +110,8 @@ def _exact_number(text: str, dtype: pa.DataType) -> int | Decimal:
 def _float(text: str, dtype: pa.DataType) -> float:
     value = dtype.to_pandas_dtype()(text)
     # A float may be written in its shortest digits, in those of a double, or exactly.
-    if Decimal(text) not in map(Decimal, (str(value), repr(float(value)), float(value))):
+    spellings = Decimal(str(value)), Decimal(repr(float(value))), Decimal(float(value))
+    if Decimal(text) not in spellings:
         raise ValueError("The column would round it.")
     return float(value)
 

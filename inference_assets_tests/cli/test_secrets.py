@@ -49,10 +49,13 @@ def in_a_models_own_variable(project, port, environment):
     """The model quotes it for one row, whose reason is stored, and a check then blocks."""
 
     def call_the_service(frame):
+        # The tests' Spark started without the variable. The model's file must not spell the key.
+        key = __import__("os").environ.setdefault("VENDOR_API_KEY", backwards[::-1])
         if (frame.x == 12345).any():
-            raise ValueError(f"The key {__import__('os').environ['VENDOR_API_KEY']} is refused.")
+            raise ValueError(f"The key {key} is refused.")
         return frame.x
 
+    backwards = SECRET[::-1]
     environment.setenv("VENDOR_API_KEY", SECRET)
     rows = feature_rows(40, products="A")
     project.write(rows.assign(x=rows.x.where(rows.id != 30, 12345)))

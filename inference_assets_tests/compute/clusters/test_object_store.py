@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow.fs
@@ -7,9 +10,15 @@ import pyspark
 import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
-from inference_assets_tests.project import feature_rows
+from inference_assets_tests.project import DAY, feature_rows
+from inference_assets_tests.traces import files_with
 
 KEY, SECRET = "tester", "only-for-loopback"
+WAREHOUSE = "lake/my warehouse"
+
+
+def rows_with_long_keys():
+    return feature_rows(600).assign(id=lambda rows: rows.id + 7_770_007_000_000_000)
 
 
 @pytest.fixture
@@ -44,22 +53,42 @@ def store(endpoint):
     return store
 
 
-def run_twice_and_check(project, rows, store, command, **variables):
-    credentials = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
-    for outcome in (" scored", "unchanged"):
-        done = command("run", AWS_EC2_METADATA_DISABLED="true", **credentials, **variables)
-        assert (done.returncode, outcome in done.stdout) == (0, True), done.stderr
-    pyarrow.fs.copy_files(
-        "lake/my warehouse", str(project.folder / "warehouse"), source_filesystem=store
-    )
-    project.assert_predicted(rows)
-    assert not list((project.folder / "warehouse").glob("scratch*"))
+def run_twice_and_erase(project, rows, store, command, **variables):
+    variables |= {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+    variables |= {"AWS_EC2_METADATA_DISABLED": "true"}
+    # Another machine is writing the predictions, until this run says that it waits.
+    store.open_output_stream(lease := f"{WAREHOUSE}/_locks/predictions_a.lease.other.1").close()
+    project.save()
+    program = [Path(sys.executable).with_name("inference-assets"), "--config", project.path]
+
+    def start(name, *options):
+        about = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        words = [program[0], name, *program[1:], *options]
+        return subprocess.Popen(words, env=os.environ | variables, **about)
+
+    with start("run", "--date", str(DAY)) as first:
+        assert any("Waiting for a run on other" in line for line in first.stdout)
+        store.delete_file(lease)
+        assert " scored" in (rest := first.stdout.read()) and first.wait() == 0, rest
+    done = command("run", **variables)
+    assert (done.returncode, "unchanged" in done.stdout) == (0, True), done.stderr
+
+    person = rows.loc[rows.query("line == 'A'").id.idxmax()]
+    store.open_output_stream(f"{WAREHOUSE}/predictions_a/day={DAY}/uncommitted.parquet").close()
+    with start("prune", "--key", f"id={person.id}", "--yes") as erasing:
+        assert "predictions_a: 1 rows" in (said := erasing.stdout.read()), said
+        assert erasing.wait() == 0, said
+    copy = project.folder / "warehouse"
+    pyarrow.fs.copy_files(WAREHOUSE, str(copy), source_filesystem=store)
+    project.assert_predicted(rows[rows.id != person.id])
+    assert files_with([str(person.id), "uncommitted"], copy) == {}
+    assert not list(copy.glob("scratch*")) and not list(copy.glob("_locks/*"))
 
 
 @pytest.mark.slow
 def test_storage_on_an_s3_server(project, endpoint, store, command):
     (hadoop,) = Path(pyspark.__file__).with_name("jars").glob("hadoop-client-api-*.jar")
-    project.write_parquet(rows := feature_rows(600))
+    project.write_parquet(rows := rows_with_long_keys())
     project.settings["storage"] = "s3a://lake/my warehouse"
     project.settings["layout"]["max_rows_per_file"] = 200
     project.settings["compute"]["spark_config"] |= {
@@ -71,14 +100,14 @@ def test_storage_on_an_s3_server(project, endpoint, store, command):
             "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
         ),
     }
-    run_twice_and_check(project, rows, store, command)
+    run_twice_and_erase(project, rows, store, command)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["arrow"])
 @pytest.mark.parametrize("stored", ["delta", "parquet", "csv"])
 def test_arrow_reads_and_writes_an_s3_server(project, endpoint, store, command, stored):
-    rows = feature_rows(600)
+    rows = rows_with_long_keys()
     project.write(rows) if stored == "delta" else (project.folder / "source").mkdir()
     if stored != "delta":
         getattr(rows, f"to_{stored}")(project.folder / f"source/rows.{stored}", index=False)
@@ -86,4 +115,4 @@ def test_arrow_reads_and_writes_an_s3_server(project, endpoint, store, command, 
     project.settings["storage"] = "s3a://lake/my warehouse"
     project.settings["features"]["source"] = {"format": stored, "path": "s3://lake/rows"}
     place = {"AWS_ENDPOINT_URL": endpoint, "AWS_REGION": "us-east-1", "AWS_ALLOW_HTTP": "true"}
-    run_twice_and_check(project, rows, store, command, **place)
+    run_twice_and_erase(project, rows, store, command, **place)
