@@ -154,7 +154,7 @@ class Ensemble:
 
     def absent_inputs(self, binding: dict[Input, str]) -> list[str]:
         """Returns a warning for each optional input that no column was bound to."""
-        absent = {wanted.name: uri for wanted, uri in self._needs.items() if wanted not in binding}
+        absent = {wanted.name: uri for wanted, uri in self._optional if wanted not in binding}
         return [
             f"{uri} is scored without its optional input {name!r}, which the features lack. If the "
             "column has another name now, map it in the member's `inputs`."
@@ -301,6 +301,10 @@ class Ensemble:
             for each in self._needs
             if each in routing or each.labels or each.tensor or each.dtype == "string"
         ]
+
+    @cached_property
+    def _optional(self) -> list[tuple[Input, str]]:
+        return [(wanted, uri) for wanted, uri in self._needs.items() if not wanted.required]
 
     @cached_property
     def _needs(self) -> dict[Input, str]:

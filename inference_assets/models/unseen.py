@@ -8,7 +8,8 @@ import math
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -98,18 +99,19 @@ def count_unseen(
 ) -> UnseenLabels:
     """A row counts once for each input. `weights` says how many rows each stands for."""
     found, masks = UnseenLabels(), dict[str, np.ndarray]()
-    for route, rows in applied:
-        for position in route.labelled:
-            if (wanted := inputs[position]) not in batch.binding:
-                continue
-            if wanted.name not in masks:
-                masks[wanted.name] = np.zeros((2, len(batch)), bool)
-            given, unseen = masks[wanted.name]
-            given[rows] = True
-            if len(own := _unseen_rows(batch, wanted, rows)):
-                unseen[own] = True
-                if wanted.name not in found.examples:
-                    found.examples[wanted.name] = _example(batch, wanted, own)
+    for wanted, rows, values, is_known in _compared(batch, applied, inputs):
+        if wanted.name not in masks:
+            masks[wanted.name] = np.zeros((2, len(batch)), bool)
+        given, unseen = masks[wanted.name]
+        given[rows] = True
+        if not is_known.false_count:
+            continue
+        # The value of a booster's category is its code, which a new label does not have.
+        values = values if wanted.encoded else batch.column(wanted).take(batch.positions(rows))
+        is_new = pc.invert(pc.or_(is_known, values.is_null(nan_is_null=True)))
+        unseen[rows] |= is_new.to_numpy(zero_copy_only=False)
+        if is_new.true_count and wanted.name not in found.examples:
+            found.examples[wanted.name] = _example(values.filter(is_new), wanted)
     for name, both in masks.items():
         given, unseen = np.count_nonzero(both, axis=1) if weights is None else both @ weights
         found.rows[name] = int(given)
@@ -118,26 +120,27 @@ def count_unseen(
     return found
 
 
-def _unseen_rows(batch: Batch, wanted: Input, rows: Rows) -> np.ndarray:
-    """The positions in the batch, among `rows`, of the values that the model does not know."""
-    try:
-        typed = batch.typed([wanted], rows)[wanted]
-        # A category of LightGBM or XGBoost comes as its code, which is null for a new label.
-        is_known = is_among(typed, wanted.encoded.array) if wanted.encoded else typed.is_valid()
-    except (DataError, pa.ArrowException):  # Scoring rejects such a value, and says why.
-        return np.zeros(0, int)
-    if not is_known.false_count:
-        return np.zeros(0, int)
-    given = typed if wanted.encoded else batch.column(wanted).take(batch.positions(rows))
-    is_sound = pc.or_(is_known, given.is_null(nan_is_null=True))
-    return batch.positions(rows)[~is_sound.to_numpy(zero_copy_only=False)]
+def _compared(
+    batch: Batch, applied: Iterable[tuple[Route, Rows]], inputs: Sequence[Input]
+) -> Iterator[tuple[Input, Rows, pa.Array, pa.Array]]:
+    """Yield an input, some rows, what the model got for them, and whether it knows each value."""
+    for route, rows in applied:
+        for wanted in (inputs[position] for position in route.labelled):
+            # Scoring rejects a value that does not convert, and says why.
+            with suppress(DataError, pa.ArrowException):
+                for values in batch.typed([wanted], rows).values():
+                    yield wanted, rows, values, _is_known(values, wanted)
+    for wanted, rows, values in batch.received:
+        with suppress(pa.ArrowException):
+            yield wanted, rows, values, _is_known(values, wanted)
 
 
-def _example(batch: Batch, wanted: Input, rows: np.ndarray) -> tuple[str, int]:
-    given = (
-        batch.typed([wanted], rows)[wanted] if wanted.encoded else batch.column(wanted).take(rows)
-    )
-    labels, counts = given.value_counts().flatten()
+def _is_known(values: pa.Array, wanted: Input) -> pa.Array:
+    return is_among(values, wanted.encoded.array) if wanted.encoded else values.is_valid()
+
+
+def _example(unseen: pa.Array, wanted: Input) -> tuple[str, int]:
+    labels, counts = unseen.value_counts().flatten()
     label = labels[commonest := int(counts.to_numpy().argmax())].as_py()
     words = f"{_shown(label)} where it knows {_shown(_nearest(label, wanted))}"
     return words, counts[commonest].as_py()

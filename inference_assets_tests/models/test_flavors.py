@@ -187,6 +187,19 @@ def test_the_score_command_runs_a_spark_model(registry, spark, tmp_path):
     np.testing.assert_array_equal(pd.read_csv(output).prediction, expected.prediction)
 
 
+@pytest.mark.both_engines
+def test_a_run_scores_a_spark_model(project, registry, spark):
+    model, _ = spark_pipeline(spark)
+    project.members({"model": registry.add(model, flavor=mlflow.spark), "predict": "probability"})
+    project.settings["layout"]["scenario"] = "none"
+    project.write(rows := feature_rows(products="A").assign(city="south"))
+    assert project.score().rows == len(rows)
+    expected = [
+        each[1] for each in model.transform(spark.createDataFrame(rows)).toPandas().probability
+    ]
+    np.testing.assert_allclose(project.read("predictions_a").prediction, expected)
+
+
 def with_vectors(spark, rows):
     """Where y is 0 and x is too, the assembler makes a sparse vector."""
     from pyspark.ml.feature import VectorAssembler

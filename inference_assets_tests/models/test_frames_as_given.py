@@ -13,6 +13,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from inference_assets import InferenceError, load_ensemble
 from inference_assets.models.inputs.vectors import vectors_as_arrays
+from inference_assets_tests.project import feature_rows
 
 TARGET = np.resize([1.0, 5.0, 30.0, 70.0], 40)
 COLUMNS = {
@@ -130,3 +131,14 @@ def test_sparse_and_dense_vectors_become_arrays():
         pa.struct(kind | {"values": pa.list_(pa.float64())}),
     )
     assert vectors_as_arrays(vectors[1:]).to_pylist() == [[1, 2], [0, 0, 5], None, [0, 0]]
+
+
+@pytest.mark.both_engines
+@pytest.mark.slow_on_spark
+def test_a_run_warns_of_an_absent_optional_column_beside_a_required_one_like_it(project, registry):
+    example = pd.DataFrame({"lag_1": [1.0, 2.0], "lag_2": [0.5, np.nan]})
+    project.members(registry.add_function(lambda frame: frame.lag_1, example=example))
+    project.settings["layout"]["scenario"] = "none"
+    project.write(feature_rows(products="A").assign(lag_1=1.0))
+    report = project.score()
+    assert report.rows == 300 and "without its optional input 'lag_2'" in str(report.warnings)

@@ -9,6 +9,7 @@ import pytest
 import xgboost as xgb
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_matrix
 from sklearn import ensemble as sk
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -200,3 +201,15 @@ def test_a_last_step_that_is_not_covered_says_why(registry):
     ensemble = load_ensemble([log(registry, model)])
     assert ensemble.members[0]["reason"] == "it has linear leaves"
     np.testing.assert_array_equal(ensemble.predict(ROWS), model.predict(ROWS))
+
+
+def test_the_value_that_lightgbm_takes_for_zero_only_if_dense_is_scored_as_it_does(registry):
+    frame = pd.DataFrame({"x": np.resize([-1.0, 0.0, 1.0], 90)})
+    trees = lgb.LGBMRegressor(n_estimators=3, n_jobs=1, verbose=-1)
+    model = make_pipeline(FunctionTransformer(csr_matrix), trees).fit(frame, frame.x)
+    uri = registry.add(model, flavor=mlflow.sklearn, serialization_format="cloudpickle")
+    ensemble, rows = load_ensemble([uri]), pd.DataFrame({"x": [float(np.float32(-1e-35)), 0.0]})
+    assert ensemble.members[0]["engine"] == "kernel"
+    expected = model.predict(rows)
+    assert expected[0] != expected[1]
+    np.testing.assert_allclose(ensemble.predict(rows), expected, 1e-9)

@@ -3,11 +3,13 @@
 import mlflow
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.tree import DecisionTreeRegressor
 
 from inference_assets import InferenceError, load_ensemble, score
 from inference_assets.models.bundle.contents import Bundle
@@ -106,3 +108,42 @@ def test_a_date_that_an_earlier_release_published_with_an_encoder_is_scored_agai
         earlier.setattr(Bundle, "revision", ())
         project.score()
     assert [project.predict().metadata["outcome"] for _ in "12"] == ["scored", "unchanged"]
+
+
+def test_behind_own_code_the_labels_that_reach_the_encoder_are_counted(registry, caplog):
+    class Tidying(mlflow.pyfunc.PythonModel):
+        def __init__(self, pipeline):
+            self.pipeline = pipeline
+
+        def predict(self, context, model_input, params=None):
+            return self.pipeline.predict(model_input.replace({"region": {"N": "north"}}))
+
+    signature = mlflow.models.infer_signature(FRAME)
+    path = registry.save(mlflow.pyfunc, python_model=Tidying(MODEL), signature=signature)
+    ensemble = load_ensemble([registry.register(path)])
+    ensemble.predict(FRAME.assign(region="N"))
+    assert "never saw" not in caplog.text
+    ensemble.predict(respelt(3))
+    assert "in 3 of 40 rows" in caplog.text
+    with pytest.raises(InferenceError, match=STOPPED):
+        ensemble.predict(respelt(21))
+
+
+def test_a_number_that_a_step_makes_other_text_of_is_caught(registry):
+    frame = pd.DataFrame({"size": np.resize([7, 8], 40)})
+    as_text = FunctionTransformer(lambda rows: rows.astype(str))
+    steps = as_text, OneHotEncoder(handle_unknown="ignore"), DecisionTreeRegressor()
+    model = make_pipeline(*steps).fit(frame, TARGET)
+    uri = registry.add(model, flavor=mlflow.sklearn, serialization_format="cloudpickle")
+    np.testing.assert_allclose(load_ensemble([uri]).predict(frame), model.predict(frame))
+    with pytest.raises(InferenceError, match=r"such as '7.5' where it knows '7'"):
+        load_ensemble([uri]).predict(frame.assign(size=7.5))
+
+
+def test_times_in_utc_reach_an_encoder_that_was_trained_with_the_zone(registry):
+    times = pd.date_range("2026-01-01", periods=2, tz="UTC")
+    frame = pd.DataFrame({"at": times.repeat(20)})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge()).fit(frame, TARGET)
+    uri = registry.add(model, flavor=mlflow.sklearn, serialization_format="cloudpickle")
+    for rows in (frame, pa.table(frame)):
+        np.testing.assert_allclose(load_ensemble([uri]).predict(rows), model.predict(frame))

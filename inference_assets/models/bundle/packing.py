@@ -21,6 +21,7 @@ from inference_assets.models.bundle.contents import (
 from inference_assets.models.bundle.environment import requirement_lines
 from inference_assets.models.bundle.output_plans import plan_output
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.encoders import encoders_behind_own_code
 from inference_assets.models.inputs.example import with_example_types
 from inference_assets.models.inputs.signature import (
     model_inputs,
@@ -95,7 +96,8 @@ def _read(
         has_trees=has_trees(model.estimator),
         output_schema=_serialized(model_output(model)),
         requirements=tuple(requirement_lines(files)),
-        is_revised=bool(model.flavor or model.takes_pools or missing_text(model.estimator)),
+        is_revised=bool(model.flavor or model.takes_pools or missing_text(model.estimator))
+        or any(encoders_behind_own_code(model.estimator, inputs)),
     )
     try:
         candidate = candidate_of(model, inputs)

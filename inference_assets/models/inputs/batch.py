@@ -33,6 +33,8 @@ class Batch:
         self._cache: dict[tuple[Callable, Input], Any] = {}
         # What pipelines' transformers gave, by transform and rows.
         self.transformed: dict[tuple[str, bytes | None], list[tuple[Rows, Any]]] = {}
+        # What reached the encoders behind a model's own code: the input, the rows and the values.
+        self.received: list[tuple[Input, Rows, pa.Array]] = []
 
     def __len__(self) -> int:
         return self.rows.num_rows

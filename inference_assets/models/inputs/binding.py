@@ -1,7 +1,7 @@
 """Bind a model's inputs to a table's columns by name."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -128,9 +128,14 @@ def input_columns(binding: Mapping[Input, str]) -> list[str]:
     return list(dict.fromkeys(name for name in binding.values() if not is_reading(name)))
 
 
-def _bound(needs: dict[Input, str], columns: Sequence[str]) -> dict[Input, str]:
+def find_columns(inputs: Iterable[Input], columns: Sequence[str]) -> dict[Input, str | None]:
+    """Returns the column for each input, or None where there is none."""
     filed = {underscored: _by_spelling(columns, underscored) for underscored in (False, True)}
-    found = {wanted: _find_column(wanted, filed[wanted.underscored]) for wanted in needs}
+    return {wanted: _find_column(wanted, filed[wanted.underscored]) for wanted in inputs}
+
+
+def _bound(needs: dict[Input, str], columns: Sequence[str]) -> dict[Input, str]:
+    found = find_columns(needs, columns)
     if missing := [wanted for wanted, name in found.items() if name is None and wanted.required]:
         first, *others = dict.fromkeys(wanted.name for wanted in missing)
         unused = [name for name in columns if name not in found.values()]

@@ -1,7 +1,8 @@
 """Follow a fitted model's columns to its encoders, to learn which labels it knows for each.
 
 A column is followed only through steps that are known to keep its labels. After any other step
-the encoder's labels say nothing about what the table should hold.
+the encoder's labels say nothing about what the table should hold, so `watched_encoders` looks at
+what arrives.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.labels import KnownLabels, marker_names
 from inference_assets.models.inputs.names import position_of
-from inference_assets.models.pyfunc.parts import library_of
+from inference_assets.models.pyfunc.parts import library_of, parts_of
 
 # For each wrapper that hands its columns on as they are, the attribute with what it has fitted.
 _WRAPPERS = {
@@ -58,6 +59,24 @@ def with_known_labels(model: Any, inputs: tuple[Input, ...]) -> tuple[Input, ...
     )
 
 
+def encoders_behind_own_code(
+    model: object, inputs: Sequence[Input]
+) -> Iterator[tuple[Any, int, int, KnownLabels]]:
+    """Find the encoders of columns that have an input's name, but perhaps not its labels.
+
+    Each comes with the position of that column, the position of the input, and the labels.
+    """
+    names = [each.known_as or each.name for each in inputs]
+    unreached = {at for at, each in enumerate(inputs) if each.known_labels is None}
+    tracer = _Tracer(names)
+    for part in parts_of(model):
+        places = (position_of(str(name), names) for name in getattr(part, "feature_names_in_", ()))
+        tracer.follow(part, [_Origin(at) if at in unreached else None for at in places])
+    for position, (encoder, at) in tracer.encoders.items():
+        if known := tracer.labels_of(position):
+            yield encoder, at, position, known
+
+
 def category_encoder_labels(encoder: Any) -> dict[Any, np.ndarray]:
     """By column. Most of the library's encoders hold an ordinal one, and the rest a `mapping`."""
     tables = getattr(getattr(encoder, "ordinal_encoder", None) or encoder, "mapping", None) or {}
@@ -74,6 +93,8 @@ class _Tracer:
         self._names = names
         self._found: dict[int, list[np.ndarray]] = {}
         self._markers: dict[int, set[str]] = {}
+        # For each input, the first encoder that it reaches, and its place among that one's columns.
+        self.encoders: dict[int, tuple[Any, int]] = {}
 
     def labels_of(self, position: int) -> KnownLabels | None:
         """A label counts as known if any encoder has it, since each fold sees only some."""
@@ -108,8 +129,8 @@ class _Tracer:
             imputed = [c and replace(c, imputed=(*c.imputed, step.missing_values)) for c in columns]
             return _by_name(step, imputed)
         if "_BaseEncoder" in kinds:
-            for origin, labels in zip(columns, step.categories_, strict=True):
-                self._note(origin, labels)
+            for at, labels in enumerate(getattr(step, "categories_", ())):
+                self._note_encoder(step, columns, at, labels)
         elif "DictVectorizer" in kinds:
             self._dict_vectorizer(step, columns)
         for inner in _wrapped_by(step, kinds):
@@ -129,7 +150,8 @@ class _Tracer:
     def _category_encoder(self, step: Any, columns: _Columns) -> _Columns:
         origins = dict(zip(getattr(step, "feature_names_in_", ()), columns, strict=False))
         for name, labels in category_encoder_labels(step).items():
-            self._note(origins.get(name), labels)
+            if name in origins:
+                self._note_encoder(step, columns, list(origins).index(name), labels)
         untouched = {name: origin for name, origin in origins.items() if name not in step.cols}
         return list(map(untouched.get, getattr(step, "feature_names_out_", ())))
 
@@ -140,6 +162,11 @@ class _Tracer:
                 prefix = name + step.separator
                 own = [each for each in map(str, step.vocabulary_) if each.startswith(prefix)]
                 self._note(origin, np.array([each.removeprefix(prefix) for each in own], object))
+
+    def _note_encoder(self, step: Any, columns: _Columns, at: int, labels: np.ndarray) -> None:
+        if origin := columns[at]:
+            self.encoders.setdefault(origin.position, (step, at))
+            self._note(origin, labels)
 
     def _note(self, origin: _Origin | None, labels: np.ndarray) -> None:
         if origin is not None:

@@ -35,7 +35,8 @@ def with_markers(table: pa.Table, columns: dict[str, "pd.Series"]) -> pa.Table:
             is_null = table[name].is_null().to_numpy()
             codes = {type(None): _NONE, type(pd.NA): _NA, type(pd.NaT): _NAT}
             markers = np.zeros(len(column), np.int8)
-            markers[is_null] = [codes.get(type(each), _NAN) for each in column.array[is_null]]
+            given = [math.nan] if is_category else column.to_numpy()[is_null]
+            markers[is_null] = [codes.get(type(each), _NAN) for each in given]
             table = table.append_column(field, pa.array(markers, mask=~is_null))
     return table
 

@@ -28,6 +28,9 @@ def for_pandas(values: pa.Array, wanted: Input, missing_text: float | None) -> A
         # Arrow cannot hand back categories such as the intervals of `pd.cut` by itself.
         codes, labels = values.indices.fill_null(-1).to_numpy(), values.dictionary.to_pandas()
         return pd.Categorical.from_codes(codes, labels, ordered=values.type.ordered)
+    trained_zone = getattr(wanted.encoded.array.type, "tz", None) if wanted.encoded else None
+    if trained_zone and pa.types.is_timestamp(values.type):
+        return values.cast(pa.timestamp(values.type.unit, trained_zone)).to_pandas()
     # NumPy would lose the categories, or the local hour.
     if getattr(values.type, "tz", None) not in _NO_ZONE or pa.types.is_dictionary(values.type):
         return values.to_pandas()

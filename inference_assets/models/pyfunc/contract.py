@@ -5,6 +5,7 @@ A row's prediction depends only on that row. `probe` looks for models that break
 
 from collections.abc import Callable, Mapping, Sequence, Sized
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.conversion import is_beyond_nanoseconds
 from inference_assets.models.inputs.missing_markers import restored
 from inference_assets.models.inputs.pandas_values import for_pandas, is_whole
+from inference_assets.models.inputs.watched_encoders import receiving, watch_encoders
 from inference_assets.models.pyfunc.missing_text import missing_text, missing_text_in
 from inference_assets.models.pyfunc.parts import is_library_code, parts_of
 
@@ -45,6 +47,7 @@ class FrameCalls:
         self._form = _form_of(model, inputs)
         self._index_names_rows: bool | None = None
         self._gives_rows = False
+        watch_encoders(model.estimator, inputs)
 
     def predict(self, batch: Batch, rows: Rows, convert: Convert[T]) -> list[tuple[Rows, T]]:
         """The rows in parts, each with what `convert` makes of its output."""
@@ -98,9 +101,15 @@ class FrameCalls:
         frame = pd.DataFrame(columns, copy=True)
         if self._numbered:
             frame.columns = [self._numbered.get(name, name) for name in columns]
-        return (
-            self._model.on_values(self._form(frame)) if self._form else self._model.on_frame(frame)
-        )
+        model, count = self._model, len(frame)
+        with receiving() as received:
+            output = model.on_values(self._form(frame)) if self._form else model.on_frame(frame)
+        batch.received += [
+            (replace(self._inputs[position], encoded=known), rows, values)
+            for position, values, known in received
+            if len(values) == count
+        ]
+        return output
 
     def _column(self, batch: Batch, wanted: Input, values: pa.Array, rows: Rows) -> Any:
         if self._takes_records:  # pydantic takes None for a missing value, and NaN for a number.

@@ -18,7 +18,13 @@ from inference_assets.errors import ConfigError, DataError, InferenceError, did_
 from inference_assets.sources.folders import folder_values, with_text_rules
 from inference_assets.sources.format import SourceFormat
 from inference_assets.sources.options import reader_options
-from inference_assets.spark.columns import column, literal_path, row_hash, with_columns
+from inference_assets.spark.columns import (
+    column,
+    literal_path,
+    row_hash,
+    with_columns,
+    without_user_types,
+)
 from inference_assets.spark.operations import within_or_undated
 from inference_assets.spark.session import task_slots
 from inference_assets.spark.sources.failures import IN_A_TASK, spark_message
@@ -34,6 +40,9 @@ class SparkFormat(SourceFormat):
 
     default_options: ClassVar[dict[str, str]] = {}
     spark_settings: ClassVar[dict[str, str]] = {}
+
+    def open(self, date: dt.date) -> DataFrame:
+        return without_user_types(super().open(date))
 
     @contextmanager
     def opening(self) -> Iterator[None]:

@@ -1,7 +1,6 @@
 """The columns and rows of the feature table that one product scores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import pyarrow as pa
 
@@ -20,7 +19,7 @@ from inference_assets.lake.rows import (
 from inference_assets.lake.slices import BUCKET
 from inference_assets.models import explaining
 from inference_assets.models.ensemble import Ensemble
-from inference_assets.models.inputs.binding import Input, bind, input_columns
+from inference_assets.models.inputs.binding import Input, find_columns, input_columns
 from inference_assets.models.inputs.readings import use_of
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.labels import LABEL, label_column
@@ -52,9 +51,8 @@ def lacking_inputs(ensemble: Ensemble, columns: Sequence[str], required: bool = 
     """Name the inputs that none of the columns is for: the required ones, or else the optional."""
     routing = (Input(name) for route in ensemble.routes for name in route.when)
     wanted = [each for each in (*ensemble.bundle.inputs, *routing) if each.required == required]
-    optional = {replace(each, required=False): "" for each in wanted}
-    found = bind(optional, columns)
-    return list(dict.fromkeys(each.name for each in optional if each not in found))
+    found = find_columns(wanted, columns)
+    return list(dict.fromkeys(each.name for each, column in found.items() if column is None))
 
 
 def all_null_inputs(rows: Rows, ensemble: Ensemble) -> list[str]:
