@@ -54,7 +54,7 @@ def rows_to_measure(
     features, stored = config.features, FeatureTable(engine, config, date)
     if version is not None or not stored.is_landed:
         return stored.rows(version), cast(SparkTable, stored.table)
-    return rows_on(engine.reader(features).open(date), features, date), None
+    return rows_on(engine.reader(features).open_for_models(date), features, date), None
 
 
 def ensembles_for(engine: SparkEngine, config: Config, date: dt.date) -> dict[str, Ensemble]:

@@ -11,7 +11,7 @@ import string
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from inference_assets.errors import DataError, first_line
@@ -89,7 +89,8 @@ class _Head:
             names = tuple(f"_c{place}" for place in range(len(first.names)))
             return Dialect(first.separator, names, first.top_rows[:-1], self._starts[0])
         likeliest = next(filter(self._is_header, self._starts), self._starts[0])
-        each = map(self._with_header_at, [likeliest, *self._starts])
+        others = (at for at in self._starts if all(n in spelling(self._lines[at]) for n in needed))
+        each = map(self._with_header_at, chain([likeliest], others))
         complete = (one for one in each if needed <= set(map(spelling, one.names)))
         return next(complete, None) or self._with_header_at(likeliest)
 

@@ -7,6 +7,9 @@ import mlflow.pyfunc
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from inference_assets import load_ensemble
 from inference_assets.errors import DataError
@@ -203,3 +206,21 @@ def test_a_spreadsheets_serial_number_is_not_taken_for_a_time(registry):
     ensemble = load_ensemble([registry.add_function(lambda f: f["at"].dt.year, example=example)])
     with pytest.raises(DataError, match="serial number, is no date"):
         ensemble.predict(pd.DataFrame({"at": [46024]}))
+
+
+@pytest.mark.both_engines
+@pytest.mark.slow_on_spark
+def test_a_date_whose_decimals_were_given_as_doubles_is_scored_again(
+    project, registry, monkeypatch
+):
+    frame = pd.DataFrame({"store": [7, 8, 2**53 + 1] * 2})
+    as_text = FunctionTransformer(lambda rows: rows.astype(str))
+    model = make_pipeline(as_text, OneHotEncoder(handle_unknown="ignore"), Ridge())
+    model.fit(frame, [1, 2, 3] * 2)
+    exported = frame.map(Decimal).astype(pd.ArrowDtype(pa.decimal128(38, 0)))
+    use_source(project, save(exported, project.folder, "parquet"), log_pipeline(registry, model))
+    with monkeypatch.context() as earlier:  # Earlier releases had no such part in the work's id.
+        earlier.setattr("inference_assets.steps.predictions.step.converted_inputs", lambda *_: [])
+        project.score()
+    assert [project.score().metadata["outcome"] for _ in range(2)] == ["scored", "unchanged"]
+    assert project.read("predictions_a").prediction.tolist() == pytest.approx(model.predict(frame))
