@@ -7,6 +7,8 @@ from threading import Thread
 
 import dagster as dg
 import pytest
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import execute_run
 
 from inference_assets.compute.resource import INTERRUPTS
 from inference_assets.orchestration.graph import build_definitions
@@ -114,3 +116,30 @@ def test_a_check_is_not_run_without_its_asset(project, instance):
     result = job.execute_in_process(instance=instance, raise_on_error=False)
     (failure,) = result.get_step_failure_events()
     assert "Materialize predictions_a" in failure.step_failure_data.user_failure_data.description
+
+
+@pytest.mark.slow
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_teams_asset_can_follow_the_product_that_was_published(project, instance):
+    project.members("models:/not_there@champion")
+    project.members(project.model, product="B")
+    ours = build_definitions(project.config)
+    partitions = ours.resolve_assets_def("features").partitions_def
+    theirs = [
+        dg.asset(name=f"after_{name}", deps=[f"predictions_{name}"], partitions_def=partitions)(
+            lambda: None
+        )
+        for name in "ab"
+    ]
+    selection = dg.AssetSelection.assets("features", "ensemble_a", "ensemble_b").downstream()
+    selection -= dg.AssetSelection.groups("features") - dg.AssetSelection.assets("features")
+    selection -= dg.AssetSelection.assets("compare")
+    job = dg.define_asset_job("all", selection)
+    job = dg.Definitions.merge(ours, dg.Definitions(theirs, jobs=[job])).resolve_job_def("all")
+    executor = {"step_dependency_config": {"require_upstream_step_success": False}}
+    run = instance.create_run_for_job(
+        job, run_config={"execution": {"config": executor}}, tags={"dagster/partition": str(DAY)}
+    )
+    execute_run(InMemoryJob(job), run, instance)
+    assert [len(recorded(instance, f"after_{name}")) for name in "ab"] == [0, 1]
