@@ -12,6 +12,7 @@ from rich.console import Console
 
 from inference_assets.cli.executing import execute_side_by_side
 from inference_assets.cli.progress import AssetProgress
+from inference_assets.cli.signals import ctrl_c_blocked
 from inference_assets.cli.summary import RunResult, print_summary
 from inference_assets.compute.deployment import runs_side_by_side
 from inference_assets.config.compute import Local
@@ -90,18 +91,27 @@ def materialize(
             )
         else:
             instance.add_event_listener(run_id, progress.on_event)
-            result = job.execute_in_process(
-                instance=instance,
-                run_id=run_id,
-                partition_key=date.isoformat(),
-                asset_selection=list(assets),
-                raise_on_error=False,
-                run_config=run_config,
-                tags=tags,
-            )
+            # Before the first step, Dagster starts helpers that print a traceback on Ctrl-C.
+            with ctrl_c_blocked() as unblock:
+                instance.add_event_listener(
+                    run_id, lambda entry: _starts_a_step(entry) and unblock()
+                )
+                result = job.execute_in_process(
+                    instance=instance,
+                    run_id=run_id,
+                    partition_key=date.isoformat(),
+                    asset_selection=list(assets),
+                    raise_on_error=False,
+                    run_config=run_config,
+                    tags=tags,
+                )
     if _was_interrupted(result):  # Dagster has swallowed it, and the next date would start
         raise KeyboardInterrupt
     return result
+
+
+def _starts_a_step(entry: dg.EventLogEntry) -> bool:
+    return entry.dagster_event_type == dg.DagsterEventType.STEP_START
 
 
 def _was_interrupted(result: RunResult) -> bool:

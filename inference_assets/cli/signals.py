@@ -4,9 +4,10 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from threading import Event, Thread
 
 from inference_assets.stopping import stopping
@@ -49,6 +50,20 @@ def stopped_by_signals() -> Iterator[None]:
         raise SystemExit(128 + received[0])
     if ending:
         raise ending
+
+
+@contextmanager
+def ctrl_c_blocked() -> Iterator[Callable[[], object]]:
+    """Keep Ctrl-C from the processes that this thread starts, until the yielded function is called.
+
+    A terminal sends it to all of them. This process still gets it, on another thread.
+    """
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    unblock = partial(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+    try:
+        yield unblock
+    finally:
+        unblock()
 
 
 def _watch(pipe: int, received: list[int], has_returned: Event) -> None:
