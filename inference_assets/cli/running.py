@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 from uuid import uuid4
 
+import dagster as dg
 from rich.console import Console
 
 from inference_assets.cli.executing import execute_side_by_side
