@@ -23,6 +23,8 @@ U = TypeVar("U")
 WORTH_PROCESSES_SECONDS = 5.0
 # When every worker's job has lasted this long, a product that has no worker gets one of its own.
 _PATIENCE_SECONDS = 3.0
+# Four products run at once, so this many more than were asked for leave none waiting.
+_MOST_EXTRA_WORKERS = 3
 _IDLE_SECONDS = 120
 
 
@@ -31,6 +33,8 @@ class _Slot:
     worker: Worker
     # Whose job it runs, or ran last. That owner's models are the ones that it has loaded.
     owner: Hashable = None
+    # How many workers that job's caller asked for.
+    processes: int = 1
     # This is None while the worker is lent out.
     idle_since: float | None = None
 
@@ -117,7 +121,7 @@ def _borrowed(owner: Hashable, processes: int, check: Callable[[], None]) -> Ite
             while (slot := _free_slot(owner, processes, _queue[0] is ticket)) is None:
                 _changed.wait(POLL_SECONDS)
                 check()
-            slot.owner, slot.idle_since = owner, None
+            slot.owner, slot.processes, slot.idle_since = owner, processes, None
         finally:
             _queue.remove(ticket)
             _changed.notify_all()
@@ -138,7 +142,8 @@ def _free_slot(owner: Hashable, processes: int, is_first: bool) -> _Slot | None:
         slot.owner != owner and (slot.worker.busy_since or float("inf")) < long_ago
         for slot in _slots
     )
-    return _add_slot() if len(_slots) < processes or is_held_up else None
+    most = max([processes, *(slot.processes for slot in _slots)]) + _MOST_EXTRA_WORKERS
+    return _add_slot() if len(_slots) < (most if is_held_up else processes) else None
 
 
 def _add_slot() -> _Slot:
