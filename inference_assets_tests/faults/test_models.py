@@ -104,7 +104,7 @@ def test_explain_survives_a_model_that_crashes(project, use, switch):
     project.score()
     switch.touch()
     with pytest.raises(ModelError, match=uri):
-        project.step(ExplainRequest, DAY, product="A", keys={"id": "3"})
+        project.step(ExplainRequest, DAY, product="A", keys={"id": ["3"]})
 
 
 @pytest.mark.slow
