@@ -113,7 +113,7 @@ def count_unseen(
         if is_new.true_count and wanted.name not in found.examples:
             found.examples[wanted.name] = _example(values.filter(is_new), wanted)
     for name, both in masks.items():
-        given, unseen = np.count_nonzero(both, axis=1) if weights is None else both @ weights
+        given, unseen = map(np.count_nonzero, both) if weights is None else both @ weights
         found.rows[name] = int(given)
         if unseen:
             found.counts[name] = int(unseen)
