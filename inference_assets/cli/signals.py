@@ -1,5 +1,6 @@
 """End any command within ten seconds of Ctrl-C or SIGTERM, without a traceback."""
 
+import logging
 import os
 import signal
 import sys
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from threading import Event, Thread
+from typing import Any
 
 from inference_assets.stopping import stopping
 
@@ -34,7 +36,8 @@ def stopped_by_signals() -> Iterator[None]:
     wakeup = signal.set_wakeup_fd(writing)
     ending: BaseException | None = None
     try:
-        yield
+        with _interrupts_unreported():
+            yield
     except BaseException as error:
         ending = error
     finally:
@@ -64,6 +67,34 @@ def ctrl_c_blocked() -> Iterator[Callable[[], object]]:
         yield unblock
     finally:
         unblock()
+
+
+@contextmanager
+def _interrupts_unreported() -> Iterator[None]:
+    """An interrupt can land in any cleanup, and SQLAlchemy or Python would print its traceback."""
+
+    def is_worth_logging(record: logging.LogRecord) -> bool:
+        return not (record.exc_info and _is_from_an_interrupt(record.exc_info[1]))
+
+    def report_unraisable(unraisable: Any) -> None:
+        if not _is_from_an_interrupt(unraisable.exc_value):
+            before(unraisable)
+
+    before, sys.unraisablehook = sys.unraisablehook, report_unraisable
+    to_the_terminal = logging.lastResort or logging.NullHandler()
+    to_the_terminal.addFilter(is_worth_logging)
+    try:
+        yield
+    finally:
+        to_the_terminal.removeFilter(is_worth_logging)
+        sys.unraisablehook = before
+
+
+def _is_from_an_interrupt(error: BaseException | None) -> bool:
+    """Dagster's interrupt, like KeyboardInterrupt, is no Exception."""
+    while isinstance(error, Exception):
+        error = error.__context__
+    return error is not None
 
 
 def _watch(pipe: int, received: list[int], has_returned: Event) -> None:

@@ -162,6 +162,26 @@ with stopped_by_signals():
         process.kill()
 
 
+def test_an_interrupt_that_lands_in_a_cleanup_prints_no_traceback():
+    script = """
+import logging, signal
+from inference_assets.cli.signals import stopped_by_signals
+
+class Connection:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+with stopped_by_signals():
+    Connection()
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except BaseException:
+        logging.getLogger("sqlalchemy.pool").exception("Exception closing connection")
+        raise"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr.startswith("Stopped.")) == (143, True), ended.stderr
+
+
 @pytest.mark.both_engines
 def test_terminate_in_the_ui_ends_the_run_and_its_events_agree_with_the_tables(project, switch):
     with Ui(project.path) as ui:
