@@ -57,7 +57,8 @@ def run_twice_and_erase(project, rows, store, command, **variables):
     variables |= {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
     variables |= {"AWS_EC2_METADATA_DISABLED": "true"}
     # Another machine is writing the predictions, until this run says that it waits.
-    store.open_output_stream(lease := f"{WAREHOUSE}/_locks/predictions_a.lease.other.1").close()
+    lease = f"{WAREHOUSE}/_locks/predictions_a.lease.other.1"
+    store.open_output_stream(lease).close()
     project.save()
     program = [Path(sys.executable).with_name("inference-assets"), "--config", project.path]
 
@@ -67,7 +68,13 @@ def run_twice_and_erase(project, rows, store, command, **variables):
         return subprocess.Popen(words, env=os.environ | variables, **about)
 
     with start("run", "--date", str(DAY)) as first:
-        assert any("Waiting for a run on other" in line for line in first.stdout)
+        lines = []
+        for line in first.stdout:
+            lines.append(line)
+            if "Waiting for a run on other" in line:
+                break
+            store.open_output_stream(lease).close()  # That machine renews it, as a live one does.
+        assert "Waiting for a run on other" in lines[-1], "".join(lines)
         store.delete_file(lease)
         assert " scored" in (rest := first.stdout.read()) and first.wait() == 0, rest
     done = command("run", **variables)
