@@ -41,8 +41,8 @@ class SparkFormat(SourceFormat):
     default_options: ClassVar[dict[str, str]] = {}
     spark_settings: ClassVar[dict[str, str]] = {}
 
-    def open(self, date: dt.date) -> DataFrame:
-        return without_user_types(super().open(date))
+    def open_for_models(self, date: dt.date) -> DataFrame:
+        return without_user_types(super().open_for_models(date))
 
     @contextmanager
     def opening(self) -> Iterator[None]:
