@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from urllib.parse import quote
@@ -10,9 +10,10 @@ from urllib.parse import quote
 import pyarrow as pa
 from pyarrow import fs
 
-from inference_assets.errors import DataError, first_line
+from inference_assets.errors import DataError, first_line, some_of
 from inference_assets.lake.store import deltalake_files, path_in_bucket
 
+READ_SUBFOLDERS = "set features.source.options.recursiveFileLookup to true"
 ENDINGS = {
     "parquet": r"\.(parquet|pq)",
     "orc": r"\.orc",
@@ -39,6 +40,17 @@ def is_image(name: str) -> bool:
 def format_by_name(name: str) -> str | None:
     fits = (kind for kind, ending in ENDINGS.items() if re.search(f"{ending}$", name.lower()))
     return "images" if is_image(name) else next(fits, None)
+
+
+def skipped_files(in_subfolders: Collection[str], marked: Collection[str]) -> list[str]:
+    """Warn of files that look like a source's rows, and that Spark's rules leave out."""
+    warnings = []
+    if in_subfolders:
+        shown = some_of(sorted(in_subfolders), 3)
+        warnings += [f"Subfolders are not read: {shown}. To read them, {READ_SUBFOLDERS}."]
+    if marked:
+        warnings += [f"Files that start with _ are not read. Rename {some_of(sorted(marked), 3)}."]
+    return warnings
 
 
 def file_system(path: str) -> tuple[fs.FileSystem, str]:

@@ -92,6 +92,10 @@ class SourceFormat(ABC):
             return []
         return lacking_in(rows_on(rows, self.features, date) if date else rows)
 
+    def skipped(self) -> list[str]:
+        """Warn of files that are left out, where finding them takes a listing of its own."""
+        return []
+
     def open_dates(self, today: dt.date) -> tuple[Rows, str]:
         """Rows that hold the source's dates as they are now, and the name of that column."""
         return with_configured_columns(self.open(today), self.features), self.features.date

@@ -155,7 +155,9 @@ class FeatureTable:
         absent = [name for name in landed if name.casefold() not in folded(types_of(plain))]
         absent = [name for name in [*absent, *reader.lacking(date)] if not is_reading(name)]
         note = Note(date=date, attempt_id=digest(version), facts={_ABSENT: absent})
-        self.warnings += filter(None, [*reader.notes, reader.doubts(source, landed)])
+        self.warnings += filter(
+            None, [*reader.notes, *reader.skipped(), reader.doubts(source, landed)]
+        )
         casts = reader.casts(plain, landed)
         if table.exists:
             with table.lock():

@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 
+from inference_assets_tests.project import feature_rows
 from inference_assets_tests.sources.reading import DAY, read_day
 from inference_assets_tests.values.saving import use_source
 
@@ -49,3 +50,15 @@ def test_a_folder_keeps_the_type_that_it_landed_with(project, registry, months):
         write(project.folder / "rows", f"month={month}", day=day)
         project.score(day)
     assert project.read("predictions_a", "day").prediction.tolist() == list(map(int, months))
+
+
+def test_a_run_warns_of_skipped_files_and_blocks_if_a_file_lacks_an_input(project):
+    project.settings["layout"]["scenario"] = "none"
+    rows = feature_rows(products="A")
+    (project.folder / "files" / "late").mkdir(parents=True)
+    for name in ("rows", "late/rows", "_rows"):
+        project.write_parquet(rows, name)
+    warnings = " ".join(project.features().warnings)
+    assert "late/rows.parquet" in warnings and "/_rows.parquet" in warnings
+    project.write_parquet(rows[:5].assign(id=rows.id + 1000).drop(columns="y"), "more")
+    assert [check.name for check in project.score().blockers] == ["inputs_present"]

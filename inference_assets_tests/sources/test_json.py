@@ -20,6 +20,20 @@ def test_lines_and_an_array_give_the_same_rows(engine, tmp_path, text):
     assert read_day(engine, format="json", path=str(tmp_path)) == ROWS
 
 
+@pytest.mark.slow
+def test_utf16_is_checked_for_a_second_value_too(engine, tmp_path):
+    def read(text, **options):
+        (tmp_path / "rows.json").write_text(text, "utf-16")
+        return read_day(engine, format="json", path=str(tmp_path), options=options)
+
+    options = {"encoding": "UTF-16", "multiLine": "true"}
+    assert read(json.dumps(DATED), **options) == ROWS
+    with pytest.raises(DataError, match="one value a file"):
+        read(LINES, **options)
+    with pytest.raises(DataError, match="encoding: UTF-16"):
+        read(LINES)
+
+
 def test_pythons_nan_and_a_comma_after_each_line_are_read(engine, tmp_path):
     (tmp_path / "rows.json").write_text(LINES.replace("null", "NaN").replace("\n", ",\n"))
     assert [row["id"] for row in read_day(engine, format="json", path=str(tmp_path))] == [1, 2]

@@ -13,8 +13,15 @@ from pyarrow import fs
 
 from inference_assets.arrow.operations import changed
 from inference_assets.arrow.stream import Batches, Filter, Scan, Stream, batch_of
-from inference_assets.errors import DataError, some_of
-from inference_assets.sources.files import FOLDER_MARKER, file_system, format_by_name, reading
+from inference_assets.errors import DataError
+from inference_assets.sources.files import (
+    FOLDER_MARKER,
+    READ_SUBFOLDERS,
+    file_system,
+    format_by_name,
+    reading,
+    skipped_files,
+)
 from inference_assets.sources.folders import NULL_FOLDERS, folder_changes
 from inference_assets.sources.format import SourceFormat
 
@@ -74,15 +81,10 @@ def list_files(reader: SourceFormat, zone: str | None) -> Listing:
     read = [(f, [] if is_recursive else folders) for f, folders in found if f.path not in marked]
     skipped = [file.path for file, folders in read if not all("=" in name for name in folders)]
     read = [(file, folders) for file, folders in read if all("=" in name for name in folders)]
-    remedy = "set features.source.options.recursiveFileLookup to true"
     if not read:
-        more = f", or for those in its subfolders, {remedy}" if skipped else ""
+        more = f", or for those in its subfolders, {READ_SUBFOLDERS}" if skipped else ""
         raise DataError(f"There are no files at {path}. Correct features.source.path{more}.")
-    notes = []
-    if skipped:
-        notes += [f"Subfolders are not read: {some_of(skipped, 3)}. To read them, {remedy}."]
-    if marked:
-        notes += [f"Files that start with _ are not read. Rename {some_of(sorted(marked), 3)}."]
+    notes = skipped_files(skipped, marked)
     columns = _folder_columns([folders for _, folders in read], reader, zone)
     files = [
         File(file.path, file.size, file.mtime_ns, {n: v[at : at + 1] for n, v in columns.items()})

@@ -1,5 +1,6 @@
 """Parquet and ORC files."""
 
+import datetime as dt
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -42,9 +43,22 @@ class Columnar(SparkFiles):
         except (PySparkException, Py4JJavaError) as error:
             if not _NEEDS_GROUPS.search(str(error)):
                 raise
+        return self._united(self._footers(self._files()))
+
+    def lacking(self, date: dt.date | None = None) -> list[str]:
+        """Spark's merged schema does not say which files lack a column, but their footers do."""
+        if self._uneven is None and len(files := self._files()) > 1:
+            with suppress(DataError, PySparkException):  # Python may lack the credentials of Spark.
+                footers = self._footers(files)
+                if len({frozenset(map(str.casefold, each.names)) for each, _ in footers}) > 1:
+                    self._uneven = self._united(footers)
+        return super().lacking(date)
+
+    def _files(self) -> list[str]:
         options = reader_options(self.source, {})
-        listed = listed_files(self.spark, self.source.path, options)[0].inputFiles()
-        footers = self._footers(listed)
+        return listed_files(self.spark, self.source.path, options)[0].inputFiles()
+
+    def _united(self, footers: list[tuple[pa.Schema, list[str]]]) -> DataFrame:
         # pandas gives a column of nothing but nulls no type, so another file's counts.
         typed = {field.name for stored, _ in footers for field in stored if field.type != pa.null()}
         groups = {}

@@ -15,6 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from inference_assets.config.features import FILE_FORMATS, Features
 from inference_assets.errors import ConfigError, DataError, InferenceError, did_you_mean
+from inference_assets.sources.files import format_by_name, skipped_files
 from inference_assets.sources.folders import folder_values, with_text_rules
 from inference_assets.sources.format import SourceFormat
 from inference_assets.sources.options import reader_options
@@ -87,6 +88,18 @@ class SparkFiles(SparkFormat):
     def _open(self, date: dt.date) -> DataFrame:
         refuse_a_name_like_a_pattern(str(self.source.path))
         return super()._open(date)
+
+    def skipped(self) -> list[str]:
+        path, options = str(self.source.path), reader_options(self.source, {})
+        if format_by_name(path):  # It names one file, or a pattern of files.
+            return []
+        read, every = (
+            set(listed_files(self.spark, path, each)[0].inputFiles())
+            for each in (options, options | {"recursiveFileLookup": "true"})
+        )
+        # Spark lists no name that starts with _, so those are found only on this machine.
+        marked = [str(f) for f in Path(path).rglob("_*") if format_by_name(f.name) and f.is_file()]
+        return skipped_files(list(map(unquote, every - read)), marked)
 
     def version(self, date: dt.date) -> object:
         """Each file's name, size and time. Where folders are dates, only that date's."""

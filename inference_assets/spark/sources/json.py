@@ -32,6 +32,10 @@ def _read_json(spark: SparkSession, reader: Json) -> DataFrame:
     def texts(is_whole: bool) -> DataFrame:
         whole = options | {"wholetext": str(is_whole)}
         read = load_without_markers(spark, source.path, "text", whole)
+        encoding = reader.options.get("encoding", "")
+        if is_whole and encoding.upper().startswith(("UTF-16", "UTF-32")):
+            # The text reader hands the bytes on as they are.
+            read = read.withColumn("value", F.decode(F.col("value").cast("binary"), encoding))
         return read.where(F.col("value").rlike(r"\S"))
 
     if not options["multiLine"]:
@@ -50,9 +54,14 @@ def _require_one_value(texts: DataFrame, options: dict[str, str], is_whole: bool
     wrapped = F.concat(F.lit('{"value":'), text, F.lit('\n,"end":true}'))
     syntax = {name: value for name, value in options.items() if name.lower().startswith("allow")}
     is_cut = F.from_json(wrapped, "end boolean", syntax or None)["end"].isNull()
-    is_utf16 = text.contains("\0")  # which the text reader cannot decode
-    bad = texts.where(text.rlike(r"^[\[{]") & is_cut & ~is_utf16)
-    if found := bad.select("_metadata.file_path").first():
+    is_undecoded = text.contains("\0")
+    bad = texts.where((text.rlike(r"^[\[{]") & is_cut) | is_undecoded)
+    if found := bad.select("_metadata.file_path", is_undecoded).first():
+        if found[1]:
+            raise DataError(
+                f"{found[0]} is not UTF-8. Save it so, or if it is one array in UTF-16, set "
+                "features.source.options to {encoding: UTF-16, multiLine: true}."
+            )
         raise DataError(
             f"{found[0]} is not valid JSON as one value a {'file' if is_whole else 'line'}, so "
             "rows would be lost. Save every file with an object a line, or every file as one "
