@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from inference_assets.arrow.sources.format import ArrowFormat
 from inference_assets.arrow.sources.formats import format_of
+from inference_assets.arrow.stream import Derived, Stream
 from inference_assets.cli.arguments import key_columns
 from inference_assets.config.features import Features, Source
 from inference_assets.config.schema import Config
@@ -46,10 +49,14 @@ def _read(config: Config, path: Path) -> pa.Table:
         raise ConfigError(f"--keys: there is no file {path}. Correct the name.")
     identity = config.features.identity
     # Keyed by the date alone, the reader expects no particular column, and accepts a single one.
-    features = Features(source=Source(format=kind, path=str(path.absolute())), key=("RunDate",))
+    options = {"totalRow": "keep"} if kind == "csv" else {}
+    source = Source(format=kind, path=str(path.absolute()), options=options)
+    features = Features(source=source, key=("RunDate",))
     reader = replace(format_of(features, None), as_text=frozenset(map(str.casefold, identity)))
     try:
         rows, batches, count = reader.open(dt.date.today()), [], 0
+        if kind == "csv" and config.features.source.format != "csv":
+            rows = _with_their_spaces(reader, rows)
         for batch in rows.batches(is_ordered=True):
             batches.append(batch.cast(pa.schema(rows.types)))
             if (count := count + len(batch)) > _MOST_KEYS:
@@ -57,6 +64,16 @@ def _read(config: Config, path: Path) -> pa.Table:
     except InferenceError as error:
         raise type(error)(f"--keys: {path} cannot be used. {error}") from error
     return pa.Table.from_batches(batches, pa.schema(rows.types))
+
+
+def _with_their_spaces(reader: ArrowFormat, rows: Stream) -> Stream:
+    """Only a CSV source loses the spaces around its keys. Elsewhere "a " and "a" are two people."""
+    written, copies = reader.as_written(rows)
+    restored = {
+        name: Derived(pa.string(), copy, lambda text: pc.if_else(pc.equal(text, ""), None, text))
+        for name, copy in copies.items()
+    }
+    return written.derive(restored).select(rows.types)
 
 
 def _as_text(value: Any, dtype: pa.DataType) -> str:

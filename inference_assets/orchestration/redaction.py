@@ -106,8 +106,9 @@ def _take_free_text(value: Any) -> Iterator[str]:
 
 def _take_metadata_of_rows(value: dict[str, Any]) -> Iterator[str]:
     """Events store their metadata as a list of entries, and checks store theirs as a mapping."""
+    is_a_failure = value.get("__class__") == "UserFailureData"  # It has each asset's message.
     for entry in list(value.get("metadata_entries") or ()):
-        if entry["label"] in _METADATA_OF_ROWS:
+        if is_a_failure or entry["label"] in _METADATA_OF_ROWS:
             value["metadata_entries"].remove(entry)
             yield from _strings(entry)
     if isinstance(metadata := value.get("metadata"), dict):

@@ -6,7 +6,7 @@ the row too, so the next run writes one that a kill left out. The table then out
 
 import datetime as dt
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -181,14 +181,24 @@ class Attempts:
         )
 
 
-def clear_messages(table: Table) -> None:
-    """For an erasure, since a warning or a check may quote a label that only one person had."""
+def clear_for_an_erasure(table: Table, most_rows_a_key: Mapping[dt.date, int]) -> None:
+    """A warning, a check or a profile may quote a value that only one person had.
+
+    The mapping gives, for each date, the rows of the erased key that has the most.
+    """
     with table.lock():
         stored = SmallTable(table).read([("run_date", ">=", dt.date.min)])
         if any(row["format_version"] > _FORMAT_VERSION for row in stored):
             raise DataError("A newer release wrote it. Upgrade to that.")
         records = list(map(AttemptRecord.from_row, stored))
-        cleared = list(map(_without_messages, records))
+        oldest_first = sorted(records, key=lambda record: record.recorded_at)
+        in_force = {(r.run_date, r.product): r for r in oldest_first if r.state == "published"}
+        cleared = []
+        for record in records:
+            # Any other record is of rows that no table holds, so a key may have had all of them.
+            is_in_force = in_force.get((record.run_date, record.product)) is record
+            rows_a_key = most_rows_a_key.get(record.run_date, 0) if is_in_force else record.rows
+            cleared.append(_cleared(record, rows_a_key or 0))
         if cleared != records:
             rows = pa.Table.from_pylist([record.to_row() for record in cleared], _SCHEMA)
             table.refresh()
@@ -196,10 +206,11 @@ def clear_messages(table: Table) -> None:
         table.vacuum(at_once=True)
 
 
-def _without_messages(record: AttemptRecord) -> AttemptRecord:
+def _cleared(record: AttemptRecord, rows_a_key: int) -> AttemptRecord:
     removed = {"description": "Its description was removed by an erasure.", "metadata": {}}
     checks = [check.model_copy(update=removed) for check in record.checks]
-    return record.model_copy(update={"warnings": [], "checks": checks})
+    profile = record.profile and record.profile.without_values_of(rows_a_key)
+    return record.model_copy(update={"warnings": [], "checks": checks, "profile": profile})
 
 
 def last_published(records: Sequence[AttemptRecord]) -> dict[dt.date, AttemptRecord]:

@@ -145,6 +145,17 @@ def test_a_double_that_stands_for_several_numbers_erases_none(project, prune):
     project.assert_predicted(rows)
 
 
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_key_in_a_csv_file_is_not_taken_for_the_one_without_its_spaces(project, prune):
+    project.settings["layout"]["scenario"] = "none"
+    project.write(rows := feature_rows(4, products="A").assign(id=["a", "a ", "b", "Total"]))
+    project.score()
+    (file := project.folder / "keys.csv").write_text("id\na \nTotal\n")
+    prune("--keys", file, "--yes")
+    project.assert_predicted(rows[rows.id.isin(["a", "b"])])
+
+
 def record_as_an_earlier_release_did(config):
     """Returns the id of a run that quotes the person, and of one that does not."""
 
@@ -157,7 +168,8 @@ def record_as_an_earlier_release_did(config):
             metadata = {"rejected_rows": 1, "warnings": [value], "census": {"repeats": [quoted]}}
             yield dg.MaterializeResult(metadata=metadata)
             yield dg.AssetCheckResult(passed=False, description=f"Such as {quoted}: {value}")
-            raise dg.Failure(f"Such as {quoted}") from ValueError(f"could not convert {value}")
+            failure = dg.Failure(f"Such as {quoted}", {"predictions_a": f"It refused {value}."})
+            raise failure from ValueError(f"could not convert {value}")
 
         quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
         return dg.materialize([predictions], quiet, history, raise_on_error=False).run_id
@@ -253,3 +265,23 @@ def test_a_warning_that_quotes_the_person_leaves_attempts_and_the_baseline_stays
     assert project.score(NEXT_DAY).metadata["outcome"] == "unchanged"
     assert not failed(project.score())
     project.assert_predicted(rows)
+
+
+@pytest.mark.parametrize("has_left", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_values_of_a_person_with_many_rows_leave_the_profiles(
+    project, prune, registry, has_left
+):
+    rows = feature_rows(120, products="A").assign(person=[1] * 90 + [2] * 30)
+    rows["name"], rows.loc[rows.person == 2, "x"] = rows.person.map({1: "Ann", 2: NAME}), 98765.43
+    project.settings["layout"]["scenario"] = "none"
+    project.settings["features"]["key"] = ["person", "id"]
+    project.members(registry.add_function(lambda frame: frame.x, example=rows[["x", "name"]]))
+    project.write(rows)
+    project.score()
+    if has_left:
+        project.write(rows[rows.person == 1])
+        assert not project.predict(accept=["rows_as_expected", "inputs_stable"]).blockers
+    assert files_with([NAME], project.folder / "warehouse/attempts")
+    prune("--key", "person=2", "--yes")
+    assert traces(project, [NAME, "98765.4"]) == {}
+    assert "Ann" in project.read("attempts", "recorded_at").profile.iloc[-1]

@@ -1,7 +1,8 @@
 """Sum up a date's inputs and predictions, in figures that later dates can be compared with.
 
-Profiles are stored for good, and no erasure reaches them. So they hold no key, and no value that
-only a few rows share: counts, rounded percentiles and common labels only.
+Profiles are stored for good. So they hold no key, and no value that only a few rows share: counts,
+rounded percentiles and common labels only. One person can have many rows, so an erasure raises the
+number of rows that must share a value.
 """
 
 import datetime as dt
@@ -40,14 +41,20 @@ class InputProfile(BaseModel):
     labels: dict[str, float] | None = None
     unlisted_share: float = 0.0
 
-    def with_common_labels(self) -> Self:
+    def with_common_labels(self, common_rows: int = _COMMON_ROWS) -> Self:
         if not self.labels:
             return self
         ranked = Counter(self.labels).most_common()
-        common = [pair for pair in ranked if round(pair[1] * self.values) >= _COMMON_ROWS]
+        common = [pair for pair in ranked if round(pair[1] * self.values) >= common_rows]
         kept = {label: round(share, 4) for label, share in common[:_MOST_LABELS]}
         unlisted = ranked[len(kept)][1] if len(ranked) > len(kept) else self.unlisted_share
         return self.model_copy(update={"labels": kept, "unlisted_share": round(unlisted, 4)})
+
+    def anonymous(self, common_rows: int) -> Self:
+        percentiles = self.percentiles  # They were rounded for the usual number as they were made.
+        if common_rows > _COMMON_ROWS:
+            percentiles = _rounded(percentiles, self.values, common_rows)
+        return self.with_common_labels(common_rows).model_copy(update={"percentiles": percentiles})
 
 
 class Profile(BaseModel):
@@ -70,17 +77,23 @@ class Profile(BaseModel):
     unseen: UnseenLabels = Field(default_factory=UnseenLabels, exclude=True)
     quotable: list[str] = Field(default=[], exclude=True)
 
-    def anonymous(self) -> Self:
-        """Give the form that may be stored."""
+    def without_values_of(self, rows: int) -> Self:
+        """Take out of a stored profile whatever a person with this many rows may alone have had."""
+        return self if rows < _COMMON_ROWS else self.anonymous(rows + 1)
+
+    def anonymous(self, common_rows: int = _COMMON_ROWS) -> Self:
+        """Give the form that may be stored, with no value that fewer rows than this share."""
 
         def common(shares: dict[str, float]) -> dict[str, float]:
             pairs = shares.items()
-            return {label: each for label, each in pairs if round(each * self.rows) >= _COMMON_ROWS}
+            return {label: each for label, each in pairs if round(each * self.rows) >= common_rows}
 
         changes = {
-            "percentiles": _rounded(self.percentiles, self.rows),
-            "parts": {path: _rounded(each, self.rows) for path, each in self.parts.items()},
-            "inputs": {name: each.with_common_labels() for name, each in self.inputs.items()},
+            "percentiles": _rounded(self.percentiles, self.rows, common_rows),
+            "parts": {
+                path: _rounded(each, self.rows, common_rows) for path, each in self.parts.items()
+            },
+            "inputs": {name: each.anonymous(common_rows) for name, each in self.inputs.items()},
             "label_shares": {path: common(each) for path, each in self.label_shares.items()},
             "unseen": UnseenLabels(),
             "quotable": [],
@@ -155,7 +168,7 @@ def _profile_numbers(numbers: np.ndarray) -> InputProfile | None:
         values=size,
         distinct=len(counts),
         commonest_share=round(counts.max() / size, 4),
-        percentiles=_rounded(percentiles.tolist(), size),
+        percentiles=_rounded(percentiles.tolist(), size, _COMMON_ROWS),
         magnitude=_magnitude(numbers),
         is_whole=bool((numbers == numbers.round()).all()),
     )
@@ -170,7 +183,7 @@ def _magnitude(numbers: np.ndarray) -> float | None:
     return float(f"{np.exp(np.log(sizes[tenth:-tenth]).mean()):.3g}")
 
 
-def _rounded(percentiles: Sequence[float], rows: int) -> list[float]:
+def _rounded(percentiles: Sequence[float], rows: int, common_rows: int) -> list[float]:
     """Each percentile is one row's value, so round it to about a hundredth of their range.
 
     A value that many rows share is kept, since it must compare as equal on another date.
@@ -181,7 +194,7 @@ def _rounded(percentiles: Sequence[float], rows: int) -> list[float]:
     decimals = 2 - math.floor(math.log10(width)) if 0 < width < math.inf else 0
     return [
         float(f"{value:.7g}")
-        if (repeats[value] - 1) * rows >= _COMMON_ROWS * len(percentiles)
+        if (repeats[value] - 1) * rows >= common_rows * len(percentiles)
         else round(value, decimals)
         for value in percentiles
     ]

@@ -30,6 +30,8 @@ class Matches:
     date_column: str
     matched_by_date: Counter[dt.date]
     all_by_date: Counter[dt.date]
+    # For each date, the rows of the key that has the most.
+    most_rows_a_key: Counter[dt.date]
 
     def delete(self) -> None:
         """Check the result too, while the version before it can still be restored."""
@@ -79,6 +81,7 @@ def find_matches(table: Table, keys: Keys, features: Features) -> Matches:
         date,
         _summed_by_date(found, date),
         _rows_by_date(rows, date),
+        _largest_by_date(found, date),
     )
 
 
@@ -112,7 +115,17 @@ def _rows_by_date(rows: Rows, date_column: str) -> Counter[dt.date]:
 
 def _summed_by_date(groups: pa.Table, date_column: str) -> Counter[dt.date]:
     counts = Counter[dt.date]()
-    dates, sizes = groups[date_column].to_pylist(), groups.columns[-1].to_pylist()
-    for date, size in zip(dates, sizes, strict=True):
+    for date, size in _dates_and_sizes(groups, date_column):
         counts[date] += size
     return counts
+
+
+def _largest_by_date(groups: pa.Table, date_column: str) -> Counter[dt.date]:
+    largest = Counter[dt.date]()
+    for date, size in _dates_and_sizes(groups, date_column):
+        largest[date] = max(largest[date], size)
+    return largest
+
+
+def _dates_and_sizes(groups: pa.Table, date_column: str) -> Iterator[tuple[dt.date, int]]:
+    return zip(groups[date_column].to_pylist(), groups.columns[-1].to_pylist(), strict=True)

@@ -3,6 +3,7 @@
 import datetime as dt
 import shutil
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from inference_assets.lake.pins import pinned_dates, pins_on
 from inference_assets.lake.rows import Rows, names_of, selected
 from inference_assets.lake.sql import quote
 from inference_assets.lake.types import folded
-from inference_assets.steps.attempts import Attempts, clear_messages
+from inference_assets.steps.attempts import Attempts, clear_for_an_erasure
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PruneRequest, Report
 from inference_assets.steps.pinned import Ensembles
@@ -63,6 +64,8 @@ class _Pruning:
         tables = list(our_tables(self.engine, self.config))
         if self.request.keys:
             self._find_keys(tables)
+            # Clearing this table takes counts of the keys' rows, which a kill must not lose.
+            tables.sort(key=lambda stored: stored.kind != "attempts")
         for stored in tables:
             with self._noting_failures(stored.table.location):
                 if stored.kind == "scratch":
@@ -120,6 +123,12 @@ class _Pruning:
             ]
         return dates
 
+    def _most_rows_a_key(self) -> Counter[dt.date]:
+        most = Counter[dt.date]()
+        for matches in self.matches.values():
+            most |= matches.most_rows_a_key
+        return most
+
     def _source_version(self) -> int | None:
         """Of a Delta source. One that cannot be opened must not hold up an erasure."""
         with suppress(InferenceError, *self.engine.errors):
@@ -175,7 +184,7 @@ class _Pruning:
             done.old_files = table.vacuum(at_once, dry_run=True)
             return
         if request.keys and stored.kind == "attempts":
-            clear_messages(table)
+            clear_for_an_erasure(table, self._most_rows_a_key())
         elif not matches:
             with table.lock() if at_once else nullcontext():
                 table.vacuum(at_once)
