@@ -1,9 +1,11 @@
 """Models that exit, crash or hang. Each is pickled by value, so that any process can load it."""
 
+import asyncio
 import ctypes
 import os
 import signal
 import sys
+import threading
 import time
 
 import mlflow.pyfunc
@@ -17,7 +19,12 @@ def misbehaviours():
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         ctypes.PyDLL(None).sleep(3600)
 
+    def cancel_beside_a_thread():
+        threading.Thread(target=time.sleep, args=[3600]).start()  # Python's exit waits for it.
+        raise asyncio.CancelledError
+
     return {
+        "cancelled": cancel_beside_a_thread,
         "os._exit": lambda: os._exit(0),
         "sys.exit": lambda: sys.exit(0),
         "segfault": lambda: ctypes.string_at(0),

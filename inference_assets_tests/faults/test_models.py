@@ -21,6 +21,7 @@ slow = partial(pytest.param, marks=pytest.mark.slow)
 SAID = {
     "os._exit": "exited",
     "sys.exit": r"ended by SystemExit\(0\)",
+    "cancelled": r"ended by CancelledError\(\)",
     "segfault": r"crashed \(Segmentation fault\)",
     "killed": "memory may have run out",
     "hang": "stopped after 8 s .* scoring.timeout_seconds",

@@ -63,7 +63,9 @@ def running(uri: str, activity: Activity) -> Iterator[None]:
     _start_the_clock()
     try:
         yield
-    except (SystemExit, KeyboardInterrupt) as error:
+    except Exception:
+        raise
+    except BaseException as error:  # Such as SystemExit, or asyncio's CancelledError.
         # The same end as that of os._exit, which nothing on the way can take for a bad row.
         _write(f"The model raised {error!r}\n")
         os._exit(1)
