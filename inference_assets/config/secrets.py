@@ -24,8 +24,12 @@ _ABOUT_A_SECRET = re.compile(r"(?i)(enabled|provider|type|endpoint|file|path|url
 # A password may hold any character, and a port is followed by a path.
 _SECRETS_IN_A_VALUE = re.compile(
     r"(?i)://[^/:@\s]*:(?!\d+(?:[/;?]|$))(\S+)@|:thin:[^/@\s]+/(\S+)@"
+    r"|\bhttps?://([^/:@\s]{16,}):?@"  # A token may stand in the place of the user's name.
     r"|\b(?:password|pwd|token|secret|sig|account_?key|api_?key)=([^;&\s]+)"
 )
+# A parser cuts a password that is not escaped at these, and its error then quotes one piece.
+_ENDS_OF_A_URLS_PARTS = re.compile(r"[/?#@:]")
+_SHORTEST_PIECE = 4
 # A shorter secret is masked only as a whole word. Otherwise it would blot out other words.
 _SHORTEST_WITHIN_WORDS = 8
 
@@ -105,6 +109,7 @@ def _walk(name: str, value: object) -> Iterator[str]:
             return
         if _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
             yield value
-        yield from filter(
-            None, (part for parts in _SECRETS_IN_A_VALUE.findall(value) for part in parts)
-        )
+        for password, *others in _SECRETS_IN_A_VALUE.findall(value):
+            yield from filter(None, [password, *others])
+            pieces = _ENDS_OF_A_URLS_PARTS.split(password)
+            yield from (piece for piece in pieces if len(piece) >= _SHORTEST_PIECE)

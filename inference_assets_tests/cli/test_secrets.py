@@ -143,6 +143,16 @@ def test_a_cluster_still_gets_the_secrets_that_its_resource_lacks(project, monke
     [
         ("http://me:p%40ss/w0rd@host", "It refused p@ss/w0rd.", "It refused ***."),
         ("http://me:pw@host", "pw, but not upward", "***, but not upward"),
+        (
+            "http://me:hunter2#Xq@host",
+            "The port 'hunter2' is no number",
+            "The port '***' is no number",
+        ),
+        (
+            "https://ghp_0123456789abcdef@host",
+            "ghp_0123456789abcdef@host is down",
+            "***@host is down",
+        ),
         ("http://host:5000/a@b", "models:/m@champion at host:5000/a@b", None),
         ("http://host", "GET /rows?sv=1&sig=abc%3D failed", "GET /rows?sv=1&sig=*** failed"),
         ("http://host", "{'Authorization': 'Basic bWU6cHc='}", "{'Authorization': 'Basic ***'}"),
