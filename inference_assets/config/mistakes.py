@@ -6,7 +6,7 @@ import reprlib
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from inference_assets.errors import did_you_mean
+from inference_assets.errors import did_you_mean, without_logins
 
 _MOST_SHOWN = 20
 # By the start of pydantic's name for the error.
@@ -42,7 +42,9 @@ def describe_mistakes(error: ValidationError) -> str:
 
 def _explain(mistake: ErrorDetails) -> str:
     kind, given, details = mistake["type"], mistake["input"], mistake.get("ctx", {})
-    shown = "nothing" if given is None else reprlib.Repr().repr1(given, 2)
+    # A text that has been shortened no longer shows which part of it is a password.
+    masked = without_logins(given) if isinstance(given, str) else given
+    shown = "nothing" if given is None else reprlib.Repr().repr1(masked, 2)
     if kind == "value_error":
         return str(details["error"])
     if kind == "missing":

@@ -161,3 +161,11 @@ def test_a_cluster_still_gets_the_secrets_that_its_resource_lacks(project, monke
 def test_each_spelling_of_a_secret_is_masked_and_nothing_else(project, uri, text, masked):
     project.settings["mlflow"]["tracking_uri"] = uri
     assert Secrets.of(project.config).mask(text) == (masked or text)
+
+
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_mistake_in_the_config_shows_no_part_of_a_password(project, command):
+    project.settings["mlflow"] = f"http://u:{SECRET}@a.rather.long.name.invalid:5000"
+    project.save()
+    code, _, errors = command("doctor", "--config", project.path)
+    assert (code, "http://u:***" in errors) == (1, True)
