@@ -61,6 +61,8 @@ class Router:
     def __init__(self, batch: Batch, manifest: Manifest) -> None:
         self._batch, self._caseless = batch, manifest.caseless_values
         self._encoded: dict[Input, tuple[np.ndarray, dict[object, int], pa.DataType]] = {}
+        # For each column and fraction that a condition has named, how it was spelt.
+        self._fractions: dict[tuple[str, float], str] = {}
 
     def rows(self, route: Route) -> Rows | None:
         """Those that it applies to, or None if there are none."""
@@ -73,6 +75,8 @@ class Router:
         for column, texts in when.items():
             codes, code_of, dtype = self._encode(Input(column))
             values = [_as_type(text, dtype) for text in texts]
+            if pa.types.is_floating(dtype):
+                self._reject_two_spellings(column, texts, values)
             wanted = [code_of[value] for value in values if value in code_of]
             if not wanted:
                 return np.zeros(len(self._batch), bool)
@@ -80,6 +84,20 @@ class Router:
         for other in unless:
             applies &= ~self.mask(other)
         return applies
+
+    def _reject_two_spellings(
+        self, column: str, texts: Iterable[str | None], values: Iterable[object]
+    ) -> None:
+        """The models of the versions 1.1 and 1.10 would both score the rows of either."""
+        for text, value in zip(texts, values, strict=True):
+            if not (text and "." in text and isinstance(value, float)):
+                continue
+            if (other := self._fractions.setdefault((column, value), text)) != text:
+                raise DataError(
+                    f"The members tell {other!r} from {text!r} in the column {column!r}, but it is "
+                    "read as numbers, where they are one. Save it as text, or make it a string in "
+                    "the source's `schema`."
+                )
 
     def _encode(self, column: Input) -> tuple[np.ndarray, dict[object, int], pa.DataType]:
         if column not in self._encoded:

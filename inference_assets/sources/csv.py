@@ -29,7 +29,13 @@ from inference_assets.lake.types import folded, is_numeric, type_name
 from inference_assets.models.inputs.readings import is_reading, numbers_in, text_of, value_of
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.csv_dialect import Dialect, find_dialect
-from inference_assets.sources.csv_totals import Cells, closing_totals, described, reject_subtotals
+from inference_assets.sources.csv_totals import (
+    Cells,
+    closing_totals,
+    described,
+    reject_footers,
+    reject_subtotals,
+)
 from inference_assets.sources.csv_types import CsvTypes, unknown_mark
 from inference_assets.sources.date_spellings import with_date_pattern
 from inference_assets.sources.dates import refuse_twins
@@ -129,13 +135,16 @@ class CsvFormat(SourceFormat):
         surveys, option = {each.name: each.found for each in found}, self.options.get("totalrow")
         if option == "keep" or not any(kinds.TOTAL in survey for survey in surveys.values()):
             return text, found
-        if totals := closing_totals(text, list(self._last_rows()), surveys, option == "skip"):
+        last_rows = list(self._last_rows())
+        if totals := closing_totals(text, last_rows, surveys, option == "skip"):
             self.notes.append(
                 f"The closing row {described(totals[0])} is a total, and is left out."
             )
             text = without_rows(text, totals)
             found = surveyed(text, list(surveys))
-        reject_subtotals({each.name: each.found for each in found})
+        surveys = {each.name: each.found for each in found}
+        reject_subtotals(surveys)
+        reject_footers([row for row in last_rows if row not in totals], surveys)
         return text, found
 
     def _typed(self, text: Rows, changes: dict[str, Change]) -> Rows:

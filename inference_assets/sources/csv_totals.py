@@ -11,7 +11,9 @@ from inference_assets.sources.text_kinds import Survey
 Cells = Mapping[str, str | None]
 
 _LABEL = re.compile(kinds.TOTAL.pattern)
-_BARE_LABEL = re.compile(f"({kinds.TOTAL_WORD})( ?:)?")
+# A year or a count, as in Total (3 stores), makes no name of it.
+_BARE_LABEL = re.compile(rf"({kinds.TOTAL_WORD})( \d{{4}}| \(\d.*\))?( ?:)?")
+_STATISTIC = re.compile(r"(?i:average|avg|mean|median|count|min(imum)?|max(imum)?)( ?:)?")
 _AMOUNT = re.compile(
     kinds.any_of(*(kind for kind in kinds.KINDS if kind.marks), kinds.MISSING, kinds.MAYBE_MISSING)
 )
@@ -31,6 +33,20 @@ def reject_subtotals(surveys: Mapping[str, Survey]) -> None:
                 f"The column {name!r} holds {survey[kinds.TOTAL]!r} among its numbers or dates, so "
                 "some rows seem to be totals of others. Remove them, or if they are rows to score, "
                 "set features.source.options.totalRow to keep."
+            )
+
+
+def reject_footers(last_rows: Sequence[Cells], surveys: Mapping[str, Survey]) -> None:
+    """A total closes its table too where only an average or a remark comes after it."""
+    for row in last_rows:
+        (name, label), *others = [each for each in row.items() if each[1]] or [("", None)]
+        total = surveys.get(name, {}).get(kinds.TOTAL, "")
+        is_footer = _STATISTIC.fullmatch(label or "") or (len(row) > 2 and not others)
+        if is_footer and _BARE_LABEL.fullmatch(total):
+            raise DataError(
+                f"A file ends in the row {described(row)}, and the column {name!r} holds "
+                f"{total!r}, so its last rows seem to sum up the others. Remove them, or if they "
+                "are rows to score, set features.source.options.totalRow to keep."
             )
 
 

@@ -69,7 +69,8 @@ DATE = Kind(f"^{_DAY}$")
 LOCAL_TIME = Kind(f"^{_TIME}$")
 INSTANT = Kind(rf"^{_TIME}(Z|[-+]\d\d(:?\d\d)?)$")
 TOTAL_WORD = (
-    r"(?i:(grand |sub ?)?totals?|sum|summe|gesamt(summe|ergebnis)?|totaal|totale|total g.n.ral)"
+    r"(?i:(grand |overall |sub ?)?totals?|sum|summe|gesamt(summe|ergebnis)?|totaal|totale"
+    "|total g.n.ral)"
     "|合計|合计|총계|Итого"
 )
 # Such as Total, or Total 2026.

@@ -226,6 +226,9 @@ def test_no_row_is_lost_to_a_quote_or_taken_for_a_title(engine, tmp_path, rows, 
 
 @pytest.mark.slow
 def test_a_last_row_that_may_be_a_total_is_refused_by_name(engine, tmp_path):
+    for end in ("Total,,1\nAverage,,1", "Total,,1\nSource: ERP,,", "Total (1 store),2026-01-02,1"):
+        with pytest.raises(DataError, match=r"ends in the row .*'Total.*totalRow"):
+            read_files(engine, tmp_path, f"id,day,x\nShell,2026-01-02,1\n{end}\n")
     text = "id,day,x\nShell,2026-01-02,1\nTotal,2026-01-02,2\n"
     with pytest.raises(DataError, match=r"ends in the row 'Total', '2026-01-02', '2'.*totalRow"):
         read_files(engine, tmp_path, text)

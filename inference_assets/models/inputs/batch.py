@@ -10,7 +10,11 @@ import pyarrow.compute as pc
 
 from inference_assets.errors import DataError, first_line
 from inference_assets.models.inputs.binding import Input
-from inference_assets.models.inputs.conversion import converted, in_nanoseconds_if_possible
+from inference_assets.models.inputs.conversion import (
+    converted,
+    in_nanoseconds_if_possible,
+    is_in_microseconds,
+)
 from inference_assets.models.inputs.from_text import numbers_among
 from inference_assets.models.inputs.readings import chosen, is_reading, readings_for
 from inference_assets.models.inputs.tensors import to_tensor
@@ -46,6 +50,12 @@ class Batch:
     def column(self, wanted: Input) -> pa.Array:
         """The reading of the column that this input takes, before it is converted."""
         return _decoded(self._given(wanted))
+
+    def written(self, wanted: Input, rows: Rows) -> pa.Array | None:
+        """The source's own text, where that may differ from what pandas would read."""
+        if wanted.use != "any" or not (beside := self._beside(wanted)):
+            return None
+        return _take(chosen(self.stored(wanted), self.binding[wanted], beside, "text", None), rows)
 
     def numbers(self, wanted: Input, rows: Rows = ALL_ROWS) -> np.ndarray:
         """Doubles for the kernel: NaN where missing, and a category as its code."""
@@ -88,18 +98,19 @@ class Batch:
     def _typed(self, wanted: Input, rows: Rows) -> pa.Array:
         values = self._converted(converted, wanted, rows)
         # Another row's 9999-12-31 may have kept the whole column in microseconds.
-        is_coarse = wanted.use == "time" and getattr(values.type, "unit", None) == "us"
+        is_coarse = is_in_microseconds(values, wanted)
         return in_nanoseconds_if_possible(values) if is_coarse else values
 
     def _given(self, wanted: Input) -> pa.Array:
         values = self.rows.column(name := self.binding[wanted])
         if self._readings:
-            own = {
-                each: self._readings.get(each.casefold()) for each in readings_for(name, wanted.use)
-            }
-            beside = {each: self.rows.column(found) for each, found in own.items() if found}
-            values = chosen(values, name, beside, wanted.use, wanted.known_labels)
+            values = chosen(values, name, self._beside(wanted), wanted.use, wanted.known_labels)
         return vectors_as_arrays(values) if is_vector(values.type) else values
+
+    def _beside(self, wanted: Input) -> dict[str, pa.Array]:
+        names = readings_for(self.binding[wanted], wanted.use)
+        own = {each: self._readings.get(each.casefold()) for each in names}
+        return {each: self.rows.column(found) for each, found in own.items() if found}
 
     def _whole(self, convert: Callable[[pa.Array, Input], T], wanted: Input) -> T | None:
         key = convert, wanted

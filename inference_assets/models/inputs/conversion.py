@@ -44,6 +44,11 @@ def converted(values: pa.Array, wanted: Input) -> pa.Array:
     return nan_as_null(values).cast(target)
 
 
+def is_in_microseconds(values: pa.Array, wanted: Input) -> bool:
+    """Whether a model's timestamps have been left so. Times of day and durations have units too."""
+    return wanted.use == "time" and pa.types.is_timestamp(values.type) and values.type.unit == "us"
+
+
 def is_beyond_nanoseconds(times: pa.Array) -> pa.Array:
     """Finds the times, such as 9999-12-31, for which a column has been left in microseconds."""
     return pc.greater(pc.abs(times.cast(pa.int64())), _NANOSECONDS_END).fill_null(False)
@@ -66,10 +71,16 @@ def _without_a_signature(values: pa.Array, wanted: Input) -> pa.Array:
         is_clock = not pa.types.is_timestamp(trained) and not pa.types.is_date(trained)
         times = values if is_clock else _as_times(values)
         return times.cast(trained) if pa.types.is_date(trained) else times
-    if pa.types.is_decimal(values.type):
-        if trained is not None and pa.types.is_decimal(trained):
+    if trained is not None and pa.types.is_decimal(trained):
+        if pa.types.is_decimal(values.type):
             return values
+        if trained.scale:  # To an encoder, the double 1.1 is not the decimal 1.1.
+            with suppress(pa.ArrowInvalid):
+                return from_text(spelt_as_in_pandas(values), trained)
+    if pa.types.is_decimal(values.type):
         values = whole_numbers(values) if values.type.scale <= 0 else _as_doubles(values)
+    if trained == pa.float32() and pa.types.is_floating(values.type):
+        return values.cast(trained, safe=False)  # The double 0.1 is not an encoder's float 0.1.
     if wanted.example_type == "double" and use_of(values.type) == "number":
         return _as_doubles(values).cast(pa.float64(), safe=False)
     if wanted.example_type == "long" and pa.types.is_floating(values.type):
@@ -98,7 +109,8 @@ def _codes(values: pa.Array, wanted: Input) -> pa.Array:
 
 def _as_text(values: pa.Array, wanted: Input) -> pa.Array:
     if (spellings := _spellings(wanted)) is not None:
-        return spellings.of(values)
+        text, blank = spellings.of(values), _label_read_as_null(wanted)
+        return text if blank is None else text.fill_null(blank)
     return values.cast(pa.string()) if _is_text(values) else spelt_as_in_pandas(values)
 
 
@@ -106,6 +118,19 @@ def _as_text(values: pa.Array, wanted: Input) -> pa.Array:
 def _spellings(wanted: Input) -> Spellings | None:
     labels = wanted.known_labels
     return Spellings(labels) if labels is not None and pa.types.is_string(labels.type) else None
+
+
+@lru_cache(maxsize=4096)
+def _label_read_as_null(wanted: Input) -> str | None:
+    """An empty cell and a folder named NULL are nulls, though an encoder may know them as a label.
+
+    That label is what a null stands for only if the encoder was trained on no missing value.
+    """
+    if wanted.encoded is None or wanted.encoded.markers:
+        return None
+    labels = wanted.encoded.array
+    blanks = labels.filter(pc.match_substring_regex(labels, r"^(\s*|NULL)$")).to_pylist()
+    return blanks[0] if len(blanks) == 1 else None
 
 
 def _as_times(values: pa.Array) -> pa.Array:

@@ -93,6 +93,7 @@ class _Tracer:
         self._names = names
         self._found: dict[int, list[np.ndarray]] = {}
         self._markers: dict[int, set[str]] = {}
+        self._as_objects: set[int] = set()
         # For each input, the first encoder that it reaches, and its place among that one's columns.
         self.encoders: dict[int, tuple[Any, int]] = {}
 
@@ -101,7 +102,10 @@ class _Tracer:
         found = self._found.get(position, [])
         if len({each.dtype for each in found}) > 1:
             found = [each.astype(object) for each in found]
-        return KnownLabels.of(np.concatenate(found), self._markers[position]) if found else None
+        if not found:
+            return None
+        are_objects = position in self._as_objects
+        return KnownLabels.of(np.concatenate(found), self._markers[position], are_objects)
 
     def follow(self, step: Any, columns: _Columns) -> _Columns:
         """Note the labels of the step's encoders, and return its output's columns, if known."""
@@ -131,6 +135,9 @@ class _Tracer:
         if "_BaseEncoder" in kinds:
             for at, labels in enumerate(getattr(step, "categories_", ())):
                 self._note_encoder(step, columns, at, labels)
+                # An imputer makes objects of its columns by itself.
+                if (origin := columns[at]) and not origin.imputed and labels.dtype == object:
+                    self._as_objects.add(origin.position)
         elif "DictVectorizer" in kinds:
             self._dict_vectorizer(step, columns)
         for inner in _wrapped_by(step, kinds):

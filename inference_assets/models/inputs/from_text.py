@@ -14,6 +14,9 @@ def from_text(text: pa.Array, dtype: pa.DataType) -> pa.Array:
     if pa.types.is_boolean(dtype):
         with suppress(pa.ArrowInvalid):
             return text.cast(dtype)
+    if pa.types.is_time(dtype):  # Arrow reads a time of day only after a date.
+        dated = pc.binary_join_element_wise("1970-01-01", text.cast(pa.string()), " ")
+        return dated.cast(pa.timestamp("us")).cast(dtype)
     if pa.types.is_temporal(dtype):
         with suppress(pa.ArrowInvalid):
             return text.cast(pa.timestamp("us"))

@@ -17,9 +17,13 @@ class KnownLabels:
     stored: bytes
     # The markers of a missing value that the encoder, or an imputer before it, was fitted on.
     markers: tuple[str, ...] = ()
+    # scikit-learn's encoders refuse a column of numbers where they were fitted on Python's objects.
+    are_objects: bool = False
 
     @classmethod
-    def of(cls, labels: Iterable[Any], markers: Iterable[str] = ()) -> "KnownLabels | None":
+    def of(
+        cls, labels: Iterable[Any], markers: Iterable[str] = (), are_objects: bool = False
+    ) -> "KnownLabels | None":
         """Returns None if there are no labels, or if they have no type in common."""
         try:
             values = pa.array(labels, from_pandas=True).drop_null().unique()
@@ -30,7 +34,11 @@ class KnownLabels:
         column, sink = pa.record_batch({"labels": values}), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, column.schema) as writer:
             writer.write(column)
-        return cls(sink.getvalue().to_pybytes(), tuple(sorted(markers)))
+        return cls(
+            sink.getvalue().to_pybytes(),
+            tuple(sorted(markers)),
+            are_objects and _kind(values.type) == "number",
+        )
 
     @cached_property
     def array(self) -> pa.Array:

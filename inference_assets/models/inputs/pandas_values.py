@@ -41,6 +41,9 @@ def for_pandas(values: pa.Array, wanted: Input, missing_text: float | None) -> A
         return np.array([np.nan if n is None else int(n) for n in values.to_pylist()], object)
     if pa.types.is_date(values.type) and wanted.encoded and wanted.trained_type == values.type:
         return np.array(values.to_pylist(), object)  # An encoder tells a date from its midnight.
+    is_number = is_whole(values.type) or pa.types.is_floating(values.type)
+    if is_number and wanted.encoded and wanted.encoded.are_objects:
+        return np.array([missing_text if v is None else v for v in values.to_pylist()], object)
     if values.null_count and is_whole(values.type):
         values = values.cast(pa.float64(), safe=False)
     # Equal texts become one object, which is quicker to make and to look up.

@@ -18,6 +18,9 @@ Use = Literal["text", "number", "boolean", "time", "any"]
 
 # In a reading, this stands for a word such as n/a.
 NOT_A_NUMBER = "NaN"
+# Among words, only pandas' own spellings and the one that databases export mean a missing value.
+# Another, such as "none", is a label there.
+_MISSING_AMONG_WORDS = r"^(NA|#?N/A|n/a|NULL|null|None|-?(NaN|nan)|#N/A N/A|#NA|<NA>|-?1\.#.+|\\N)$"
 _TEXT_OF, _VALUE_OF, _NUMBERS_IN = _PREFIXES = ("__text_of_", "__value_of_", "__numbers_in_")
 
 
@@ -83,11 +86,12 @@ def chosen(
         return pc.if_else(is_missing, None, reading)
     if values is not None and values.null_count < len(values):
         return as_pandas_reads(pc.if_else(is_missing, None, values))
-    return pc.if_else(is_missing, None, stored)
+    return _missing_unless_known(stored, is_missing, pa.array([], pa.string()))
 
 
 def _missing_unless_known(text: pa.Array, is_missing: pa.Array, labels: pa.Array) -> pa.Array:
     """NA is a missing value, unless the model knows it as a label, such as North America."""
     if not (is_missing.true_count and pa.types.is_string(labels.type)):
         return text
+    is_missing = pc.and_(is_missing, pc.match_substring_regex(text, _MISSING_AMONG_WORDS))
     return pc.if_else(pc.and_not(is_missing, pc.is_in(text, labels)), None, text)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from inference_assets.errors import PredictError
 from inference_assets.models.inputs.batch import Batch, Rows
 from inference_assets.models.inputs.binding import Input
-from inference_assets.models.inputs.conversion import is_beyond_nanoseconds
+from inference_assets.models.inputs.conversion import is_beyond_nanoseconds, is_in_microseconds
 from inference_assets.models.inputs.missing_markers import restored
 from inference_assets.models.inputs.pandas_values import for_pandas, is_whole
 from inference_assets.models.inputs.watched_encoders import receiving, watch_encoders
@@ -68,7 +68,7 @@ class FrameCalls:
         far = [
             is_beyond_nanoseconds(values).to_numpy(zero_copy_only=False)
             for wanted, values in typed.items()
-            if wanted.use == "time" and getattr(values.type, "unit", None) == "us"
+            if is_in_microseconds(values, wanted)
         ]
         if not (nulls or far):
             return [rows]

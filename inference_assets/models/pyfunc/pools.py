@@ -62,10 +62,16 @@ class PoolCalls:
                 numbers[at] = batch.numbers(self._inputs[at], rows)
         features: Any = numbers.T
         if others:
+            # The categories come last, since telling their labels takes a row of the others.
+            categories = self._places["cat_features"]
             columns = {
-                at: self._other(batch, at, rows) if at in others else numbers[at] for at in places
+                at: self._other(batch, at, rows) if at in others - {*categories} else numbers[at]
+                for at in places
             }
-            features = self._without_null_categories(pd.DataFrame(columns, copy=False))
+            features = pd.DataFrame(columns, copy=False)
+            for at in categories:
+                features[at] = self._category(batch, at, rows, features)
+            features = self._without_null_categories(features)
         return [(rows, convert(self._model.call(self._answer, features), count, self._model.uri))]
 
     def _answer(self, features: Any) -> Any:
@@ -88,7 +94,8 @@ class PoolCalls:
     def _marker(self, features: pd.DataFrame, at: int) -> str:
         """The label that stood for a null in training."""
         if at not in self._markers:
-            self._markers[at] = self._model.call(partial(self._learnt_markers, at), features)
+            markers = (*_MISSING_AS_TEXT, *_FILLERS)
+            self._markers[at] = self._model.call(partial(self._learnt, at, markers), features)
         if not (learnt := self._markers[at]) or learnt[0] in _MISSING_AS_TEXT:
             return learnt[0] if learnt else _MISSING_AS_TEXT[0]
         raise DataError(
@@ -97,9 +104,9 @@ class PoolCalls:
             "one. Fill the nulls in the source as you did for training."
         )
 
-    def _learnt_markers(self, at: int, features: pd.DataFrame) -> list[str]:
+    def _learnt(self, at: int, candidates: Sequence[str], features: pd.DataFrame) -> list[str]:
         """The model keeps only hashes, but a label that it knows leads to other leaves."""
-        labels = [_NO_LABEL, *_MISSING_AS_TEXT, *_FILLERS]
+        labels = [_NO_LABEL, *candidates]
         trial = features.iloc[[0] * len(labels)].reset_index(drop=True)
         for each in self._places["cat_features"]:
             trial[each] = labels if each == at else _NO_LABEL
@@ -111,9 +118,23 @@ class PoolCalls:
     def _other(self, batch: Batch, at: int, rows: Rows) -> Any:
         wanted = self._inputs[at]
         (values,) = batch.typed([wanted], rows).values()
-        if at in self._places["cat_features"]:
-            return _categories(values, wanted.name)
         return for_pandas(values, wanted, None)
+
+    def _category(self, batch: Batch, at: int, rows: Rows, features: pd.DataFrame) -> Any:
+        """Without a signature, 007 or NA stays as it is written if the model has learnt it so."""
+        wanted = self._inputs[at]
+        if (written := batch.written(wanted, rows)) is None:
+            return _categories(batch.typed([wanted], rows)[wanted], wanted.name)
+        candidates = written.drop_null().unique().to_pylist()
+        learnt = self._model.call(partial(self._learnt, at, candidates), features)
+        # CatBoost takes no fraction as a category, so in training that was text too.
+        is_fraction = pc.match_substring_regex(written, r"\.\d*[1-9]").fill_null(False)
+        is_kept = pc.or_(pc.is_in(written, pa.array(learnt, pa.string())), is_fraction)
+        labels = written.to_numpy(zero_copy_only=False, writable=True)
+        if len(rest := np.flatnonzero(~is_kept.to_numpy(zero_copy_only=False))):
+            values = batch.typed([wanted], batch.positions(rows)[rest])[wanted]
+            labels[rest] = _categories(values, wanted.name)
+        return pd.Categorical(labels)
 
 
 def _categories(values: pa.Array, name: str) -> pd.Categorical:
