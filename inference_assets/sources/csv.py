@@ -45,6 +45,7 @@ from inference_assets.sources.text_columns import TextColumn, merged, surveyed, 
 
 # What a decoder puts in place of bytes that the encoding does not have.
 UNDECODED = "\ufffd"
+_OFFSET = re.compile(r":\d\d(\.\d+)?[-+](?!00(:?00)?$)\d")
 _A_VALUE = re.compile(r"\d{4}-\d\d-\d\d|-?\d+\.\d+")
 
 
@@ -103,6 +104,7 @@ class CsvFormat(SourceFormat):
         columns = with_marks(found, self.options.get("decimal"), self._separators)
         self._types = CsvTypes(self, text, columns, self._declared(), self.zone, self._separators)
         rows = self._typed(text, self._types.changes(self.options))
+        self.notes += self._other_zones(columns)[:1]
         features = self.features
         times = [name for name in names if self.use_of(name) == "time"]
         for name in filter(None, [features.date_column, *times]):
@@ -146,6 +148,19 @@ class CsvFormat(SourceFormat):
         reject_subtotals(surveys)
         reject_footers([row for row in last_rows if row not in totals], surveys)
         return text, found
+
+    def _other_zones(self, columns: Iterable[TextColumn]) -> list[str]:
+        """A model may have been trained on the local hour or on UTC's, and does not say which."""
+        if self.features.timezone:
+            return []
+        return [
+            f"The column {each.name!r} holds {each.found[kinds.INSTANT]!r}, which dates and models "
+            "see in UTC. For its local times, name their zone as `features.timezone` in a config, "
+            "or `UTC` to keep these."
+            for each in columns
+            if _OFFSET.search(each.found.get(kinds.INSTANT, ""))
+            and (self.uses is None or self.use_of(each.name) == "time")
+        ]
 
     def _typed(self, text: Rows, changes: dict[str, Change]) -> Rows:
         return changed(text, changes)

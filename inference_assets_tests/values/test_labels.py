@@ -64,3 +64,12 @@ def test_members_for_two_spellings_of_one_number_are_refused(registry):
     assert ensemble.predict(pd.DataFrame({"v": ["1.10"], "x": [2.0]})).tolist() == [2]
     with pytest.raises(DataError, match=r"tell '1\.1' from '1\.10'"):
         ensemble.predict(pd.DataFrame({"v": [1.1], "x": [2.0]}))
+
+
+def test_an_offset_is_not_turned_into_utc_without_a_word(command, registry, tmp_path):
+    frame = pd.DataFrame({"at": pd.to_datetime(["2026-01-01 08:00+01:00"])})
+    model = registry.add_function(lambda rows: rows["at"].dt.hour, example=frame)
+    for rows, is_warned in ((frame, True), (frame.apply(lambda c: c.dt.tz_convert("UTC")), False)):
+        path = save(rows, tmp_path, "csv")["path"]
+        code, _, errors = command("score", path, "--model", model, "--output", tmp_path / "out.csv")
+        assert (code, "see in UTC" in errors) == (0, is_warned)
