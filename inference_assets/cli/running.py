@@ -25,7 +25,7 @@ from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.examples import collected_examples
 from inference_assets.orchestration.features import FEATURES, layout_name
 from inference_assets.orchestration.graph import DAILY_JOB, build_definitions, needed_for
-from inference_assets.orchestration.history import dagster_home, open_history
+from inference_assets.orchestration.history import dagster_home, databases_kept_open, open_history
 from inference_assets.orchestration.predictions import predictions_name
 from inference_assets.orchestration.products import PRODUCTS, ops_config
 from inference_assets.orchestration.project import Project
@@ -93,7 +93,7 @@ def materialize(
         else:
             instance.add_event_listener(run_id, progress.on_event)
             # Before the first step, Dagster starts helpers that print a traceback on Ctrl-C.
-            with ctrl_c_blocked() as unblock:
+            with databases_kept_open(config, instance, run_id), ctrl_c_blocked() as unblock:
                 instance.add_event_listener(
                     run_id, lambda entry: _starts_a_step(entry) and unblock()
                 )

@@ -1,6 +1,9 @@
 """The Dagster instance that the command line and the UI share."""
 
 import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
@@ -31,6 +34,32 @@ def open_history(config: Config) -> dg.DagsterInstance:
         if is_ours:  # another instance's runs may be on other machines
             _fail_killed_runs(instance)
         return instance
+
+
+@contextmanager
+def databases_kept_open(
+    config: Config, instance: dg.DagsterInstance, run_id: str
+) -> Iterator[None]:
+    """Make a run's events cheaper to store, where the history is in SQLite.
+
+    Dagster connects anew for each event, and SQLite folds its write-ahead log into the database
+    whenever the last connection closes. An idle connection spares every event that.
+    """
+    folder, connections = dagster_home(config) / "history" / "runs", list[sqlite3.Connection]()
+
+    def connect(_: dg.EventLogEntry) -> None:
+        """The run's own database is there only after its first event."""
+        files = () if connections else (folder / "index.db", folder / f"{run_id}.db")
+        for file in filter(Path.exists, files):
+            connections.append(sqlite3.connect(file, timeout=30, check_same_thread=False))
+            connections[-1].execute("SELECT count(*) FROM sqlite_master").fetchall()
+
+    instance.add_event_listener(run_id, connect)
+    try:
+        yield
+    finally:
+        for connection in connections:
+            connection.close()
 
 
 def _fail_killed_runs(instance: dg.DagsterInstance) -> None:

@@ -35,7 +35,9 @@ def belongs_to_the_runtime(name: str) -> bool:
 
 @cache
 def installed_versions() -> dict[str, str]:
-    return {each.name: each.version for each in reversed(list(distributions())) if each.name}
+    # A distribution parses its file again for each attribute that is read.
+    found = (each.metadata for each in reversed(list(distributions())))
+    return {each["Name"]: each["Version"] for each in found if "Name" in each}
 
 
 def mismatch(
