@@ -81,6 +81,7 @@ def test_a_random_table_gives_the_same_rows_predictions_and_rejects(project, spa
     source = {"format": "parquet", "path": "rows.parquet"}
     project.settings["features"] |= {"source": source, "keep": list(KEPT), "timezone": zone}
     project.settings |= {"layout": {"scenario": "none"}, "quality": {"max_rejected_share": 1}}
+    project.settings["quality"]["checks"] = {"keys_unique": "warn"}
     example = pd.DataFrame({"x": [1.0], "at": pd.to_datetime([0])})
     project.settings["products"] = {}
     project.members(
@@ -94,6 +95,7 @@ def test_a_random_table_gives_the_same_rows_predictions_and_rejects(project, spa
         switch(project, session)
         project.settings["storage"], project.censuses = f"warehouse/{bool(session)}", {}
         counted, report = project.features(), project.score(product=product)
+        assert not report.blockers
         tables = [
             project.table(f"{bool(session)}/{name}_p") for name in ("predictions", "rejected")
         ]

@@ -26,7 +26,7 @@ def test_a_batch_is_bounded_in_bytes_by_sparks_own_setting(spark, registry):
     wide = spark.range(100, numPartitions=1).selectExpr("repeat('a', 100000) AS text")
 
     def largest_batch(**scoring):
-        scored = score(wide, load_ensemble([sizes], scoring=scoring))
+        scored = score(wide, load_ensemble([sizes], scoring=scoring, accept=["rows_scored_alike"]))
         return scored.agg({"prediction": "max"}).collect()[0][0]
 
     assert (largest_batch(), largest_batch(batch_size=7)) == (100, 7)
