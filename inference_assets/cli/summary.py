@@ -51,7 +51,7 @@ def print_summary(
     assets = materialized(result)
     for product in products:
         for change in assets.get(ensemble_name(config, product), {}).get("version_changes", []):
-            console.print(f"{product}: {change}")
+            console.print(f"{product}: the model {change}")
     if "files" in (layout := assets.get(layout_name(config.layout.scenario), {})):
         console.print(
             f"\n{config.layout.scenario}: {layout['dagster/partition_row_count']:,} rows in "
