@@ -21,6 +21,7 @@ from inference_assets.arrow.operations import in_types, spelt_like
 from inference_assets.arrow.stream import Stream
 from inference_assets.arrow.types import merged, stored_type
 from inference_assets.errors import ConfigError, DataError, first_line
+from inference_assets.lake.history import logged_commits
 from inference_assets.lake.notes import Note
 from inference_assets.lake.rows import Types
 from inference_assets.lake.sql import is_date, quote, standard_text
@@ -30,7 +31,6 @@ from inference_assets.lake.table import (
     SCRATCH,
     DateCounts,
     Table,
-    logged_commits,
     retry_conflicts,
 )
 

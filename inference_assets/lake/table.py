@@ -1,11 +1,9 @@
-"""A Delta table: its history and notes, and the rules for writing to it on either engine."""
+"""A Delta table, and the rules for writing to it on either engine."""
 
 import datetime as dt
-import shutil
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,10 +11,9 @@ import pyarrow as pa
 from filelock import BaseFileLock
 from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_random_exponential
 
-from inference_assets.config.features import CHALLENGER
-from inference_assets.digest import digest
 from inference_assets.errors import DataError, first_line, some_of
 from inference_assets.lake.delta_log import remove_log_before
+from inference_assets.lake.history import TableHistory
 from inference_assets.lake.leases import LeasedLock
 from inference_assets.lake.notes import CarriedNotes, Note
 from inference_assets.lake.rows import Change, Copy, Rows, Types, changed, is_empty, types_of
@@ -46,8 +43,6 @@ SCRATCH = {CHECKPOINT_INTERVAL: "1000", COLUMNS_WITH_STATISTICS: "0"}
 # A table of the user's can have one of our names, and must not have its dates replaced.
 MADE_HERE = "inference_assets.managed"
 
-# Earlier releases erased with a MERGE on Spark, and on Arrow with a DELETE that had this note.
-_EARLIER_ERASURE = "erasure"
 # A checkpoint keeps removed files, with their statistics, for as long as this property says.
 RETENTION, NO_RETENTION = "delta.deletedFileRetentionDuration", "interval 0 seconds"
 _DEFAULT_RETENTION, _DEFAULT_INTERVAL = "interval 1 week", "10"
@@ -67,13 +62,6 @@ retry_conflicts = retry(
 OnConflict = Literal["refuse", "text", "empty"]
 
 
-class Commit(NamedTuple):
-    version: int
-    milliseconds: int
-    operation: str
-    note: Note | None
-
-
 class DateCounts(NamedTuple):
     """How many rows a date has, and how many of them are to be erased."""
 
@@ -81,30 +69,15 @@ class DateCounts(NamedTuple):
     matched: int
 
 
-class Table(ABC):
+class Table(TableHistory):
     """Asks for the table's history once, and reads that version until it writes or is refreshed."""
 
     def __init__(self, location: str, lock_file: Path | None, is_local: bool) -> None:
-        self.location = location
+        super().__init__(location, is_local)
         # None for a source, which is never written.
         self.lock_file = lock_file
-        # Whether it is in a folder of this machine.
-        self.is_local = is_local
         # What was done to the stored columns' types, for the run's warnings.
         self.retyped: list[str] = []
-
-    @property
-    def exists(self) -> bool:
-        return bool(self._history)
-
-    @property
-    def has_local_commits(self) -> bool:
-        return _has_commits(Path(self.location, "_delta_log"))
-
-    @property
-    def is_blank(self) -> bool:
-        """Whether nothing was ever written to it, which takes no query to tell."""
-        return not self.exists or (self.version, self._history[0].operation) == (0, "CREATE TABLE")
 
     @property
     def is_ours(self) -> bool:
@@ -115,61 +88,13 @@ class Table(ABC):
         return self.exists and SCRATCH.keys() <= self._properties().keys()
 
     @property
-    def version(self) -> int:
-        return self._history[0].version
-
-    @property
     def types(self) -> Types:
         """Empty unless the table exists."""
         return types_of(self.read()) if self.exists else {}
 
-    @property
-    def notes(self) -> list[Note]:
-        """Newest first, for as long as Delta keeps the commits."""
-        # A RESTORE keeps the history, whose older notes may describe rows that are gone.
-        since = takewhile(lambda commit: commit.operation != "RESTORE", self._history)
-        return [commit.note for commit in since if commit.note]
-
-    def last_note(self, date: dt.date, **facts: object) -> Note | None:
-        own = (note for note in self.notes if facts.items() <= note.facts.items())
-        return next((note for note in own if note.date == date), None)
-
-    def written_at(self, date: dt.date | None = None) -> int:
-        """The time of the last commit, or of the date's, in milliseconds. 0 if there is none."""
-        own = (c for c in self._history if date in (None, c.note and c.note.date))
-        return next((commit.milliseconds for commit in own), 0)
-
-    @property
-    def restored_at(self) -> int:
-        """When the last RESTORE was, in milliseconds. 0 if the log has none."""
-        return next((c.milliseconds for c in self._history if c.operation == "RESTORE"), 0)
-
-    @property
-    def deleted_at(self) -> int:
-        """When `delete` or `erase` last took rows, in milliseconds. 0 if neither has."""
-        own = (commit for commit in self._history if commit.operation in ("DELETE", "MERGE", "CUT"))
-        return next((commit.milliseconds for commit in own), 0)
-
-    @property
-    def was_erased_by_an_earlier_release(self) -> bool:
-        """Such an erasure is recorded only in the log, until Delta cleans that."""
-        return any(commit.operation == "MERGE" for commit in self._history)
-
     @cached_property
     def store(self) -> Store:
         return LocalStore() if self.is_local else self._remote_store()
-
-    def may_have_lost_files(self, version: int) -> bool:
-        """Whether anything but a run's own writes, such as a VACUUM, has followed that version."""
-        return any(commit.version > version and not commit.note for commit in self._history)
-
-    def stamp(self, date: dt.date) -> str:
-        """Changes whenever the date's files may have. Our writes of other dates leave it alone."""
-        history = [commit for commit in self._history if "VACUUM" not in str(commit.operation)]
-        ours = takewhile(lambda commit: commit.note, history)
-        own = [commit for commit in ours if commit.note and commit.note.date == date]
-        # With its time, since a table that is made again counts its versions from 0.
-        return digest(self.location, (own or history or self._history)[:1])
 
     def read(self, version: int | None = None) -> Rows:
         return self._latest if version in (None, self.version) else self._at(version)
@@ -294,7 +219,7 @@ class Table(ABC):
         if (properties := self._properties()).get(RETENTION) == NO_RETENTION:
             self._restore_properties(properties)
 
-    def purge(self) -> None:  # noqa: B027
+    def purge(self) -> None:
         """Rewrite the files in which rows are only marked as deleted, as Databricks does."""
 
     def drop(self) -> None:
@@ -342,10 +267,6 @@ class Table(ABC):
         """Create the table with its first rows, in one commit."""
 
     @abstractmethod
-    def _commits(self) -> Iterable[Sequence[Any]]:
-        """Each one's version, time, operation and `userMetadata`, newest first."""
-
-    @abstractmethod
     def _at(self, version: int | None) -> Rows: ...
 
     @abstractmethod
@@ -388,20 +309,6 @@ class Table(ABC):
     def _drop(self) -> None: ...
 
     @cached_property
-    def _history(self) -> list[Commit]:
-        if self.is_local and not self.has_local_commits:
-            return []
-        history = []
-        for version, at, operation, text in self._commits():
-            if carried := CarriedNotes.parse(text):
-                history.append(Commit(version, at, "CUT", None))
-                history += [Commit(version, t, "WRITE", note) for t, note in carried.carried_notes]
-            else:
-                operation = "MERGE" if text == _EARLIER_ERASURE else operation
-                history.append(Commit(version, at, operation, Note.parse(text)))
-        return history
-
-    @cached_property
     def _latest(self) -> Rows:
         return self._at(self.version)
 
@@ -413,15 +320,6 @@ class Table(ABC):
     def _folder(self) -> str | None:
         """Where its files are, or None if only a catalog may touch them."""
         return self.location
-
-    def _last_notes(self, without_facts: Collection[str]) -> Iterator[tuple[int, Note]]:
-        seen = set()
-        for commit in takewhile(lambda commit: commit.operation != "RESTORE", self._history):
-            note = commit.note
-            if note and (owner := (note.date, note.facts.get(CHALLENGER))) not in seen:
-                seen.add(owner)
-                facts = {name: note.facts[name] for name in note.facts if name not in without_facts}
-                yield commit.milliseconds, note.model_copy(update={"facts": facts})
 
     def _restore_properties(self, before: Mapping[str, str]) -> None:
         retention = before.get(RETENTION, NO_RETENTION)
@@ -446,12 +344,6 @@ class Table(ABC):
         self.retype(changes, keeps_rows)
         return rows
 
-    def remove_unfinished_log(self) -> None:
-        """Delta refuses a folder that holds a log without a commit, as a kill can leave it."""
-        log = Path(self.location, "_delta_log")
-        if log.is_absolute() and log.is_dir() and not _has_commits(log):
-            shutil.rmtree(log)
-
     def _refuse_if_missing(self, error: Exception) -> None:
         """After a failure to create it. If it exists, a writer on another machine was first."""
         self.refresh()
@@ -472,20 +364,9 @@ class Table(ABC):
         )
 
 
-def logged_commits(history: Iterable[Mapping[str, Any]]) -> list[tuple[Any, ...]]:
-    """From `deltalake`'s history."""
-    fields = "version", "timestamp", "operation", "userMetadata"
-    return [tuple(map(each.get, fields)) for each in history]
-
-
 def _paths(dtype: pa.DataType) -> set[tuple[str, ...]]:
     """Of every field at any depth, without case."""
     fields = [dtype.field(at) for at in range(dtype.num_fields)]
     names = [each.name.casefold() if pa.types.is_struct(dtype) else "" for each in fields]
     pairs = zip(names, fields, strict=True)
     return {(name, *path) for name, each in pairs for path in {(), *_paths(each.type)}}
-
-
-def _has_commits(log: Path) -> bool:
-    """A writer that is killed can leave its draft of a commit."""
-    return any("#" not in file.name for file in log.glob("[0-9]*"))

@@ -18,6 +18,7 @@ from pyspark.sql.types import StructType
 
 from inference_assets.config.schema import Config
 from inference_assets.errors import SetupError
+from inference_assets.lake.history import logged_commits
 from inference_assets.lake.notes import Note
 from inference_assets.lake.rows import Types
 from inference_assets.lake.sql import quote, spark_text
@@ -32,7 +33,6 @@ from inference_assets.lake.table import (
     SCRATCH,
     DateCounts,
     Table,
-    logged_commits,
     retry_conflicts,
 )
 from inference_assets.spark.columns import literal_path, without_user_types

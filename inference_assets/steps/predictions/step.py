@@ -13,11 +13,9 @@ from inference_assets.digest import digest
 from inference_assets.errors import ConfigError, DataError, ModelError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.lake.rows import Rows, names_of, types_of, without
-from inference_assets.lake.slices import BUCKET
 from inference_assets.lake.sql import is_date
 from inference_assets.lake.types import type_names
 from inference_assets.models.ensemble import Ensemble
-from inference_assets.models.inputs.readings import is_reading
 from inference_assets.models.pyfunc.output_types import NUMBER, extends, storable
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
 from inference_assets.models.routes import refuse_other_cases
@@ -42,7 +40,6 @@ from inference_assets.steps.predictions.publishing import Attempt
 from inference_assets.steps.predictions.rows import (
     all_null_inputs,
     as_checked,
-    converted_inputs,
     lacking_inputs,
     lay_out_again,
     text_columns,
@@ -54,6 +51,7 @@ from inference_assets.steps.predictions.summary import (
     add_task_summary,
     row_warnings,
 )
+from inference_assets.steps.predictions.work_id import work_id_of
 from inference_assets.stopping import is_stopping
 
 # A published date keeps these verdicts, since its rows are not scored or profiled again.
@@ -251,27 +249,11 @@ class PredictionsStep:
 
     @cached_property
     def _attempt(self) -> Attempt:
-        features, ensemble_id = self.features, self._ensemble.id
-        last = self._gate.published
-        others, top = {BUCKET, *self._pass.lineup.extra_columns}, self._pass.lineup.top
-        rows = self._pass.scorer.rows
-        # Another date may add a reading to the table. This date's own are in its fingerprint.
-        types = [
-            each for each in type_names(rows) if not (each[0] in others or is_reading(each[0]))
-        ]
-        converted = converted_inputs(self._ensemble.bind(names_of(rows)), types_of(rows))
-        columns = (types, features.output_columns, features.label)
-        # Only where it is set and a member sees it, so that other work keeps its id.
-        has_times = any("timestamp" in dtype for _, dtype in types)
-        zone = [features.timezone] if has_times and features.timezone not in (None, "UTC") else []
-        fingerprint = self._census.fingerprint(self.value)
-        settings = [*zone, *([top] if top else []), *self._ensemble.bundle.revision]
-        settings += [converted] if converted else []
-        work_id = digest(self.product, self.date, fingerprint, columns, ensemble_id, *settings)
-        tables = self.predictions, self._rejects
-        attempt_id = digest(work_id, last and last.attempt_id)
-        ids = ensemble_id, work_id, attempt_id
-        return Attempt(*tables, features.date, self.date, *ids, (REASONS,) if top else ())
+        lineup, last = self._pass.lineup, self._gate.published
+        work_id = work_id_of(self.request, self._census, lineup, self._pass.scorer.rows)
+        ids = self._ensemble.id, work_id, digest(work_id, last and last.attempt_id)
+        tables, explaining = (self.predictions, self._rejects), (REASONS,) if lineup.top else ()
+        return Attempt(*tables, self.features.date, self.date, *ids, explaining)
 
     def _output_type(self, rows: Rows) -> pa.DataType:
         if not (types := self.predictions.types):
