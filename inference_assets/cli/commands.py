@@ -130,12 +130,15 @@ def score(
     ] = None,
     option: ReaderOptions = None,
     accept: AcceptOption = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="The zone that the models see times in.")
+    ] = None,
 ) -> None:
     """Score files once, without a config. Exits with 3 if some rows could not be scored."""
     from inference_assets.cli.scoring import score_input
 
     lists = keep or [], option or [], accept or []
-    if not score_input(console, source, model, output, combine, *lists):
+    if not score_input(console, source, model, output, combine, *lists, timezone):
         raise typer.Exit(SOME_ROWS_REJECTED)
 
 

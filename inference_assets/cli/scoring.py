@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import Progress
 
@@ -43,11 +44,12 @@ def score_input(
     keep: Sequence[str],
     options: Sequence[str],
     accept: Sequence[str],
+    timezone: str | None = None,
 ) -> bool:
     """Whether every row was scored."""
     errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
     with _in_this_commands_words():
-        reader = format_of(Features(source=_source(name, options), key=(NO_KEY,)), None)
+        reader = format_of(_features(_source(name, options), timezone), timezone)
         _check_output(output, reader)
         ensemble = _load(models, combine, accept)
         with _progress(errors) as on_progress:
@@ -70,6 +72,16 @@ def score_input(
     for reason in outcome.commonest_reasons:
         errors.print(f"  {_reworded(reason)}")
     return not outcome.rejected
+
+
+def _features(source: Source, timezone: str | None) -> Features:
+    if timezone is None:
+        return Features(source=source, key=(NO_KEY,))
+    try:
+        return Features(source=source, key=(NO_KEY,), timezone=timezone)
+    except ValidationError as error:
+        said = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ConfigError(f"--timezone: {said}") from error
 
 
 def _source(name: str, options: Sequence[str]) -> Source:
@@ -142,6 +154,7 @@ def _reworded(message: str) -> str:
     said = re.sub(r"features\.source\.options\.\b|\B\.(?=nullValue|decimal)", "--option ", message)
     said = said.replace("features.source.options", "--option")
     said = re.sub(r"features\.source(\.path)?", "INPUT", said)
+    said = re.sub(r"`features\.timezone:?( [^`]+)?`", r"--timezone\1", said)
     said = re.sub(r"`combine: (\w+)`", r"--combine \1", said)
     if "features.source.options" in message:
         said += " Write an option as --option NAME=VALUE."

@@ -19,6 +19,7 @@ from inference_assets.models.faults import Faults
 from inference_assets.models.frames import bound_table, contributions_for, predictions_for
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch
 from inference_assets.models.inputs.binding import Input, bind
+from inference_assets.models.inputs.readings import value_of
 from inference_assets.models.members import Members
 from inference_assets.models.output import Output, covered_by
 from inference_assets.models.packed import PackedMembers
@@ -182,7 +183,9 @@ class Ensemble:
 
     def routing(self, binding: dict[Input, str]) -> dict[Input, str]:
         """The part of a binding that chooses the models."""
-        return {Input(name): binding[Input(name)] for route in self.routes for name in route.when}
+        own = {Input(name): binding[Input(name)] for route in self.routes for name in route.when}
+        values = {value_of(name).casefold() for name in own.values()}
+        return own | {each: name for each, name in binding.items() if name.casefold() in values}
 
     @cached_property
     def is_on_kernel(self) -> bool:

@@ -1,5 +1,6 @@
 """Which rows of a batch each group of models applies to."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -60,6 +61,7 @@ class Router:
 
     def __init__(self, batch: Batch, manifest: Manifest) -> None:
         self._batch, self._caseless = batch, manifest.caseless_values
+        self._models = manifest.models
         self._encoded: dict[Input, tuple[np.ndarray, dict[object, int], pa.DataType]] = {}
         # For each column and fraction that a condition has named, how it was spelt.
         self._fractions: dict[tuple[str, float], str] = {}
@@ -109,8 +111,14 @@ class Router:
             if (known := self._caseless.get(column.name)) is not None:
                 refuse_other_cases(column.name, spellings(encoded.dictionary, known))
                 distinct = [each.lower() if isinstance(each, str) else each for each in distinct]
+            codes = encoded.indices.to_numpy()
+            if values.type == pa.string() and self._batch.is_numbers_as_text(column):
+                named = {text for model in self._models for text in model.when.get(column.name, ())}
+                distinct = [each if each in named else _plainly(each) for each in distinct]
             code_of = {value: code for code, value in enumerate(distinct)}
-            self._encoded[column] = (encoded.indices.to_numpy(), code_of, values.type)
+            if len(code_of) < len(distinct):
+                codes = np.array([code_of[value] for value in distinct])[codes]
+            self._encoded[column] = (codes, code_of, values.type)
         return self._encoded[column]
 
 
@@ -128,6 +136,13 @@ def refuse_other_cases(column: str, values: Iterable[str]) -> None:
                 "have no case, so both would choose one model. Spell them alike in the source, or "
                 f"replace every {{{column}}} in the members' names with `when`."
             )
+
+
+def _plainly(text: str | None) -> str | None:
+    """Spells a CSV file's or a folder's 03 and True as a condition spells them, 3 and true."""
+    if text is None:
+        return None
+    return text.lower() if text.lower() in ("true", "false") else re.sub(r"^0+(?=\d+$)", "", text)
 
 
 def _as_type(text: str | None, dtype: pa.DataType) -> object:

@@ -23,12 +23,21 @@ from inference_assets.lake.rows import (
     names_of,
     types_of,
     where_unparsed,
+    without,
     without_rows,
 )
 from inference_assets.lake.types import folded, is_numeric, type_name
-from inference_assets.models.inputs.readings import is_reading, numbers_in, text_of, value_of
+from inference_assets.models.inputs.names import spelling
+from inference_assets.models.inputs.readings import (
+    is_reading,
+    numbers_in,
+    offset_of,
+    text_of,
+    untrimmed,
+    value_of,
+)
 from inference_assets.sources import text_kinds as kinds
-from inference_assets.sources.csv_dialect import Dialect, find_dialect
+from inference_assets.sources.csv_dialect import TRAILING, Dialect, find_dialect
 from inference_assets.sources.csv_totals import (
     Cells,
     closing_totals,
@@ -45,7 +54,8 @@ from inference_assets.sources.text_columns import TextColumn, merged, surveyed, 
 
 # What a decoder puts in place of bytes that the encoding does not have.
 UNDECODED = "\ufffd"
-_OFFSET = re.compile(r":\d\d(\.\d+)?[-+](?!00(:?00)?$)\d")
+# Any but UTC's own.
+_OFFSET = r":\d\d(\.\d+)?[-+](0[1-9]|1\d|00:?[1-5])"
 _A_VALUE = re.compile(r"\d{4}-\d\d-\d\d|-?\d+\.\d+")
 
 
@@ -100,11 +110,22 @@ class CsvFormat(SourceFormat):
 
     def _open(self, date: dt.date) -> Rows:
         text, names = self._text()
-        text, found = self._without_totals(text, surveyed(text, names))
-        columns = with_marks(found, self.options.get("decimal"), self._separators)
+        surveys = surveyed(text, [*names, *map(untrimmed, names)])
+        found, cells = surveys[: len(names)], surveys[len(names) :]
+        unused = [
+            own.name
+            for each, own in zip(found, cells, strict=True)
+            if not self._needs_untrimmed(each, own)
+        ]
+        text = without(text, *unused) if unused else text
+        text, found = self._without_totals(*_without_trailing(text, found))
+        marked = with_marks(found, self.options.get("decimal"), self._separators)
+        columns = [
+            each.as_whole() if spelling(each.name) in self.wholes else each for each in marked
+        ]
         self._types = CsvTypes(self, text, columns, self._declared(), self.zone, self._separators)
-        rows = self._typed(text, self._types.changes(self.options))
-        self.notes += self._other_zones(columns)[:1]
+        offsets = self._offsets(columns)
+        rows = self._typed(text, self._types.changes(self.options) | offsets)
         features = self.features
         times = [name for name in names if self.use_of(name) == "time"]
         for name in filter(None, [features.date_column, *times]):
@@ -112,13 +133,14 @@ class CsvFormat(SourceFormat):
         if features == self.features:
             return rows
         options = {name.casefold(): value for name, value in features.source.options.items()}
-        return self._typed(text, self._types.changes(options | self.options))
+        return self._typed(text, self._types.changes(options | self.options) | offsets)
 
     @abstractmethod
     def _text(self) -> tuple[Rows, list[str]]:
         """Returns the rows, and the names of those columns of text that the files hold.
 
         Values have no spaces around them, and are null where empty. Empty rows are left out.
+        Each of those columns comes with its `untrimmed` cells.
         """
 
     @abstractmethod
@@ -149,18 +171,25 @@ class CsvFormat(SourceFormat):
         reject_footers([row for row in last_rows if row not in totals], surveys)
         return text, found
 
-    def _other_zones(self, columns: Iterable[TextColumn]) -> list[str]:
-        """A model may have been trained on the local hour or on UTC's, and does not say which."""
-        if self.features.timezone:
-            return []
-        return [
-            f"The column {each.name!r} holds {each.found[kinds.INSTANT]!r}, which dates and models "
-            "see in UTC. For its local times, name their zone as `features.timezone` in a config, "
-            "or `UTC` to keep these."
-            for each in columns
-            if _OFFSET.search(each.found.get(kinds.INSTANT, ""))
-            and (self.uses is None or self.use_of(each.name) == "time")
-        ]
+    def _needs_untrimmed(self, column: TextColumn, cells: TextColumn) -> bool:
+        """An empty cell may be a label, though hardly among fractions, where it is common."""
+        if not cells.found or column.name == TRAILING:
+            return False
+        if self.uses is not None:
+            return self.use_of(column.name) in ("text", "any")
+        return any(cells.found.values()) or column.own_type(self.zone) != pa.float64()
+
+    def _offsets(self, columns: Iterable[TextColumn]) -> dict[str, Change]:
+        """Marks the times whose hour depends on the zone, so that no model gets a guess."""
+        zoned = [] if self.features.timezone else [c for c in columns if kinds.INSTANT in c.found]
+        shifted = [each for each in zoned if re.search(_OFFSET, each.found[kinds.INSTANT])]
+        if shifted and self.uses is None:
+            self.notes.append(
+                f"The column {shifted[0].name!r} holds {shifted[0].found[kinds.INSTANT]!r}, which "
+                "dates see in UTC. For its local times, name their zone as `features.timezone`, or "
+                "`UTC` to keep these."
+            )
+        return {offset_of(c.name): Parse(pa.string(), c.name, only=_OFFSET) for c in shifted}
 
     def _typed(self, text: Rows, changes: dict[str, Change]) -> Rows:
         return changed(text, changes)
@@ -183,6 +212,7 @@ class CsvFormat(SourceFormat):
                 has_header
                 and _nameless(names) == names[1:]
                 and len(self.features.output_columns) > 1
+                and not self.use_of(names[0])
             ):
                 raise DataError(
                     f"The first line of {path} reads as the one column {names[0]!r}. Set "
@@ -225,6 +255,17 @@ class CsvFormat(SourceFormat):
         if unparsed := distinct_texts(where_unparsed(rows, column.name, parse), column.name, 1):
             return unparsed[0]
         return self._types.first_changed(column) if is_numeric(parse.dtype) else None
+
+
+def _without_trailing(text: Rows, found: list[TextColumn]) -> tuple[Rows, list[TextColumn]]:
+    if (trailing := next((each for each in found if each.name == TRAILING), None)) is None:
+        return text, found
+    if trailing.found:
+        raise DataError(
+            f"Some rows hold a value such as {max(trailing.found.values())!r} after the last "
+            "column that the header names. Give every column a name."
+        )
+    return without(text, TRAILING), [each for each in found if each is not trailing]
 
 
 def _require_a_header(rows: Rows) -> None:

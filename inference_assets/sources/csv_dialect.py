@@ -10,7 +10,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -27,6 +27,11 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?[\t;,]*', re.IGNORECASE)
 _NUMBER_OR_DATE = re.compile(r"[-+]?\.?\d[-\d.,:/ T]*")
 # Stands for a separator of several characters, which Spark takes and Python does not.
 _UNIT_SEPARATOR = "\x1f"
+
+# Names the empty column that a separator at the end of each row, but not of the header, makes.
+TRAILING = "__after_the_last_column"
+# A line without the table's columns is no row if it is a comment, or the Ctrl-Z that ends a file.
+NO_ROW = r"^(#( |$)|\x1a\s*$)"
 
 Row = tuple[str, ...]
 
@@ -86,11 +91,12 @@ class _Head:
             return Dialect(self._given or ",", (), (), 0)
         if self._has_header != "true":
             first = self._with_header_at(self._starts[0])
-            names = tuple(f"_c{place}" for place in range(len(first.names)))
+            names = tuple(f"_c{place}" for place in range(len(first.top_rows[-1])))
             return Dialect(first.separator, names, first.top_rows[:-1], self._starts[0])
         likeliest = next(filter(self._is_header, self._starts), self._starts[0])
         others = (at for at in self._starts if all(n in spelling(self._lines[at]) for n in needed))
-        each = map(self._with_header_at, chain([likeliest], others))
+        found = map(self._with_header_at, chain([likeliest], others))
+        each = (_uncommented(one, needed) for one in found)
         complete = (one for one in each if needed <= set(map(spelling, one.names)))
         return next(complete, None) or self._with_header_at(likeliest)
 
@@ -99,6 +105,10 @@ class _Head:
         reader = self._reader(self._lines[at:], separator)
         header = _trimmed(next(reader))
         names = tuple(name or f"_c{place}" for place, name in enumerate(header))
+        rows = self._rows(self._lines[at + reader.line_num :], separator)
+        below = [row for row in rows if not re.match(NO_ROW, row[0])]
+        if below and all(row[len(header) :] == ("",) for row in below):
+            names += (TRAILING,)
         above = self._rows(self._lines[:at], separator)
         return Dialect(separator, names, (*above, header), at + reader.line_num)
 
@@ -144,6 +154,15 @@ class _Head:
             quoting=csv.QUOTE_MINIMAL if self._quote else csv.QUOTE_NONE,
             skipinitialspace=True,
         )
+
+
+def _uncommented(dialect: Dialect, needed: set[str]) -> Dialect:
+    """NumPy writes a header as `# x,y`, but `# of items` is a name."""
+    first = dialect.names[0].removeprefix("#").lstrip()
+    if spelling(first) not in needed or spelling(first) in map(spelling, dialect.names[1:]):
+        return dialect
+    is_a_name = spelling(dialect.names[0]) in needed - {spelling(first)}
+    return dialect if is_a_name else replace(dialect, names=(first, *dialect.names[1:]))
 
 
 def _sniffed(lines: Sequence[str]) -> str | None:

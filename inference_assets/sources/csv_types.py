@@ -62,6 +62,8 @@ class CsvTypes:
         for column in () if self.declared else self.columns:
             if column.name not in names or self._is_identity(column) or not column.marks:
                 continue
+            if self._may_be_labels(column):
+                continue
             word = column.found.get(kinds.MAYBE_MISSING)
             if word and column.numbers and column.values - column.numbers == {kinds.MAYBE_MISSING}:
                 doubts.setdefault(word, {})[column.name] = _unknown_missing(column.name, word)
@@ -75,10 +77,10 @@ class CsvTypes:
             return self._as_declared(column, dtype)
         if self._options.get("inferschema", "true").lower() != "true":
             return column.as_text(is_declared=True)
+        if self._may_be_labels(column):
+            return column.as_text(is_declared=True)
         if column.is_numbers and column.mark is None and self._needs_a_mark(column):
             raise DataError(unknown_mark(column))
-        if column.is_respelt and self.reader.use_of(column.name) != "number":
-            return column.as_text(is_declared=True)  # (1) and (2) may as well be labels.
         if name in self.reader.as_text:
             return column.as_text()
         dtype = self._by_pattern(column) or column.own_type(self.zone)
@@ -132,6 +134,10 @@ class CsvTypes:
         may_be_codes = not pa.types.is_floating(dtype) and bool(column.values & _MAY_BE_CODES)
         is_unasked = self._is_carried(column) and "decimal" not in self._options
         return column.has_codes or self._may_be_lists(column) or (may_be_codes and is_unasked)
+
+    def _may_be_labels(self, column: TextColumn) -> bool:
+        """(1) and $5 are numbers only to a model that takes numbers."""
+        return column.is_respelt and self.reader.use_of(column.name) != "number"
 
     def _may_be_lists(self, column: TextColumn) -> bool:
         marked = {kind for kind in column.found if kind.is_marked}

@@ -32,6 +32,8 @@ class SourceFormat(ABC):
     as_text: frozenset[str] = frozenset()
     # How the models take each column, by its `spelling`, if the models are known already.
     uses: Mapping[str, Use] | None = None
+    # Those of them that every model's signature takes as whole numbers.
+    wholes: frozenset[str] = frozenset()
     # What `open` has to say of files that differ.
     notes: list[str] = field(default_factory=list, init=False)
 

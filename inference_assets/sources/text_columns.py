@@ -26,6 +26,7 @@ _PLAIN_WHOLE = {kinds.POSITIVE, kinds.NEGATIVE}
 _CODES = {kinds.WHOLE_CODE, kinds.FRACTION_CODE}
 
 _TO_USUAL_NUMBERS = (
+    Replace("", "", f"^{kinds.NO_BREAK}+|{kinds.NO_BREAK}+$"),
     Replace("", r"-\1", r"^\((.+)\)$"),
     Replace("", r"-\1", "^(.+)-$"),
     *(Replace("", each, chr(ord(each) + 0xFEE0)) for each in ",-.0123456789"),
@@ -38,8 +39,12 @@ class TextColumn:
     found: Survey
     # The decimal mark of its numbers, or None if they can be read in two ways.
     mark: str | None = "."
-    # Whether `found` is of its values after those such as (3.5) have been written as usual.
-    is_respelt: bool = False
+    # The kinds, such as (3.5) and $3.5, that were written as usual before `found` was surveyed.
+    unusual: tuple[Kind, ...] = ()
+
+    @property
+    def is_respelt(self) -> bool:
+        return bool(self.unusual)
 
     @property
     def values(self) -> set[Kind]:
@@ -70,6 +75,11 @@ class TextColumn:
     @property
     def ambiguous_example(self) -> str | None:
         return next((self.found[kind] for kind in kinds.KINDS if kind in self._two_ways), None)
+
+    def as_whole(self) -> "TextColumn":
+        """Where the numbers are known to be whole, the comma in 1,234 stands for thousands."""
+        is_settled = self.mark is None and all("." in kind.whole for kind in self.numbers)
+        return replace(self, mark=".") if is_settled else self
 
     def own_type(self, zone: str | None) -> pa.DataType:
         """Returns the narrowest type that holds every value, which is text if no other does."""
@@ -111,7 +121,7 @@ class TextColumn:
         if is_values and not is_declared:
             return {value_of(self.name): Parse(pa.string(), self.name, tuple(steps))}
         only = [*(self.found.keys() - self.values), *(self.numbers if steps[1:] else ())]
-        only += [kinds.UNUSUAL_NUMBER] if self.is_respelt else []
+        only += self.unusual
         only = [kind for kind in kinds.KINDS if kind in only]
         parse = Parse(pa.string(), self.name, tuple(steps), only=any_of(*only))
         return {numbers_in(self.name): parse} if only else {}
@@ -126,7 +136,7 @@ class TextColumn:
 
     def _number_steps(self) -> list[Replace]:
         """Returns the steps that spell its numbers as a cast takes them."""
-        return [*(_TO_USUAL_NUMBERS if self.is_respelt else ()), *self._unmarking()]
+        return [*_respelling(self.unusual), *self._unmarking()]
 
     def _unmarking(self) -> list[Replace]:
         if self.mark is None:  # so that a model is never given one of two readings
@@ -162,10 +172,26 @@ class TextColumn:
 def surveyed(rows: Rows, names: Sequence[str]) -> list[TextColumn]:
     """Takes one pass, and another only for columns with a number in an unusual form."""
     found = kinds.survey(rows, names)
-    unusual = [name for name in names if kinds.UNUSUAL_NUMBER in found[name]]
-    respelt = changed(rows, {name: Parse(pa.string(), name, _TO_USUAL_NUMBERS) for name in unusual})
-    found |= kinds.survey(respelt, unusual) if unusual else {}
-    return [TextColumn(name, found[name], is_respelt=name in unusual) for name in names]
+    unusual = {name: own for name in names if (own := _unusual_kinds(found[name]))}
+    steps = {name: Parse(pa.string(), name, _respelling(own)) for name, own in unusual.items()}
+    found |= kinds.survey(changed(rows, steps), list(unusual)) if unusual else {}
+    return [TextColumn(name, found[name], unusual=unusual.get(name, ())) for name in names]
+
+
+def _unusual_kinds(found: Survey) -> tuple[Kind, ...]:
+    money = tuple(kind for kind in kinds.MONEY if kind in found)
+    others = (kinds.UNUSUAL_NUMBER,) if kinds.UNUSUAL_NUMBER in found else ()
+    return (*others, *money) if len(money) == 1 else others
+
+
+def _respelling(unusual: Collection[Kind]) -> tuple[Replace, ...]:
+    """Returns the steps that write numbers of these kinds as usual."""
+    signs = (
+        Replace(kind.pattern, "", f"[{kinds.SPACES}]*[{sign}][{kinds.SPACES}]*")
+        for kind, sign in kinds.MONEY.items()
+        if kind in unusual
+    )
+    return (*signs, *_TO_USUAL_NUMBERS) if unusual else ()
 
 
 def with_marks(

@@ -58,7 +58,15 @@ SPACES_THEN_COMMA = Kind(rf"^{_SIGN}{_LEAD}([{SPACES}]\d{{3}})+,\d+$", ",", "", 
 # A number as accountants write a negative one, (3.5) or 3.5-, or in full-width characters.
 _AMOUNT = rf"\d[\d.,{SPACES}]*"
 _WIDE = "[\uff0c-\uff0e\uff10-\uff19]"
-UNUSUAL_NUMBER = Kind(rf"^(\({_AMOUNT}\)|{_AMOUNT}-|([-\d.,]*{_WIDE})+[\d.,]*)$")
+# A number that was copied from a web page often has one of these beside it.
+NO_BREAK = "[\u00a0\u202f]"
+_BESIDE_NO_BREAK = f"[-+]?{_AMOUNT}{NO_BREAK}|{NO_BREAK}+[-+]?{_AMOUNT}"
+UNUSUAL_NUMBER = Kind(rf"^(\({_AMOUNT}\)|{_AMOUNT}-|([-\d.,]*{_WIDE})+[\d.,]*|{_BESIDE_NO_BREAK})$")
+# Amounts of money, each with its sign. Those of two currencies do not make one column of numbers.
+MONEY = {
+    Kind(rf"^[-(]?([{sign}][{SPACES}]*[-(]?{_AMOUNT}|{_AMOUNT}[{sign}])\)?$"): sign
+    for sign in "$€£¥"
+}
 NAN = Kind(r"^(?i:-?nan)$")
 # pandas' words, in any case, and the one that databases export.
 MISSING = Kind(r"^((?i:na|#?n/a|null|none)|#N/A N/A|#NA|<NA>|-?1\.#(IND|QNAN)|\\N)$")
@@ -83,7 +91,7 @@ KINDS = (
     *(FRACTION_CODE, OTHER_FRACTION, SCIENTIFIC, COMMA_FRACTION, SPACED_WHOLE, WHOLE_WITH_COMMAS),
     *(WHOLE_WITH_POINTS, GROUPED_FRACTION, POINTS_THEN_COMMA, SPACES_THEN_COMMA, NAN, MISSING),
     *(MINUS_FRACTION, MAYBE_MISSING, BOOLEAN, DATE, LOCAL_TIME, INSTANT),
-    *(UNUSUAL_NUMBER, TOTAL, WORDS),
+    *(UNUSUAL_NUMBER, *MONEY, TOTAL, WORDS),
 )
 # An example is cut to this length, since a column may hold whole documents.
 LONGEST_EXAMPLE = 100

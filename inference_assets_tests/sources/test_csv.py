@@ -149,8 +149,18 @@ def test_a_nameless_column_is_kept_and_an_empty_file_is_named(engine, tmp_path):
         slow(numbered("1'234.50").replace(b"-2;", "\u22122;".encode())),
         slow(numbered("1,234.5").replace(b";0;", b";n/a;")),
         slow(CLEAN.replace(";", ",").replace("1234.5", '"1,234.5"').encode()),
+        slow(f"# {CLEAN}".encode()),
+        slow(CLEAN.replace("\n", ";\n").replace("city;", "city").encode()),
+        slow(f"{CLEAN}# 3 rows\n\x1a".encode()),
+        slow(
+            f"{CLEAN} ; ; ; \nTotal ; ; 1; \n".replace(";", " ; ")
+            .replace(" Bern", '"Bern"')
+            .replace("\n", "\r\n")
+            .encode()
+        ),
+        slow(CLEAN.replace(";Bern", '; "Bern" ').encode()),
     ],
-    ids=range(22),
+    ids=range(27),
 )
 def test_a_file_that_has_only_one_reading_needs_no_option(engine, tmp_path, data):
     (tmp_path / "rows.csv").write_bytes(data)

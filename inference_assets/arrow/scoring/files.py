@@ -69,7 +69,7 @@ def score_to_file(
     on_progress: Callable[[int, int], None],
 ) -> Outcome:
     """A row that cannot be scored stays, with a null prediction."""
-    reader.uses = _uses(ensemble)
+    reader.uses, reader.wholes = _uses(ensemble), _wholes(ensemble)
     version = reader.version(today := dt.date.today())
     rows = reader.open_for_models(today)
     refuse_twins(names := [name for name in rows.types if not is_reading(name)])
@@ -118,6 +118,12 @@ def _uses(ensemble: Ensemble) -> dict[str, Use]:
     taken.sort(key=lambda pair: (pair[1] == "number", pair[1] != "text"))
     uses: dict[str, Use] = {spelling(name): "text" for name in conditions}
     return uses | {spelling(name): use for name, use in taken}
+
+
+def _wholes(ensemble: Ensemble) -> frozenset[str]:
+    numbers = [each for each in ensemble.bundle.inputs if each.use != "text"]
+    others = {spelling(each.name) for each in numbers if each.dtype not in ("integer", "long")}
+    return frozenset(spelling(each.name) for each in numbers) - others
 
 
 def _carried(names: Sequence[str], keep: Sequence[str]) -> list[str]:

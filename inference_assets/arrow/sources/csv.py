@@ -8,14 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference_assets.arrow.operations import changed
-from inference_assets.arrow.sources.csv_file import CsvFile, empty_rows, trimmed
+from inference_assets.arrow.sources.csv_file import CsvFile, empty_rows, trimmed, untrimmed_cells
 from inference_assets.arrow.sources.format import Files
 from inference_assets.arrow.sources.listing import File
 from inference_assets.arrow.stream import Batches, Derived, Scan, Stream
 from inference_assets.config.arrow import declared_types
 from inference_assets.lake.rows import Change, Types
 from inference_assets.lake.types import type_name
+from inference_assets.models.inputs.readings import untrimmed
 from inference_assets.sources.csv import CsvFormat
+from inference_assets.sources.csv_dialect import TRAILING
 from inference_assets.sources.csv_totals import Cells
 from inference_assets.sources.file_groups import LACKING, joined_by_name, lacking_columns
 from inference_assets.sources.files import reading
@@ -33,7 +35,9 @@ class Csv(CsvFormat, Files):
         copies = {
             _copy_of(name): Derived(pa.string(), name, lambda text: text) for name in self._names
         }
-        return self._written.derive(cleaned | copies), self._names
+        cells = partial(untrimmed_cells, null=self.options.get("nullvalue"))
+        padded = {untrimmed(name): Derived(pa.string(), name, cells) for name in self._names}
+        return self._written.derive(cleaned | copies | padded), self._names
 
     def _typed(self, text: Stream, changes: dict[str, Change]) -> Stream:
         self._with_copies = rows = changed(text, changes, on_every_core=True)
@@ -97,7 +101,7 @@ class Csv(CsvFormat, Files):
 
     def _read(self, names: list[str], file: File, scan: Scan) -> Batches:
         batches = self._files[file.path].batches(names)
-        if all(map(self.use_of, names)):
+        if all(self.use_of(name) or name == TRAILING for name in names):
             batches = self._without_closing_empty_rows(batches, file.path)
             yield from (batch.select(scan.names) for batch in batches)
             return

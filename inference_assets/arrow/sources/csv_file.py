@@ -24,6 +24,7 @@ from inference_assets.sources.csv import UNDECODED, misquoted, not_utf8
 from inference_assets.sources.csv_dialect import (
     HEAD_LINES,
     LONGEST_ROW,
+    NO_ROW,
     Dialect,
     quote_of,
     unreadable,
@@ -60,7 +61,11 @@ class CsvFile:
             delimiter=self.dialect.separator,
             quote_char=quote_of(self.options) or False,
             newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+            # With one column, an empty line is how a spreadsheet saves a missing value.
+            ignore_empty_lines=len(names) > 1,
+            invalid_row_handler=lambda row: (
+                "error" if row.text.strip(blank) and not re.match(NO_ROW, row.text) else "skip"
+            ),
         )
         converting = arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
@@ -144,6 +149,18 @@ def trimmed(text: pa.Array) -> pa.Array:
         text = pc.if_else(quoted, pc.replace_substring(inner, '""', '"'), text)
     text = pc.ascii_trim_whitespace(text)
     return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def untrimmed_cells(text: pa.Array, null: str | None) -> pa.Array:
+    """Returns the cells that are empty or have spaces around them, unless they spell `null`."""
+    if _lowest_byte(text) > ord(" "):
+        if not text.null_count:
+            return pa.nulls(len(text), pa.string())
+        return pc.if_else(text.is_null(), "", None)
+    value = pc.ascii_trim_whitespace(text)
+    is_padded = pc.not_equal(value, text)
+    is_padded = pc.and_(is_padded, pc.not_equal(value, null)) if null else is_padded
+    return pc.if_else(is_padded.fill_null(True), text.fill_null(""), None)
 
 
 def _lowest_byte(text: pa.Array) -> int:

@@ -29,6 +29,7 @@ from inference_assets.models.inputs.signature import (
     optional_outputs,
     output_width,
 )
+from inference_assets.models.inputs.training import with_text_for_encoders
 from inference_assets.models.pyfunc.classes import Target, target_of
 from inference_assets.models.pyfunc.logged import LoggedModel
 from inference_assets.models.pyfunc.methods import can_classify
@@ -87,6 +88,7 @@ def _read(
     predict = pinned.predict or ("label" if votes and can_classify(model.native) else None)
     model = model.giving(predict)
     inputs = with_example_types(files, model_inputs(model, pinned.inputs, pinned.image))
+    inputs = with_text_for_encoders(model, inputs)
     target = target_of(model.estimator, model.method, output_width(model))
     runner = Runner(
         inputs=(),

@@ -1,6 +1,6 @@
 """One batch of rows, with each column converted once for all the models that read it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -8,16 +8,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference_assets.errors import DataError, first_line
+from inference_assets.errors import ConfigError, DataError, first_line
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.conversion import (
     converted,
     in_nanoseconds_if_possible,
     is_in_microseconds,
 )
-from inference_assets.models.inputs.from_text import numbers_among
-from inference_assets.models.inputs.readings import chosen, is_reading, readings_for
+from inference_assets.models.inputs.from_text import numbers_among, without_thousands_commas
+from inference_assets.models.inputs.readings import (
+    chosen,
+    is_reading,
+    offset_of,
+    readings_for,
+    untrimmed,
+    value_of,
+)
 from inference_assets.models.inputs.tensors import to_tensor
+from inference_assets.models.inputs.to_text import spelt_as_in_pandas
 from inference_assets.models.inputs.vectors import is_vector, vectors_as_arrays
 from inference_assets.models.pyfunc.output_types import NUMBER
 
@@ -31,8 +39,14 @@ _CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
 class Batch:
-    def __init__(self, rows: pa.RecordBatch, binding: dict[Input, str]) -> None:
-        self.rows, self.binding = rows, binding
+    def __init__(
+        self,
+        rows: pa.RecordBatch,
+        binding: dict[Input, str],
+        respelt: Mapping[Input, pa.Array] | None = None,
+    ) -> None:
+        """`respelt` has text that some inputs get in place of their own, where it is not null."""
+        self.rows, self.binding, self._respelt = rows, binding, respelt or {}
         self._readings = {name.casefold(): name for name in binding.values() if is_reading(name)}
         self._cache: dict[tuple[Callable, Input], Any] = {}
         # What pipelines' transformers gave, by transform and rows.
@@ -55,7 +69,27 @@ class Batch:
         """The source's own text, where that may differ from what pandas would read."""
         if wanted.use != "any" or not (beside := self._beside(wanted)):
             return None
-        return _take(chosen(self.stored(wanted), self.binding[wanted], beside, "text", None), rows)
+        if beside.keys() == {untrimmed(self.binding[wanted])} and wanted not in self._respelt:
+            return None
+        text = chosen(self.stored(wanted), self.binding[wanted], beside, "text", None)
+        return _take(_overlaid(text, self._respelt.get(wanted)), rows)
+
+    def padded(self, wanted: Input) -> pa.Array | None:
+        """The values that had spaces around them, if the model gets text but lists no labels."""
+        if not self._readings or wanted not in self.binding or wanted.known_labels is not None:
+            return None
+        if (cells := self._beside(wanted).get(untrimmed(self.binding[wanted]))) is None:
+            return None
+        is_padded = pc.not_equal(cells, "")
+        if not is_padded.true_count:
+            return None
+        is_text = wanted.use == "text" or self._given(wanted).type == pa.string()
+        return pc.if_else(is_padded, cells, None) if is_text else None
+
+    def is_numbers_as_text(self, wanted: Input) -> bool:
+        """Whether the column is text only to keep the spelling of numbers such as month=03."""
+        name = self._readings.get(value_of(self.binding[wanted]).casefold())
+        return name is not None and self.rows.column(name).null_count < len(self)
 
     def numbers(self, wanted: Input, rows: Rows = ALL_ROWS) -> np.ndarray:
         """Doubles for the kernel: NaN where missing, and a category as its code."""
@@ -104,7 +138,13 @@ class Batch:
     def _given(self, wanted: Input) -> pa.Array:
         values = self.rows.column(name := self.binding[wanted])
         if self._readings:
-            values = chosen(values, name, self._beside(wanted), wanted.use, wanted.known_labels)
+            beside = self._beside(wanted)
+            _reject_offsets(name, beside.get(offset_of(name)), wanted)
+            values = chosen(values, name, beside, wanted.use, wanted.known_labels)
+            values = _overlaid(values, _labels_among(beside.get(untrimmed(name)), wanted))
+            values = _overlaid(values, self._respelt.get(wanted))
+            if wanted.dtype in ("integer", "long") and values.type == pa.string():
+                values = without_thousands_commas(values)
         return vectors_as_arrays(values) if is_vector(values.type) else values
 
     def _beside(self, wanted: Input) -> dict[str, pa.Array]:
@@ -140,6 +180,32 @@ class Batch:
                 f"cast the column in the source; in CSV, features.source.options.{options} may "
                 "tell how it is written."
             ) from error
+
+
+def _reject_offsets(name: str, times: pa.Array | None, wanted: Input) -> None:
+    """Only an encoder records whether the model was trained on local hours or on UTC's."""
+    if times is None or times.null_count == len(times) or getattr(wanted.trained_type, "tz", None):
+        return
+    raise ConfigError(
+        f"The column {name!r} holds {times.drop_null()[0].as_py()!r}, and a model does not say "
+        "whether it was trained on that hour or on UTC's. Set `features.timezone` to the zone "
+        "that its training saw, such as Europe/Paris or UTC."
+    )
+
+
+def _labels_among(cells: pa.Array | None, wanted: Input) -> pa.Array | None:
+    """Returns those of the untrimmed cells that the model knows as they were written."""
+    if cells is None or (labels := wanted.known_labels) is None or labels.type != pa.string():
+        return None
+    if wanted.encoded and wanted.encoded.markers:  # To it, an empty cell is a missing value.
+        labels = labels.filter(pc.not_equal(labels, ""))
+    return pc.if_else(pc.is_in(cells, labels), cells, None)
+
+
+def _overlaid(values: pa.Array, text: pa.Array | None) -> pa.Array:
+    if text is None or text.null_count == len(text):
+        return values
+    return pc.coalesce(text, spelt_as_in_pandas(values))
 
 
 def _take(values: Any, rows: Rows) -> Any:

@@ -43,6 +43,11 @@ def numbers_among(text: pa.Array) -> pa.Array:
     return pc.if_else(is_number, text, None).cast(pa.float64())
 
 
+def without_thousands_commas(text: pa.Array) -> pa.Array:
+    """For an input of whole numbers, where the comma in 1,234 cannot mark decimals."""
+    return pc.replace_substring_regex(text, r"^([-+]?[1-9]\d{0,2}),(\d{3})$", r"\1\2")
+
+
 def whole_numbers(decimals: pa.Array) -> pa.Array:
     """Those that are too large for 64 bits stay decimals, and reach a model as Python's own."""
     try:

@@ -21,7 +21,9 @@ NOT_A_NUMBER = "NaN"
 # Among words, only pandas' own spellings and the one that databases export mean a missing value.
 # Another, such as "none", is a label there.
 _MISSING_AMONG_WORDS = r"^(NA|#?N/A|n/a|NULL|null|None|-?(NaN|nan)|#N/A N/A|#NA|<NA>|-?1\.#.+|\\N)$"
-_TEXT_OF, _VALUE_OF, _NUMBERS_IN = _PREFIXES = ("__text_of_", "__value_of_", "__numbers_in_")
+_TEXT_OF, _VALUE_OF, _NUMBERS_IN = "__text_of_", "__value_of_", "__numbers_in_"
+_UNTRIMMED, _OFFSET_OF = "__untrimmed_", "__offset_of_"
+_PREFIXES = (_TEXT_OF, _VALUE_OF, _NUMBERS_IN, _UNTRIMMED, _OFFSET_OF)
 
 
 def text_of(name: str) -> str:
@@ -37,6 +39,16 @@ def value_of(name: str) -> str:
 def numbers_in(name: str) -> str:
     """Beside other text, the same for those values that need it, such as 1,5 and n/a."""
     return _NUMBERS_IN + name
+
+
+def untrimmed(name: str) -> str:
+    """Beside a CSV file's column, the cells that were empty or had spaces around their value."""
+    return _UNTRIMMED + name
+
+
+def offset_of(name: str) -> str:
+    """Beside a CSV file's times, those such as 08:00+01:00, if nothing says their zone."""
+    return _OFFSET_OF + name
 
 
 def is_reading(name: str) -> bool:
@@ -56,8 +68,9 @@ def use_of(dtype: pa.DataType | None) -> Use:
 
 def readings_for(name: str, use: Use) -> list[str]:
     """Returns the names of those readings of the column that such an input may need."""
-    spelling = [text_of(name)] if use in ("text", "any") else []
-    return [*spelling, value_of(name), numbers_in(name)]
+    spelling = [text_of(name), untrimmed(name)] if use in ("text", "any") else []
+    offsets = [offset_of(name)] if use == "time" else []
+    return [*spelling, *offsets, value_of(name), numbers_in(name)]
 
 
 def chosen(

@@ -1,16 +1,20 @@
 """What a model recorded of the frame that it was trained on, however deep it is wrapped."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from inference_assets.errors import InferenceError, ModelError, some_of
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch
 from inference_assets.models.inputs.binding import ARROW_TYPES, Input, Label
+from inference_assets.models.inputs.encoders import encoders_behind_own_code
+from inference_assets.models.inputs.from_text import NUMBER, as_pandas_reads
 from inference_assets.models.inputs.lightgbm_columns import settle_columns
 from inference_assets.models.inputs.names import Names, position_of
 from inference_assets.models.pyfunc.logged import LoggedModel
@@ -63,6 +67,40 @@ def with_categories(
     return (
         labelled if labelled == inputs or is_bare or is_known else _needed(model, inputs, labelled)
     )
+
+
+def with_text_for_encoders(model: LoggedModel, inputs: tuple[Input, ...]) -> tuple[Input, ...]:
+    """Mark as text the untyped inputs that must be so to reach an encoder behind its own code.
+
+    That code may make labels such as "02134" of numbers, or pass them on. A trial shows which.
+    """
+    if all(wanted.trained_type or wanted.tensor for wanted in inputs):
+        return inputs
+    labels = {at: own.array for _, _, at, own in encoders_behind_own_code(model.estimator, inputs)}
+    random = np.random.default_rng(0)
+
+    def arrives(at: int, given: pa.Array, expected: pa.Array) -> bool:
+        rows = np.arange(_TRIAL_ROWS)
+        known = {place: own.take(rows % len(own)) for place, own in (labels | {at: given}).items()}
+        columns = {
+            str(place): known[place] if place in known else _made_up(wanted, random)
+            for place, wanted in enumerate(inputs)
+        }
+        batch = Batch(pa.record_batch(columns), dict(zip(inputs, columns, strict=True)))
+        with suppress(InferenceError):
+            model.predict(batch, inputs, ALL_ROWS, partial(as_column, dtype=None))
+        received = (values for each, _, values in batch.received if each.name == inputs[at].name)
+        return expected.take(rows % len(expected)).to_pylist() in (v.to_pylist() for v in received)
+
+    found = list(inputs)
+    for at, own in labels.items():
+        if inputs[at].trained_type or inputs[at].tensor or own.type != pa.string():
+            continue
+        numbers = own.filter(pc.match_substring_regex(own, f"^{NUMBER}$"))
+        is_needed = len(numbers) and not arrives(at, as_pandas_reads(numbers), numbers)
+        if is_needed and arrives(at, numbers, numbers):
+            found[at] = replace(inputs[at], example_type="string")
+    return tuple(found)
 
 
 def _boosters(model: object) -> Iterator[Any]:

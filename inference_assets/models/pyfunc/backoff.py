@@ -68,6 +68,11 @@ class Backoff:
         )
 
 
+def is_the_services_fault(error: BaseException) -> bool:
+    """Such an error says nothing about the rows, and the call is worth making again."""
+    return any(_is_busy(cause) or _is_silent(cause) for cause in _causes(error))
+
+
 def _unanswered(uri: str, cause: BaseException) -> PredictError:
     return PredictError(
         f"The service behind {uri} did not answer ({type(cause).__name__}: {first_line(cause)}). "

@@ -22,6 +22,7 @@ from inference_assets.models.bundle.environment import mismatch, requirement_lin
 from inference_assets.models.flavors.loaders import flavor_of
 from inference_assets.models.inputs.batch import Batch, Rows
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.padding import with_known_padding
 from inference_assets.models.pyfunc.contract import Convert, FrameCalls
 from inference_assets.models.pyfunc.methods import method_for
 from inference_assets.models.pyfunc.networks import Tensors, network_of, on_gpu
@@ -110,6 +111,7 @@ class LoggedModel:
                 if self.takes_pools
                 else FrameCalls(self, inputs)
             )
+        batch = with_known_padding(batch, inputs, rows, calls.predict)
         return calls.predict(batch, rows, convert)
 
     def giving(self, wanted: Predict | None) -> "LoggedModel":

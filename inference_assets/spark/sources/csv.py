@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import string
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,13 +12,20 @@ from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from inference_assets.lake.rows import Change, Parse, Types
+from inference_assets.models.inputs.readings import untrimmed
 from inference_assets.sources.csv import UNDECODED, CsvFormat, misquoted, not_utf8
-from inference_assets.sources.csv_dialect import HEAD_LINES, LONGEST_ROW, Dialect, unreadable
+from inference_assets.sources.csv_dialect import (
+    HEAD_LINES,
+    LONGEST_ROW,
+    NO_ROW,
+    Dialect,
+    unreadable,
+)
 from inference_assets.sources.csv_totals import Cells
 from inference_assets.sources.file_groups import joined_by_name, lacking_columns
 from inference_assets.sources.options import reader_options
@@ -42,9 +50,8 @@ _DEFAULT_OPTIONS = {
     "multiLine": "true",
     # Otherwise a stray quote would close an earlier one, and make one value of the rows between.
     "unescapedQuoteHandling": "RAISE_ERROR",
-    "ignoreLeadingWhiteSpace": "true",
-    "ignoreTrailingWhiteSpace": "true",
 }
+_TRIMMING = ("ignoreLeadingWhiteSpace", "ignoreTrailingWhiteSpace")
 # With one of these, the user has asked for Spark's own reading of values.
 _VALUE_OPTIONS = {
     *("locale", "timezone", "timestampntzformat"),
@@ -52,7 +59,7 @@ _VALUE_OPTIONS = {
 }
 
 # Spark and Python may differ in these where they parse a title.
-_IGNORED = '\ufeff" \r\n'
+_IGNORED = '\ufeff" \t\r\n'
 
 
 class _Layout(NamedTuple):
@@ -73,7 +80,10 @@ class Csv(CsvFormat, SparkFiles):
         self.notes = lacking_columns(headers, self.features)
         rows = joined_by_name([rows for rows, _ in self._groups.values()]).drop(_FILE, _PLACE)
         own = {name.casefold() for names in headers.values() for name in names}
-        return rows, [name for name in rows.columns if name.casefold() in own]
+        names = [name for name in rows.columns if name.casefold() in own]
+        return with_columns(
+            rows, {untrimmed(name): self._untrimmed(name) for name in names} | self._trimmed(names)
+        ), names
 
     def _typed(self, text: DataFrame, changes: dict[str, Change]) -> DataFrame:
         if not self.options.keys() & _VALUE_OPTIONS:
@@ -86,9 +96,11 @@ class Csv(CsvFormat, SparkFiles):
     def _last_rows(self) -> Iterator[Cells]:
         spelt = {name.casefold(): name for name in self._text()[1]}
         for rows, names in self._groups.values():
-            last = rows.groupBy(_FILE).agg(F.max_by(F.array(*map(column, names)), _PLACE))
-            for _, cells in last.collect():
-                yield {spelt[n.casefold()]: cell for n, cell in zip(names, cells, strict=True)}
+            trimmed = self._trimmed(names)
+            cells = [trimmed.get(name, column(name)) for name in names]
+            last = rows.groupBy(_FILE).agg(F.max_by(F.array(*cells), _PLACE))
+            for _, row in last.collect():
+                yield {spelt[n.casefold()]: cell for n, cell in zip(names, row, strict=True)}
 
     def _declared(self) -> Types:
         return types_of(self._schema) if self._schema else {}
@@ -130,6 +142,44 @@ class Csv(CsvFormat, SparkFiles):
         return layouts
 
     @cached_property
+    def _is_padded(self) -> bool:
+        """If values have spaces around them, Spark must leave those for a model that knows them.
+
+        It cannot where a space comes before a quote, since it would then overlook the quote.
+        """
+        if self.options.keys() & set(map(str.casefold, _TRIMMING)):
+            return False
+        marks = "|".join(rf"\Q{each}\E" for each in sorted(self._separators))
+        # Each quoted value becomes one quote, and UTF-16 loses its zero bytes.
+        line = F.regexp_replace(F.translate("value", "\0", ""), '"[^"]*"', '"')
+        padded, before_a_quote = (
+            self._lines.where(F.col("value").contains(" "))
+            .agg(
+                F.bool_or(line.rlike(rf"(^|{marks}) | ({marks}|$)")),
+                F.bool_or(line.rlike(rf'(^|{marks}) +"')),
+            )
+            .collect()[0]
+        )
+        return bool(padded and not before_a_quote)
+
+    def _trimmed(self, names: Sequence[str]) -> dict[str, Column]:
+        """Returns the columns that Spark has not trimmed itself, without their spaces."""
+        nulls = ["", self.options.get("nullvalue", "")]
+        values = {name: _without_spaces(column(name)) for name in names if self._is_padded}
+        return {name: F.when(~value.isin(nulls), value) for name, value in values.items()}
+
+    def _untrimmed(self, name: str) -> Column:
+        cell, null = column(name), self.options.get("nullvalue")
+        # Spark has made a null of that word too, which is no empty cell.
+        empty = F.when(cell.isNull() & F.lit(not null), "")
+        if not self._is_padded:
+            return empty
+        cell = F.regexp_replace(cell, r"\r\z", "")  # This is part of the line's end.
+        value = _without_spaces(cell)
+        is_kept = ((value != cell) | (cell == "")) & ~value.eqNullSafe(F.lit(null or None))
+        return F.when(is_kept, cell).otherwise(empty)
+
+    @cached_property
     def _encoding(self) -> str:
         """Python's name for it. Latin-1 finds the dialect in one that only Java knows."""
         with suppress(LookupError):
@@ -164,6 +214,7 @@ class Csv(CsvFormat, SparkFiles):
         in_folders = {name.casefold() for name in folders} - set(map(str.casefold, names))
         fields += [field for field in declared if field.name.casefold() in in_folders]
         defaults = {"sep": layout.dialect.separator, "lineSep": layout.line_end}
+        defaults |= dict.fromkeys(_TRIMMING, str(not self._is_padded).lower())
         defaults |= base_option(self.features, uris) if uris else {}
         options = reader_options(self.source, _DEFAULT_OPTIONS | defaults)
         options = {
@@ -183,7 +234,9 @@ class Csv(CsvFormat, SparkFiles):
     def _checked(self, rows: DataFrame, dialect: Dialect, names: list[str]) -> DataFrame:
         """Leaves out the rows that are empty or above the table, and refuses a misread one."""
         cells = F.concat_ws("", *map(column, names))
-        is_left_out = (cells == "") & ~F.coalesce(F.col(_MALFORMED), F.lit("")).rlike(r"[\p{L}\d]")
+        line = F.coalesce(F.col(_MALFORMED), F.lit(""))
+        is_empty = (_without_spaces(cells) if self._is_padded else cells) == ""
+        is_left_out = (is_empty & ~line.rlike(r"[\p{L}\d]")) | line.rlike(NO_ROW)
         if not self._is_plain(dialect):  # Spark cannot skip lines, so they are known by their text
             top = [_letters("".join(row[: len(names)])) for row in dialect.top_rows]
             is_left_out |= F.translate(cells, _IGNORED, "").isin(top)
@@ -215,6 +268,10 @@ class Csv(CsvFormat, SparkFiles):
         by_file = self._lines.groupBy(F.col("_metadata.file_path")).agg(quotes)
         if found := by_file.where(F.col("quotes") % 2 == 1).first():
             raise misquoted(unquote(found[0]), "")
+
+
+def _without_spaces(text: Column) -> Column:
+    return F.btrim(text, F.lit(string.whitespace))
 
 
 def _letters(text: str) -> str:
