@@ -220,7 +220,9 @@ def test_a_date_whose_decimals_were_given_as_doubles_is_scored_again(
     exported = frame.map(Decimal).astype(pd.ArrowDtype(pa.decimal128(38, 0)))
     use_source(project, save(exported, project.folder, "parquet"), log_pipeline(registry, model))
     with monkeypatch.context() as earlier:  # Earlier releases had no such part in the work's id.
-        earlier.setattr("inference_assets.steps.predictions.step.converted_inputs", lambda *_: [])
+        earlier.setattr(
+            "inference_assets.steps.predictions.work_id.converted_inputs", lambda *_: []
+        )
         project.score()
     assert [project.score().metadata["outcome"] for _ in range(2)] == ["scored", "unchanged"]
     assert project.read("predictions_a").prediction.tolist() == pytest.approx(model.predict(frame))
