@@ -32,21 +32,30 @@ def stopped_by_signals() -> Iterator[None]:
     os.set_blocking(writing, False)
     watcher = Thread(target=_watch, args=(reading, received, has_returned), daemon=True)
     watcher.start()
-    handlers = {each: signal.signal(each, signal.default_int_handler) for each in _SIGNALS}
+    is_running = True
+
+    def interrupt(*_: object) -> None:
+        """Once the command has ended, there is nothing to stop but the tidying up below."""
+        if is_running:
+            raise KeyboardInterrupt
+
+    handlers = {each: signal.signal(each, interrupt) for each in _SIGNALS}
     wakeup = signal.set_wakeup_fd(writing)
     ending: BaseException | None = None
     try:
-        with _interrupts_unreported():
-            yield
+        try:
+            with _interrupts_unreported():
+                yield
+        finally:
+            is_running = False
     except BaseException as error:
         ending = error
-    finally:
-        signal.set_wakeup_fd(wakeup)
-        os.close(writing)
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        has_returned.set()
+    signal.set_wakeup_fd(wakeup)
+    os.close(writing)
+    has_returned.set()
     watcher.join(1)
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
     has_finished = ending is None or (isinstance(ending, SystemExit) and not ending.code)
     if received and not has_finished:
         sys.stderr.write(_STOPPED)

@@ -200,3 +200,17 @@ def test_terminate_in_the_ui_ends_the_run_and_its_events_agree_with_the_tables(p
 
         assert ui.end_of(ui.launch(DAY)) == "SUCCESS"
     assert project.read("predictions_a").prediction.tolist() == ROWS.query("line == 'A'").x.tolist()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_just_after_the_command_has_finished_changes_nothing(number):
+    script = f"""
+import os, signal
+from inference_assets.cli.signals import stopped_by_signals
+
+close = os.close
+with stopped_by_signals():
+    os.close = lambda pipe: (signal.raise_signal({int(number)}), close(pipe))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
