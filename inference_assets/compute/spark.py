@@ -18,6 +18,7 @@ from inference_assets.config.schema import Config
 from inference_assets.config.secrets import public_settings, secret_settings
 from inference_assets.spark.engine import SparkEngine
 from inference_assets.spark.jobs import cancel_jobs, process_tag, tag_jobs
+from inference_assets.spark.session import is_connect
 from inference_assets.spark.settings import spark_settings
 from inference_assets.spark.starting import prepare_session
 from inference_assets.spark.warm import warm_session
@@ -62,6 +63,9 @@ class SparkCompute(ThreadedCompute):
 
 
 def serve_on_spark(spark: SparkSession, request: Request) -> Report:
+    if is_connect(spark):
+        # Each step has a thread of its own, and PySpark looks for that thread's active session.
+        cast(Any, spark)._set_default_and_active_session(spark)
     tag_jobs(spark, process_tag(os.getpid()))
     return run_step(SparkEngine(spark), request)
 
