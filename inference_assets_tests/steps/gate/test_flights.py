@@ -38,11 +38,12 @@ def test_real_runs_of_120_days_block_at_most_one(project, registry, flights):
     project.settings["features"] = {"key": "id", "date_column": "date"}
     project.settings["features"]["source"] = {"format": "delta", "path": "source"}
     rows = flights[flights.date >= days[0]].rename_axis("id").reset_index()
+    rows = rows.astype({"distance": float})  # Some of the faults make it null.
     project.write(rows)
     assert len([date for date in days if project.score(date).blockers]) <= 1
 
     day = rows[rows.date == days[70]]
     repeated = (lambda rows: pd.concat([rows, rows[:50]]), "repeat the key")
     for fault, word in [*gate.FAULTS.values(), repeated]:
-        project.write(fault(day).astype(day.dtypes.to_dict() | {"distance": float}))
+        project.write(fault(day).astype(day.dtypes.to_dict()))
         assert word in str([check.description for check in project.score(days[70]).blockers])
