@@ -1,12 +1,14 @@
 """Score rows with every member that applies to them, into one prediction a row."""
 
 import logging
+import math
+import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,17 +25,27 @@ from inference_assets.models.inputs.readings import value_of
 from inference_assets.models.members import Members
 from inference_assets.models.output import Output, covered_by
 from inference_assets.models.packed import PackedMembers
-from inference_assets.models.parallel import ROWS_A_BATCH, scored_batches
+from inference_assets.models.parallel import (
+    ROWS_A_BATCH,
+    score_while_quick,
+    split_for_processes,
+    split_for_threads,
+)
+from inference_assets.models.pyfunc.cache import WORKER_MODELS
 from inference_assets.models.pyfunc.native import NativeMembers
 from inference_assets.models.pyfunc.output_types import conform
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.models.routes import Route, Router, routes_of
 from inference_assets.models.unseen import UnseenLabels, count_unseen
+from inference_assets.models.workers import pool
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from inference_assets.models.explaining import Explainer
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _log = logging.getLogger(__name__)
 
@@ -111,9 +123,9 @@ class Ensemble:
         It takes a pandas or Polars DataFrame or an Arrow table. `threads` defaults to every core
         that the process may use, and in a Spark task to the task's.
         """
-        scorer, cores = self._on_cores(threads)
-        table, binding = self._bound(frame)
-        scored = scored_batches(scorer, table, binding, cores)
+        limited, cores = self._on_cores(threads)
+        pieces = limited._score_table(*self._bound(frame), cores)
+        scored = [scores for piece in pieces for scores in piece]
         row_dependent = {uri for scores in scored for uri in scores.row_dependent}
         reject_batch_dependence(sorted(row_dependent), self.accepted)
         self.check_labels(UnseenLabels.total(scores.unseen_labels for scores in scored))
@@ -129,8 +141,8 @@ class Ensemble:
 
         `attrs["scale"]` says what a row adds up to. The arguments are as for `predict`.
         """
-        scorer, cores = self._on_cores(threads)
-        explainer = scorer.explainer
+        limited, cores = self._on_cores(threads)
+        explainer = limited.explainer
         table, binding = self._bound(frame)
         batches = self.batches(table.to_batches(ROWS_A_BATCH), binding)
         parts = (explainer.contributions(batch, threads=cores) for batch in batches)
@@ -262,6 +274,24 @@ class Ensemble:
         unseen = count_unseen(batch, every_applied, self.bundle.inputs)
         return Scores(prediction, any_covered, unseen, _counted(unserved), row_dependent)
 
+    def run_tasks(
+        self,
+        work: Callable[["Ensemble", T], U],
+        tasks: Iterable[T],
+        cores: int,
+        seconds: float = math.inf,
+    ) -> Generator[U, None, None]:
+        """Yield `work(ensemble, task)` for each task, in order. Closing this ends the others.
+
+        Threads share an ensemble that is wholly on the kernel. Any other runs in worker processes,
+        so `work` and the tasks must be picklable. `seconds` is what they all take on one core.
+        """
+        if self.is_on_kernel:
+            return on_threads(partial(work, self), tasks, cores)
+        processes = 1 if seconds < pool.WORTH_PROCESSES_SECONDS else self.scoring.usable(cores)
+        job = partial(_run_in_worker, work, self.folder, self.scoring)
+        return pool.on_workers(job, tasks, self.folder, self.scoring.timeout_seconds, processes)
+
     def router(self, batch: Batch) -> Router:
         return Router(batch, self.bundle.manifest)
 
@@ -277,6 +307,27 @@ class Ensemble:
         """Score every row with a route's members, whatever its condition, to time them."""
         (output,) = (each for each in self.outputs if each.plan.name == route.output)
         output.values(self.begin(batch, faults), [(route, ALL_ROWS)], None)
+
+    def _score_table(
+        self, table: pa.Table, binding: dict[Input, str], cores: int
+    ) -> list[list[Scores]]:
+        """Score on the caller's own thread, unless the table is worth more cores."""
+        work = partial(_score_piece, binding)
+        if self.is_on_kernel:
+            pieces = split_for_threads(table, len(self.bundle.runners), cores)
+        elif self.scoring.usable(cores) > 1 and not spark_task():
+            pieces = split_for_processes(table, self.batch_size, cores)
+        else:
+            pieces = [table]
+        if len(pieces) <= 1:
+            return [work(self, table)]
+        if self.is_on_kernel:
+            return list(self.run_tasks(work, pieces, cores))
+        self.load_members()  # which is not to be timed
+        done = score_while_quick(partial(work, self), pieces, cores)
+        # These are copies, since a slice would take all of the table to another process.
+        rest = (pa.table(pa.concat_batches(each.to_batches())) for each in pieces[len(done) :])
+        return [*done, *self.run_tasks(work, rest, cores)]
 
     def _bound(self, frame: Any) -> tuple[pa.Table, dict[Input, str]]:
         table, binding = bound_table(frame, self.bind, self._tell_nulls, not self.is_on_kernel)
@@ -317,6 +368,27 @@ class Ensemble:
             readers = dict.fromkeys(runner.inputs, model.uri) | readers
             routing |= {Input(column): f"The condition on {model.uri}" for column in model.when}
         return routing | {self.bundle.inputs[position]: uri for position, uri in readers.items()}
+
+
+@lru_cache(maxsize=8)
+def worker_ensemble(folder: Path, scoring: Scoring, threads: int, gpu: str | None) -> Ensemble:
+    """Load an ensemble in a worker of ours or of Spark's, which keeps it for its next task."""
+    pa.set_cpu_count(threads)
+    # TensorFlow reads these as it starts. It would take every core, and all of every GPU's memory.
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(threads))
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    ensemble = Ensemble(folder, threads, scoring, gpu)
+    ensemble.native.cache = WORKER_MODELS
+    return ensemble
+
+
+def _run_in_worker(work: Callable[[Ensemble, T], U], folder: Path, scoring: Scoring, task: T) -> U:
+    return work(worker_ensemble(folder, scoring, 1, None), task)
+
+
+def _score_piece(binding: dict[Input, str], ensemble: Ensemble, table: pa.Table) -> list[Scores]:
+    batches = ensemble.batches(table.to_batches(ROWS_A_BATCH), binding)
+    return [ensemble.score(batch) for batch in batches]
 
 
 def _as_struct(

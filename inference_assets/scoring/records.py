@@ -13,10 +13,11 @@ from inference_assets.config.ensemble import Member
 from inference_assets.models.ensemble import Ensemble, Scores
 from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.pyfunc.backoff import Backoff
+from inference_assets.models.pyfunc.cache import WORKER_MODELS
 from inference_assets.models.routes import spellings
 from inference_assets.models.unseen import UnseenLabels
 from inference_assets.scoring.coverage import Gap, gaps_in
-from inference_assets.scoring.worker import MODELS, peak_mb
+from inference_assets.scoring.worker import peak_mb
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Meter:
         self._routing = ensemble.routing(binding) if members else {}
         self._groups: list[pa.Table] = []
         self._row_dependent: list[str] = []
-        self._start, self._reloads = time.time(), MODELS.reloads
+        self._start, self._reloads = time.time(), WORKER_MODELS.reloads
         self._rows, self._model_seconds, self._unseen = 0, 0.0, UnseenLabels()
         self._retries, self._backoff_seconds, self._unserved = 0, 0.0, Counter[str]()
         self._missing = dict.fromkeys(input_columns(binding), 0)
@@ -107,7 +108,7 @@ class Meter:
             worker_peak_mb=peak_mb(),
             retries=self._retries,
             backoff_seconds=self._backoff_seconds,
-            model_reloads=MODELS.reloads - self._reloads,
+            model_reloads=WORKER_MODELS.reloads - self._reloads,
             gpu_use=mean(gpu_readings) if gpu_readings else None,
             gaps=list(gaps_in(pa.concat_tables(self._groups), *about)) if self._groups else [],
             row_dependent=self._row_dependent,

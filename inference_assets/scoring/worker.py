@@ -10,19 +10,13 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
-import pyarrow as pa
-
 from inference_assets.config.scoring import Scoring
 from inference_assets.cores import spark_task
-from inference_assets.models.ensemble import Ensemble
-from inference_assets.models.pyfunc.cache import ModelCache
+from inference_assets.models.ensemble import Ensemble, worker_ensemble
 from inference_assets.models.workers import watchdog
 from inference_assets.models.workers.pool import in_a_worker
 
 T = TypeVar("T")
-
-# Products share workers, and so the memory budget.
-MODELS: ModelCache = ModelCache()
 
 
 def call_models(ensemble: Ensemble, work: Callable[[Ensemble], T]) -> T:
@@ -50,7 +44,8 @@ def watched_on_spark(scoring: Scoring) -> Iterator[None]:
 
 def task_ensemble(folder: Path, scoring: Scoring, threads: int | None) -> Ensemble:
     context = spark_task()
-    return _ensemble(folder, scoring, threads or (context.cpus() if context else 1), task_gpu())
+    threads = threads or (context.cpus() if context else 1)
+    return worker_ensemble(folder, scoring, threads, task_gpu())
 
 
 def task_gpu() -> str | None:
@@ -75,14 +70,3 @@ def freeze_heap(imported_modules: int) -> None:
 
 def _on_the_workers_ensemble(work: Callable[[Ensemble], T], folder: Path, scoring: Scoring) -> T:
     return work(task_ensemble(folder, scoring, threads=1))
-
-
-@lru_cache(maxsize=8)
-def _ensemble(folder: Path, scoring: Scoring, threads: int, gpu: str | None) -> Ensemble:
-    pa.set_cpu_count(threads)
-    # TensorFlow reads these as it starts. It would take every core, and all of every GPU's memory.
-    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(threads))
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    ensemble = Ensemble(folder, threads, scoring, gpu)
-    ensemble.native.cache = MODELS
-    return ensemble

@@ -59,6 +59,10 @@ class ModelCache(Generic[T]):
             self._uncollected = 0
 
 
+# Products share a worker, and so its memory budget.
+WORKER_MODELS: ModelCache = ModelCache()
+
+
 def _resident_bytes() -> int:
     """Zero on macOS, where only the size of a model's files counts."""
     if not _RESIDENT_PAGES.exists():
