@@ -12,6 +12,7 @@ from tempfile import TemporaryFile
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import yaml
 from deltalake import DeltaTable, write_deltalake
@@ -23,6 +24,7 @@ from inference_assets.spark.java import delta_jars
 PROGRAM = Path(sys.executable).with_name("inference-assets")
 RIVALS = Path(__file__).with_name("rivals")
 _ROWS_A_FILE = 500_000
+_TEXT_BYTES_A_FILE = 10**9
 _WARM_UP_ROWS = 4000
 # A process's peak starts at that of the one that spawned it, so a small one stands between.
 _MEASURED = """
@@ -45,7 +47,10 @@ class Case:
         columns: int = 32,
         warms_up: bool = True,
         challengers: list[list[str]] | None = None,
+        text_bytes: int = 0,
     ):
+        """With `text_bytes`, each row also has a text of that length, which no model uses."""
+        self.text_bytes = text_bytes
         self.folder, self.rows, self.columns, self.date = folder, rows, columns, DATE
         self.members = {f"P{number}": uris for number, uris in enumerate(members)}
         config = {
@@ -66,6 +71,8 @@ class Case:
         (folder / "inference.yaml").write_text(yaml.safe_dump(config))
         on_arrow = {"compute": {"kind": "arrow"}, "storage": "arrow", "state_dir": ".arrow"}
         (folder / "arrow.yaml").write_text(yaml.safe_dump(config | on_arrow))
+        no_layout = {"layout": {"scenario": "none"}, "storage": "plain", "state_dir": ".plain"}
+        (folder / "no-layout.yaml").write_text(yaml.safe_dump(config | no_layout))
         self._write(_WARM_UP_ROWS if warms_up else rows)
 
     def add_date(self) -> None:
@@ -75,8 +82,14 @@ class Case:
     def run(self) -> float:
         return self._timed([PROGRAM, "run", "--date", self.date])
 
-    def on_arrow(self) -> float:
-        return self._timed([PROGRAM, "run", "--date", self.date, "--config", "arrow.yaml"])
+    def without_a_layout(self) -> float:
+        return self._timed([PROGRAM, "run", "--date", self.date, "--config", "no-layout.yaml"])
+
+    def on_arrow(self, dates: int = 1) -> float:
+        """Run so many of the last dates."""
+        first = self.date - dt.timedelta(days=dates - 1)
+        span = ["--date", first, "--to", self.date]
+        return self._timed([PROGRAM, "run", *span, "--config", "arrow.yaml"])
 
     def score(self) -> float:
         """Every date of the source, with the first product's models, into the rivals' columns."""
@@ -136,11 +149,14 @@ class Case:
 
     def _write(self, rows: int) -> None:
         random, products = np.random.default_rng(self.date.toordinal()), pa.array([*self.members])
-        for first in range(0, rows, _ROWS_A_FILE):
-            ids = np.arange(first, min(first + _ROWS_A_FILE, rows))
+        size = min(_ROWS_A_FILE, _TEXT_BYTES_A_FILE // max(self.text_bytes, 1))
+        for first in range(0, rows, size):
+            ids = np.arange(first, min(first + size, rows))
             table = {"Id": ids, "Product": products.take(ids % len(products))}
             table |= {"RunDate": pa.repeat(self.date, len(ids))}
             table |= {f"x{n}": random.normal(size=len(ids)) for n in range(self.columns)}
+            if self.text_bytes:
+                table["Notes"] = pc.utf8_rpad(pa.array(ids).cast(pa.string()), self.text_bytes, "x")
             source = self.folder / "source"
             write_deltalake(source, pa.table(table), partition_by="RunDate", mode="append")
 

@@ -4,7 +4,7 @@ Each side first scores a date that is not timed, which makes its tables and fill
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -14,20 +14,11 @@ import lightgbm
 import mlflow.lightgbm
 import numpy as np
 
-from benchmarks import hardware, workload
+from benchmarks import against_xgboost, hardware, workload
 from benchmarks.case import Case
-from benchmarks.project import print_table, register, registered_models, timed
+from benchmarks.project import print_row, print_table, register, registered_models, timed
+from benchmarks.turns import Line, in_turns, line, on_new_dates
 from inference_assets_tests.ui import Ui
-
-Line = list[object]
-
-
-def in_turns(case: Case, ways: dict[str, Callable[[], float]], turns: int) -> dict[str, float]:
-    """The median seconds of each way, on a new date each turn."""
-    for way in dict.fromkeys(ways.values()):
-        way()
-    times = [case.add_date() or {name: way() for name, way in ways.items()} for _ in range(turns)]
-    return {name: median(each[name] for each in times) for name in ways}
 
 
 def on_spark(case: Case, title: str, target: float, turns: int) -> Iterator[Line]:
@@ -36,13 +27,11 @@ def on_spark(case: Case, title: str, target: float, turns: int) -> Iterator[Line
         case, {"run": case.run, "rerun": case.run, **rivals}, turns
     ).values()
     case.require_the_answers_of("spark_job", "warehouse")
-    yield _line(f"`run`, {title}", ours, "the plain Spark job", job, target)
-    yield _line("", ours, "the short script", script)
-    yield _line(f"an unchanged rerun, {title}", rerun, "a cold run", ours, 0.5)
+    yield line(f"`run`, {title}", ours, "the plain Spark job", job, target)
+    yield line("", ours, "the short script", script)
+    yield line(f"an unchanged rerun, {title}", rerun, "a cold run", ours, 0.5)
     if case.rows < 1_000_000:
-        yield _line(
-            f"a second run from the UI, {title}", from_the_ui(case), "a cold run", ours, 0.5
-        )
+        yield line(f"a second run from the UI, {title}", from_the_ui(case), "a cold run", ours, 0.5)
 
 
 def on_arrow(case: Case, title: str, target: float, turns: int) -> Iterator[Line]:
@@ -50,14 +39,14 @@ def on_arrow(case: Case, title: str, target: float, turns: int) -> Iterator[Line
     ours, script, ray = in_turns(case, {"run": case.on_arrow, **rivals}, turns).values()
     for name in rivals:
         case.require_the_answers_of(name, "arrow")
-    yield _line(f"`run` on Arrow, {title}", ours, "the short script", script, target)
-    yield _line("", ours, "Ray Data", ray)
+    yield line(f"`run` on Arrow, {title}", ours, "the short script", script, target)
+    yield line("", ours, "Ray Data", ray)
     # `score` takes one ensemble and every row, so both sides get a table of one date and product.
     one = Case(case.folder / "one", case.rows, [case.members["P0"]], warms_up=False)
     times = [(one.score(), one.rival("script")) for _ in range(1 + turns)][1:]
     one.require_the_answers_of("script", None)
     ours, script = map(median, zip(*times, strict=True))
-    yield _line(f"`score`, {title}", ours, "the short script", script, 1)
+    yield line(f"`score`, {title}", ours, "the short script", script, 1)
 
 
 def from_the_ui(case: Case) -> float:
@@ -69,11 +58,6 @@ def from_the_ui(case: Case) -> float:
             if status != "SUCCESS":
                 raise SystemExit(f"A run from the UI ended as {status}.")
     return seconds
-
-
-def new_dates(case: Case, turns: int) -> float:
-    case.run()
-    return median(case.add_date() or case.run() for _ in range(turns))
 
 
 def with_a_challenger(folder: Path, members: list[list[str]], engine: str, turns: int) -> Line:
@@ -91,7 +75,7 @@ def with_a_challenger(folder: Path, members: list[list[str]], engine: str, turns
             raise SystemExit(f"A challenger took a pass of its own:\n{challenged.said}")
     ours, alone = map(median, zip(*times[1:], strict=True))
     title = f"`run` on {engine}, 2,000,000 rows and 5 models, with a challenger of 5"
-    return _line(title, ours, "without it", alone, 1.25)
+    return line(title, ours, "without it", alone, 1.25)
 
 
 def model_of(columns: int) -> str:
@@ -120,7 +104,9 @@ def lines(name: str, folder: Path, turns: int) -> Iterator[Line]:
         uris = registered_models(products * models)
         return [uris[first::products] for first in range(products)]
 
-    if name in _AGAINST_RIVALS:
+    if name in against_xgboost.COMPARISONS:
+        yield from against_xgboost.COMPARISONS[name](folder / name, turns)
+    elif name in _AGAINST_RIVALS:
         compare, rows, models, target = _AGAINST_RIVALS[name]
         title = f"{rows:,} rows and {models} model{'s' * (models > 1)}"
         yield from compare(Case(folder / name, rows, members(4, models)), title, target, turns)
@@ -129,37 +115,30 @@ def lines(name: str, folder: Path, turns: int) -> Iterator[Line]:
         yield with_a_challenger(folder, members(8, 5), engine, turns)
     elif name == "products":
         many, few = (Case(folder / f"products-{n}", 20_000, members(n, 1)) for n in (40, 4))
-        times = new_dates(many, turns), new_dates(few, turns)
-        yield _line("`run`, 20,000 rows in 40 products", times[0], "4 products", times[1], 3)
+        times = on_new_dates([many, few], Case.run, turns)
+        yield line("`run`, 20,000 rows in 40 products", times[0], "4 products", times[1], 3)
     else:
         wide, narrow = (
             Case(folder / f"columns-{n}", 20_000, [[model_of(n)]] * 4, n) for n in (1500, 30)
         )
-        times = new_dates(wide, turns), new_dates(narrow, turns)
-        yield _line("`run`, 20,000 rows of 1,500 columns", times[0], "30 columns", times[1], 2)
-
-
-def _line(what: str, ours: float, other: str, theirs: float, target: float | None = None) -> Line:
-    ratio = ours / theirs
-    verdict = "" if target is None else f"{target:.3g}, {'met' if ratio <= target else 'missed'}"
-    return [what, f"{ours:.1f}", other, f"{theirs:.1f}", f"{ratio:.2f}", verdict]
+        times = on_new_dates([wide, narrow], Case.run, turns)
+        yield line("`run`, 20,000 rows of 1,500 columns", times[0], "30 columns", times[1], 2)
 
 
 def main() -> None:
-    names = [*_AGAINST_RIVALS, "arrow-challenger", "challenger", "products", "columns"]
+    names = [*against_xgboost.COMPARISONS, *_AGAINST_RIVALS]
+    names += ["arrow-challenger", "challenger", "products", "columns"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=names, action="append")
     parser.add_argument("--turns", type=int, default=1, help="Report the median of so many.")
     arguments = parser.parse_args()
     workload.CACHE.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=workload.CACHE) as folder:
-        found = [
-            line
-            for name in arguments.only or names
-            for line in lines(name, Path(folder), arguments.turns)
-        ]
-    header = ["command", "seconds", "against", "seconds", "ratio", "at most"]
-    print_table(f"Whole commands, on {hardware.describe()}", header, found)
+    header = ["command", "ours", "against", "theirs", "ratio", "at most"]
+    print_table(f"Whole commands, in seconds, on {hardware.describe()}", header, [])
+    for name in arguments.only or names:
+        with TemporaryDirectory(dir=workload.CACHE) as folder:
+            for each in lines(name, Path(folder), arguments.turns):
+                print_row(each)
 
 
 if __name__ == "__main__":

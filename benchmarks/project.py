@@ -4,7 +4,7 @@ import datetime as dt
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,8 +17,10 @@ os.environ |= {
 
 import lightgbm
 import mlflow.lightgbm
+import mlflow.xgboost
 import numpy as np
 import pyarrow.parquet as pq
+import xgboost
 from mlflow.models import infer_signature
 from pyspark.sql import SparkSession
 
@@ -63,6 +65,18 @@ def registered_models(count: int) -> list[str]:
     return [register(f"m{number}", partial(save, file)) for number, file in files]
 
 
+def registered_xgboost_models(count: int) -> list[str]:
+    """The URIs of distinct XGBoost models, of 100 trees of depth 6 on 32 features."""
+    signature = infer_signature(workload.make_table(2).to_pandas())
+
+    def save(booster: xgboost.Booster, folder: str) -> None:
+        booster.feature_names = list(workload.FEATURES)
+        mlflow.xgboost.save_model(booster, folder, signature=signature, pip_requirements=[])
+
+    boosters = enumerate(workload.train_xgboost(count))
+    return [register(f"xgboost{number}", partial(save, booster)) for number, booster in boosters]
+
+
 def write_table(spark: SparkSession, path: Path, rows: int, files: int | None = None) -> Path:
     """Seeded rows with an Id. Written with pyarrow, which is quicker, and converted to Delta."""
     path.mkdir(parents=True)
@@ -89,4 +103,8 @@ def make_config(folder: Path, source: Path, members: list[str], **settings: Any)
 def print_table(title: str, header: list[str], rows: list[list[object]]) -> None:
     print(f"\n{title}\n")
     for row in [header, ["---"] + ["--:"] * (len(header) - 1), *rows]:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+        print_row(row)
+
+
+def print_row(row: Sequence[object]) -> None:
+    print("| " + " | ".join(map(str, row)) + " |", flush=True)
