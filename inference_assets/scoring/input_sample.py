@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.models.inputs.to_text import is_text
+
 # Its key in a task's record.
 INPUT_SAMPLE = "input_sample"
 
@@ -56,15 +58,11 @@ def joined_sample(encoded: Iterable[str]) -> pa.Table:
     return pa.concat_tables(parts, promote_options="permissive") if parts else pa.table({})
 
 
-def _is_text(dtype: pa.DataType) -> bool:
-    return pa.types.is_string(dtype) or pa.types.is_large_string(dtype)
-
-
 def _is_flat(dtype: pa.DataType) -> bool:
     """Dates and times move with the calendar, and arrays have no one distribution."""
     kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
-    return _is_text(dtype) or any(is_kind(dtype) for is_kind in kinds)
+    return is_text(dtype) or any(is_kind(dtype) for is_kind in kinds)
 
 
 def _shortened(values: pa.Array) -> pa.Array:
-    return pc.utf8_slice_codeunits(values, 0, _LONGEST_TEXT) if _is_text(values.type) else values
+    return pc.utf8_slice_codeunits(values, 0, _LONGEST_TEXT) if is_text(values.type) else values

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from inference_assets.models.inputs.binding import ARROW_TYPES, Input
 from inference_assets.models.inputs.from_text import NUMBER, from_text, whole_numbers
 from inference_assets.models.inputs.readings import use_of
-from inference_assets.models.inputs.to_text import Spellings, spelt_as_in_pandas
+from inference_assets.models.inputs.to_text import Spellings, is_text, spelt_as_in_pandas
 from inference_assets.models.pyfunc.output_types import nan_as_null
 
 # The times that pandas' usual type holds, which are those of the years 1678 to 2261.
@@ -36,7 +36,7 @@ def converted(values: pa.Array, wanted: Input) -> pa.Array:
         return values
     if pa.types.is_string(target):
         return _as_text(values, wanted)
-    values = from_text(values, target) if _is_text(values) and wanted.use != "text" else values
+    values = from_text(values, target) if is_text(values.type) and wanted.use != "text" else values
     if pa.types.is_timestamp(target):
         return _as_times(values)
     if pa.types.is_floating(target):
@@ -65,7 +65,7 @@ def _without_a_signature(values: pa.Array, wanted: Input) -> pa.Array:
     trained = wanted.trained_type
     if trained is not None and wanted.use == "text":
         return _as_text(values, wanted) if pa.types.is_string(trained) else values
-    if trained is not None and _is_text(values):
+    if trained is not None and is_text(values.type):
         values = from_text(values, trained)
     if trained is not None and pa.types.is_temporal(trained):
         is_clock = not pa.types.is_timestamp(trained) and not pa.types.is_date(trained)
@@ -94,7 +94,7 @@ def _codes(values: pa.Array, wanted: Input) -> pa.Array:
     labels = pa.array(wanted.labels)
     if wanted.use == "text":
         return pc.index_in(_as_text(values, wanted), labels.cast(pa.string()))
-    if _is_text(values):
+    if is_text(values.type):
         # Text that is no value of their type is a label that the model has not seen.
         fits = pc.match_substring_regex(text := values.cast(pa.string()), _NUMBER_OR_BOOLEAN)
         values = from_text(pc.if_else(fits, text, None), labels.type)
@@ -111,7 +111,7 @@ def _as_text(values: pa.Array, wanted: Input) -> pa.Array:
     if (spellings := _spellings(wanted)) is not None:
         text, blank = spellings.of(values), _label_read_as_null(wanted)
         return text if blank is None else text.fill_null(blank)
-    return values.cast(pa.string()) if _is_text(values) else spelt_as_in_pandas(values)
+    return values.cast(pa.string()) if is_text(values.type) else spelt_as_in_pandas(values)
 
 
 @lru_cache(maxsize=4096)
@@ -150,8 +150,3 @@ def _as_doubles(values: pa.Array) -> pa.Array:
     """Decimals go by way of text, which rounds correctly. Arrow's own cast can be one bit off."""
     is_decimal = pa.types.is_decimal(values.type)
     return values.cast(pa.string()).cast(pa.float64()) if is_decimal else values
-
-
-def _is_text(values: pa.Array) -> bool:
-    dtype = values.type
-    return pa.types.is_string(dtype) or pa.types.is_large_string(dtype) or dtype == pa.string_view()

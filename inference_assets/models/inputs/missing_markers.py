@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from inference_assets.models.inputs.batch import Batch, Rows
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.to_text import is_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,13 +52,13 @@ def restored(column: Any, values: pa.Array, batch: Batch, wanted: Input, rows: R
         return column
     # A signature may have asked for another type, and then the caller's dtype no longer fits.
     given = schema.field(batch.binding[wanted]).type
-    is_as_given = values.type == given or all(map(_is_text, (values.type, given)))
+    is_as_given = values.type == given or all(map(is_text, (values.type, given)))
     if dtype := (schema.field(position).metadata or {}).get(_DTYPE):
         with suppress(TypeError, AttributeError):  # A library's own dtype may not convert back.
             if is_as_given:
                 return pd.api.types.pandas_dtype(dtype.decode()).__from_arrow__(values)
         return column
-    if not values.null_count or not (is_as_given or _is_text(values.type)):
+    if not values.null_count or not (is_as_given or is_text(values.type)):
         return column
     codes = batch.rows.column(position).fill_null(_NONE).to_numpy()[rows]
     is_null = values.is_null().to_numpy(zero_copy_only=False)
@@ -65,10 +66,6 @@ def restored(column: Any, values: pa.Array, batch: Batch, wanted: Input, rows: R
         column = np.fromiter(values.to_pylist(), object, len(values))
     column[is_null] = np.array([None, math.nan, pd.NA, pd.NaT], object)[codes[is_null]]
     return column
-
-
-def _is_text(dtype: pa.DataType) -> bool:
-    return bool(pa.types.is_string(dtype) or pa.types.is_large_string(dtype))
 
 
 def _markers_name(column: str) -> str:

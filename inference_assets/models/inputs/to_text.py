@@ -14,6 +14,10 @@ import pyarrow.compute as pc
 Meaning = Callable[[str], Hashable]
 
 
+def is_text(dtype: pa.DataType) -> bool:
+    return dtype in (pa.string(), pa.large_string(), pa.string_view())
+
+
 def spelt_as_in_pandas(values: pa.Array) -> pa.Array:
     """Spells them as `astype(str)` does, except that a whole number never gains a point."""
     dtype = values.type
@@ -43,9 +47,9 @@ class Spellings:
 
     def of(self, values: pa.Array) -> pa.Array:
         """Returns the values as text, each as the one label that means it, if there is just one."""
-        is_text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
-        text = values.cast(pa.string()) if is_text else spelt_as_in_pandas(values)
-        if is_text and not self._are_irregular:
+        was_text = is_text(values.type)
+        text = values.cast(pa.string()) if was_text else spelt_as_in_pandas(values)
+        if was_text and not self._are_irregular:
             return text
         unknown = text.filter(pc.invert(pc.is_in(text, self._labels))).drop_null().unique()
         if not len(unknown):
