@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from inference_assets_tests.project import NEXT_DAY, feature_rows
+from inference_assets_tests.registry import train_booster
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -78,3 +79,25 @@ def test_a_version_that_the_release_pinned_is_still_the_one_that_is_read(
     )
     instance.report_runless_asset_event(pinned)
     assert outcomes(run_job("predictions_a")) == {"predictions_a": "unchanged"}
+
+
+@pytest.mark.one_engine
+@pytest.mark.on_arrow
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_arrow_scores_the_date_again_with_the_pinned_models_and_a_new_one_follows(
+    released, run_job, registry
+):
+    """Spark wrote these tables, and Arrow hashes rows in another way."""
+    tables = {"predictions_a": "id", "predictions_b": "id", "ensembles": "product"}
+    before = {name: released.read(name, by) for name, by in tables.items()}
+    for name in ("released_a", "released_b"):  # the aliases have moved since
+        registry.add(moved := train_booster(seed=3), name)
+    assert run_job().success
+    for name, by in tables.items():
+        pd.testing.assert_frame_equal(released.read(name, by), before[name])
+
+    released.write_parquet(rows := feature_rows(40, NEXT_DAY, seed=1), "next")
+    assert run_job(date=str(NEXT_DAY)).success
+    scored = released.read("predictions_a").query("day == @NEXT_DAY")
+    expected = moved.predict(rows.query("line == 'A'")[["x", "y"]])
+    assert scored.prediction.tolist() == pytest.approx(expected)
