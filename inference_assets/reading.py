@@ -5,13 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from inference_assets.config.loading import load_config
 from inference_assets.config.schema import Config
+from inference_assets.engine.sql import is_date
 from inference_assets.errors import ConfigError, DataError, did_you_mean, some_of
-from inference_assets.lake.rows import names_of, selected
-from inference_assets.lake.sql import is_date
 from inference_assets.lake.storage import Storage
 
 
@@ -34,13 +31,13 @@ def read_predictions(
     table = _storage(config, spark).predictions(config.one_product(product))
     if not table.has_rows(on_date := is_date(config.features.date, day)):
         raise DataError(f"{table.location} has no predictions for {day}. Run that date first.")
-    names = names_of(rows := table.where(on_date))
+    names = (rows := table.where(on_date)).columns
     columns = [columns] if isinstance(columns, str) else columns
     for name in set(columns or ()) - set(names):
         remedy = did_you_mean(name, names) or f" It has {some_of(names, 20)}."
         raise ConfigError(f"{table.location} has no column {name!r}.{remedy}")
-    rows = selected(rows, columns or names)
-    return rows if spark else pa.Table.from_batches(rows.batches(), pa.schema(rows.types))
+    rows = rows.select(columns or names)
+    return rows.to_native()
 
 
 def _storage(config: Config, spark: Any) -> Storage:

@@ -11,6 +11,7 @@ import yaml
 from inference_assets.compute.dispatch import run_step
 from inference_assets.config.loading import load_config
 from inference_assets.spark.engine import SparkEngine
+from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.table import SparkTable
 from inference_assets.steps import messages
 from inference_assets_tests.conftest import QUICK_JVM
@@ -40,9 +41,8 @@ def engine_on(spark, state):
 
 
 def collected(rows):
-    if hasattr(rows, "toArrow"):
-        return rows.toArrow()
-    return pa.Table.from_batches(rows.batches(), pa.schema(rows.types))
+    native = rows.to_native()
+    return native if isinstance(native, pa.Table) else native.toArrow()
 
 
 class Project:
@@ -99,7 +99,7 @@ class Project:
         return (
             self.table("unused").rows_of(rows)
             if not self.spark
-            else self.spark.createDataFrame(rows)
+            else SparkFrame(self.spark.createDataFrame(rows))
         )
 
     def write(self, rows, files=1, mode="overwrite", to="source"):
@@ -109,7 +109,9 @@ class Project:
                 self.folder / to, rows, mode=mode, schema_mode="merge"
             )
             return
-        writer = self.frame(rows).repartition(files).write.mode(mode).option("mergeSchema", True)
+        writer = (
+            self.frame(rows).native.repartition(files).write.mode(mode).option("mergeSchema", True)
+        )
         writer.format("delta").save(str(self.folder / to))
 
     def write_parquet(self, rows, name="rows"):

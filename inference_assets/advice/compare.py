@@ -21,7 +21,7 @@ from inference_assets.advice.reports.comparison import (
 )
 from inference_assets.config.features import PREDICTION
 from inference_assets.digest import digest
-from inference_assets.lake.notes import Note
+from inference_assets.engine.notes import Note
 from inference_assets.lake.slices import DataFile, Slice
 from inference_assets.lake.tally import Tally
 from inference_assets.layouts.salt import slots_by_slice
@@ -35,6 +35,7 @@ from inference_assets.spark.columns import (
     typed_literal,
 )
 from inference_assets.spark.engine import SparkEngine
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.layouts.layout import Layout, Shape, a_task_a_file
 from inference_assets.spark.layouts.read_back import measure_files
 from inference_assets.spark.layouts.scenarios import every_layout
@@ -60,8 +61,8 @@ def compare(engine: SparkEngine, request: CompareRequest) -> Report:
     chance = hash_fraction(F.xxhash64(row_hash(day, config.features.identity), F.lit(_SAMPLE_SEED)))
     # Copied once, so that every layout gets the same rows and none is timed on a cold JVM.
     with engine.storage(config).temporary("compare") as copy:
-        copy.append(copy.prepare(day.where(chance < share)))
-        trial = _Trial(copy.read(), request, ensembles, workload.bytes_per_row)
+        copy.append(copy.prepare(SparkFrame(day.where(chance < share))))
+        trial = _Trial(dataframe(copy.read()), request, ensembles, workload.bytes_per_row)
         result = Comparison(
             date=date,
             rows=sum(trial.shape.rows.values()),
@@ -110,14 +111,15 @@ class _Trial:
         self.answers: dict[str, set[Tally]] = {p: set() for p in self.ensembles if self._slices(p)}
         self._warm_up_rows = {product: self._a_few_rows(product) for product in self.answers}
         self._outputs = {
-            p: output_type(product_rows(rows, self.features, p), ensembles[p]) for p in self.answers
+            p: output_type(product_rows(SparkFrame(rows), self.features, p), ensembles[p])
+            for p in self.answers
         }
 
     def measure(self, variant: Layout) -> MeasuredLayout:
         with spark_storage(self.spark, self.config).temporary("compare") as table:
             began = time.perf_counter()
             variant.write(table, self.rows, self.shape, Note(date=self.date, attempt_id="compare"))
-            seconds, stored = time.perf_counter() - began, table.read()
+            seconds, stored = time.perf_counter() - began, dataframe(table.read())
             files = measure_files(stored, self.features).files
             return MeasuredLayout(
                 scenario=variant.name,
@@ -134,7 +136,7 @@ class _Trial:
         # Loading the models would otherwise count against whichever layout comes first.
         self._scored(self._warm_up_rows[product], product).count()
         with a_task_a_file(self.spark) if variant.has_buckets else nullcontext():
-            rows = input_rows(stored, self.features, product, ensemble)
+            rows = dataframe(input_rows(SparkFrame(stored), self.features, product, ensemble))
             scored = self._scored(rows, product)
             # In single precision, since a library's own last bit can depend on the batch.
             single = _in_single_precision(scored.schema[PREDICTION].dataType)
@@ -163,7 +165,8 @@ class _Trial:
         return scored_rows(rows, self.config, product, self.date, lineup, count, output)
 
     def _a_few_rows(self, product: str) -> DataFrame:
-        rows = input_rows(self.rows, self.features, product, self.ensembles[product])
+        ensemble = self.ensembles[product]
+        rows = dataframe(input_rows(SparkFrame(self.rows), self.features, product, ensemble))
         few = self.spark.createDataFrame(rows.limit(20 * self.slots).toArrow(), rows.schema)
         return few.repartition(self.slots)
 

@@ -15,6 +15,7 @@ from inference_assets.advice.forecast.forecaster import Forecaster
 from inference_assets.advice.forecast.workload import Workload
 from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
+from inference_assets.engine.frame import Frame
 from inference_assets.errors import DataError, some_of
 from inference_assets.lake.slices import DataFile, Slice
 from inference_assets.models.ensemble import Ensemble
@@ -23,6 +24,7 @@ from inference_assets.scoring.timing import row_seconds, time_routes
 from inference_assets.sources.dates import rows_on
 from inference_assets.spark.columns import column
 from inference_assets.spark.engine import SparkEngine
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.layouts.read_back import measure_files
 from inference_assets.spark.layouts.scenarios import proportional_partitions
 from inference_assets.spark.sampling import first_rows
@@ -53,8 +55,8 @@ def rows_to_measure(
     """The date's rows without landing them, and the Delta table that they are in, if any."""
     features, stored = config.features, FeatureTable(engine, config, date)
     if version is not None or not stored.is_landed:
-        return stored.rows(version), cast(SparkTable, stored.table)
-    return rows_on(engine.reader(features).open_for_models(date), features, date), None
+        return dataframe(stored.rows(version)), cast(SparkTable, stored.table)
+    return dataframe(rows_on(engine.reader(features).open_for_models(date), features, date)), None
 
 
 def ensembles_for(engine: SparkEngine, config: Config, date: dt.date) -> dict[str, Ensemble]:
@@ -77,9 +79,10 @@ def measure_workload(
     columns, seconds = {}, dict[Slice, float]()
     for product, ensemble in ensembles.items():
         if config.product_value(product) in present:
-            inputs = input_rows(rows, features, product, ensemble)
+            inputs = input_rows(SparkFrame(rows), features, product, ensemble)
             columns[product] = len(inputs.columns)
-            seconds |= _model_seconds(product_rows(rows, features, product), config, ensemble)
+            own = product_rows(SparkFrame(rows), features, product)
+            seconds |= _model_seconds(own, config, ensemble)
     if not columns:
         raise DataError(
             f"No configured product has rows for {date}; the data has {some_of(present)}. "
@@ -97,12 +100,12 @@ def forecaster(rows: DataFrame, config: Config, workload: Workload) -> Forecaste
     return Forecaster(config, workload, landed, task_slots(rows.sparkSession))
 
 
-def _model_seconds(rows: DataFrame, config: Config, ensemble: Ensemble) -> dict[Slice, float]:
+def _model_seconds(rows: Frame, config: Config, ensemble: Ensemble) -> dict[Slice, float]:
     """The mean cost of a row in each slice, given which members apply to its rows."""
     routing = ensemble.routing(ensemble.bind(rows.columns))
     product, split = slice_of(config.features)
     keys = [product.alias("_product"), split.alias("_split"), *map(column, set(routing.values()))]
-    counted = rows.groupBy(keys).agg({"*": "count"}).toArrow()
+    counted = dataframe(rows).groupBy(keys).agg({"*": "count"}).toArrow()
     (groups,) = counted.combine_chunks().to_batches()
     costs = row_seconds(Batch(groups, routing), ensemble, time_routes(rows, ensemble))
     slices = map(Slice, groups["_product"].to_pylist(), groups["_split"].to_pylist())

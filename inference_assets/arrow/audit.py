@@ -7,12 +7,12 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.arrow.queries import Query, quote, result_type, type_sql
-from inference_assets.arrow.stream import Stream
 from inference_assets.arrow.texts import as_json
 from inference_assets.config.conditions import Condition
 from inference_assets.config.features import PREDICTION, REASON
-from inference_assets.lake.sql import standard_text
+from inference_assets.engine.sql import standard_text
 from inference_assets.lake.tally import Tally
 from inference_assets.scoring.task import ADDED, TASK_RECORD
 from inference_assets.steps.predictions.audit import (
@@ -36,7 +36,7 @@ DIALECT = Dialect(quote, type_sql, standard_text, 1, "({})[{}]", _PERCENTILES)
 
 
 def audit(
-    stored: Stream,
+    stored: ArrowFrame,
     hashed: Sequence[str],
     profiling: Profiling | None,
     conditions: Mapping[str, Condition],
@@ -80,7 +80,7 @@ def audit(
     return audit_of(map(group, *(values.to_pylist() for values in found.columns)), measures)
 
 
-def validate_checks(stored: Stream, conditions: Mapping[str, Condition]) -> None:
+def validate_checks(stored: ArrowFrame, conditions: Mapping[str, Condition]) -> None:
     for name, condition in conditions.items():
         sql, is_aggregate = DIALECT.condition(condition), bool(condition.aggregate)
         try:

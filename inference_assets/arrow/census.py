@@ -5,18 +5,18 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.arrow.queries import Query
-from inference_assets.arrow.stream import Stream
 from inference_assets.arrow.texts import as_json, spelt
 from inference_assets.arrow.types import conformed
 from inference_assets.config.features import Features
+from inference_assets.engine.types import type_names
 from inference_assets.lake.census import REPEATS_SHOWN, Census, SliceCount, worst_repeats
 from inference_assets.lake.slices import Slice
 from inference_assets.lake.tally import Tally
-from inference_assets.lake.types import type_names
 
 
-def take_census(rows: Stream, features: Features, version: int, spill: Path | None) -> Census:
+def take_census(rows: ArrowFrame, features: Features, version: int, spill: Path | None) -> Census:
     """The rows are grouped by key, which shows the repeats, and then by slice."""
     query, identity = Query(rows, spill), features.identity
     keys = ", ".join(query.name[name] for name in identity)
@@ -59,7 +59,7 @@ def take_census(rows: Stream, features: Features, version: int, spill: Path | No
     )
 
 
-def tally(rows: Stream, spill: Path | None) -> Tally:
+def tally(rows: ArrowFrame, spill: Path | None) -> Tally:
     query = Query(rows, spill)
     counted = query.run(f"SELECT count(*), sum({query.row_hash(rows.types)})::VARCHAR FROM rows")
     return Tally(counted[0][0].as_py(), int(counted[1][0].as_py() or 0))

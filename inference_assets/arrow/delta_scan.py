@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from deltalake import DeltaTable, QueryBuilder
 
-from inference_assets.arrow.stream import Batches, Filter, Scan, Stream, batch_of, rows_a_batch
+from inference_assets.arrow.frame import ArrowFrame
+from inference_assets.arrow.stream import Batches, Filter, Scan, batch_of, rows_a_batch
 from inference_assets.arrow.types import conformed, stored_type
+from inference_assets.engine.sql import quote, standard_text
 from inference_assets.errors import DataError, first_line
-from inference_assets.lake.sql import quote, standard_text
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,8 @@ class Snapshot:
     location: str
     zone: str
 
-    def rows(self, *conditions: str) -> Stream:
-        return Stream(self.types, lambda scan: self._read(scan, conditions))
+    def rows(self, *conditions: str) -> ArrowFrame:
+        return ArrowFrame(self.types, lambda scan: self._read(scan, conditions))
 
     @cached_property
     def types(self) -> dict[str, pa.DataType]:

@@ -12,19 +12,20 @@ from deltalake.exceptions import DeltaError
 
 from inference_assets.arrow.audit import DIALECT, audit, validate_checks
 from inference_assets.arrow.census import take_census, tally
+from inference_assets.arrow.frame import arrow_frame
 from inference_assets.arrow.queries import Query
 from inference_assets.arrow.scoring.scorer import ArrowScorer
 from inference_assets.arrow.sources.formats import format_of
-from inference_assets.arrow.stream import Stream
 from inference_assets.arrow.table import ArrowTable
 from inference_assets.config.conditions import Condition
 from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
 from inference_assets.cores import usable_cores
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.store import store_at
 from inference_assets.errors import DataError
 from inference_assets.lake.census import Census
 from inference_assets.lake.storage import Storage
-from inference_assets.lake.store import store_at
 from inference_assets.lake.tally import Tally
 from inference_assets.sources.format import SourceFormat
 from inference_assets.steps.engine import Engine, Lineup
@@ -53,39 +54,43 @@ class ArrowEngine(Engine):
     def reader(self, features: Features) -> SourceFormat:
         return format_of(features, features.timezone or "UTC")
 
-    def census(self, rows: Stream, features: Features, version: int) -> Census:
-        census = take_census(rows, features, version, self._spill)
+    def census(self, rows: Frame, features: Features, version: int) -> Census:
+        census = take_census(arrow_frame(rows), features, version, self._spill)
         return census.model_copy(update={"hashing": self.hashing})
 
-    def tally(self, rows: Stream) -> Tally:
-        return tally(rows, self._spill)
+    def tally(self, rows: Frame) -> Tally:
+        return tally(arrow_frame(rows), self._spill)
 
     def scorer(
         self,
         request: PredictionsRequest,
         census: Census,
         lineup: Lineup,
-        from_features: Callable[[], Stream],
+        from_features: Callable[[], Frame],
     ) -> ArrowScorer:
-        return ArrowScorer(request, census, lineup, from_features(), self._cores)
+        return ArrowScorer(request, census, lineup, arrow_frame(from_features()), self._cores)
 
     def audit(
         self,
-        stored: Stream,
+        stored: Frame,
         hashed: Sequence[str],
         profiling: Profiling | None = None,
         conditions: Mapping[str, Condition] = {},
     ) -> Audit:
-        return audit(stored, hashed, profiling, conditions, self._spill, self._zone)
+        return audit(arrow_frame(stored), hashed, profiling, conditions, self._spill, self._zone)
 
-    def validate_checks(self, rows: Stream, conditions: Mapping[str, Condition]) -> None:
-        validate_checks(rows, conditions)
+    def validate_checks(self, rows: Frame, conditions: Mapping[str, Condition]) -> None:
+        validate_checks(arrow_frame(rows), conditions)
 
     def summarize(
-        self, rows: Stream, keys: Sequence[str], per_key: Mapping[str, str], totals: Sequence[str]
+        self,
+        rows: Frame,
+        keys: Sequence[str],
+        per_key: Mapping[str, str],
+        totals: Sequence[str],
     ) -> list[Any]:
         columns = ", ".join(f"{sql} AS {name}" for name, sql in per_key.items())
-        query, by = Query(rows, self._spill, rows.types, self._zone), ", ".join(keys)
+        query, by = Query(arrow_frame(rows), self._spill, rows.types, self._zone), ", ".join(keys)
         grouped = f"SELECT {columns} FROM part GROUP BY {by}"
         found = query.run_in_rounds("*", by, grouped, f"SELECT {', '.join(totals)} FROM results")
         return [values[0].as_py() for values in found.columns]

@@ -1,28 +1,11 @@
-"""Survey columns of text and convert them, on a `Stream`."""
-
-from collections.abc import Sequence
+"""Convert columns of text to other types."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference_assets.arrow.stream import Stream
 from inference_assets.arrow.texts import by_pattern, matching, parsed
-from inference_assets.cores import on_threads
+from inference_assets.engine.changes import Parse, Replace, Spelling
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Parse, Replace, Spelling
-from inference_assets.sources import text_kinds
-from inference_assets.sources.text_kinds import Survey, joined, survey_of
-
-
-@text_kinds.survey.register(Stream)
-def survey(rows: Stream, names: Sequence[str]) -> dict[str, Survey]:
-    def look(batch: pa.RecordBatch) -> dict[str, Survey]:
-        return {name: survey_of(batch[name]) for name in names}
-
-    surveys = {name: Survey() for name in names}
-    for found in on_threads(look, rows.batches(names), pa.cpu_count()):
-        surveys = {name: joined(surveys[name], found[name]) for name in names}
-    return surveys
 
 
 def parsed_as(text: pa.Array, parse: Parse) -> pa.Array:

@@ -9,10 +9,10 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from inference_assets.arrow.stream import Stream
+from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.digest import digest
-from inference_assets.lake.rows import Types
-from inference_assets.lake.sql import standard_text
+from inference_assets.engine.sql import standard_text
+from inference_assets.engine.types import Types
 
 _MEGABYTES_A_CORE, _FEWEST_MEGABYTES = 64, 512
 ROWS_A_ROUND = 4_000_000
@@ -22,7 +22,7 @@ class Query:
     """SQL over `rows`, whose columns are numbered, so that no name of the user's is in it."""
 
     def __init__(
-        self, rows: Stream, spill: Path | None, unchanged: Iterable[str] = (), zone: str = "UTC"
+        self, rows: ArrowFrame, spill: Path | None, unchanged: Iterable[str] = (), zone: str = "UTC"
     ) -> None:
         self.name = {name: f"_column_{place}" for place, name in enumerate(rows.types)}
         self.name |= {name: name for name in unchanged if name in rows.types}

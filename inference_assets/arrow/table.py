@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -17,22 +16,22 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from inference_assets.arrow.delta_scan import Snapshot
 from inference_assets.arrow.erasing import in_commits, without_keys
-from inference_assets.arrow.operations import in_types, spelt_like
-from inference_assets.arrow.stream import Stream
+from inference_assets.arrow.frame import ArrowFrame, arrow_frame, in_types, spelt_like
 from inference_assets.arrow.types import merged, stored_type
-from inference_assets.errors import ConfigError, DataError, first_line
-from inference_assets.lake.history import logged_commits
-from inference_assets.lake.notes import Note
-from inference_assets.lake.rows import Types
-from inference_assets.lake.sql import is_date, quote, standard_text
-from inference_assets.lake.store import Store, path_in_bucket, store_at
-from inference_assets.lake.table import (
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.history import logged_commits
+from inference_assets.engine.notes import Note
+from inference_assets.engine.sql import is_date, quote, standard_text
+from inference_assets.engine.store import Store, path_in_bucket, store_at
+from inference_assets.engine.table import (
     FILES_STAY,
     SCRATCH,
     DateCounts,
     Table,
     retry_conflicts,
 )
+from inference_assets.engine.types import Types
+from inference_assets.errors import ConfigError, DataError, first_line
 
 # A writer holds a row group in memory.
 _CELLS_A_ROW_GROUP = 4_000_000
@@ -55,7 +54,7 @@ class ArrowTable(Table):
         super().__init__(location, lock_file, is_local)
         self._zone, self._spill = zone, spill
 
-    def where(self, predicate: str) -> Stream:
+    def where(self, predicate: str) -> ArrowFrame:
         return Snapshot(self._delta, self.location, self._zone).rows(self._as_stored(predicate))
 
     def literal(self, text: str) -> str:
@@ -83,19 +82,19 @@ class ArrowTable(Table):
         DeltaTable(self.location).optimize.compact()
         self.refresh()
 
-    def rows_of(self, few: pa.Table) -> Stream:
-        return Stream.of(few)
+    def rows_of(self, few: pa.Table) -> ArrowFrame:
+        return ArrowFrame.of(few)
 
     @retry_conflicts
-    def replace(self, rows: Stream, predicate: str, note: Note | None = None) -> None:
+    def replace(self, rows: Frame, predicate: str, note: Note | None = None) -> None:
         with self.lock():
             self.refresh()
             self._add(rows, note, mode="overwrite", predicate=self._as_stored(predicate))
 
-    def append(self, rows: Stream, note: Note | None = None) -> None:
+    def append(self, rows: Frame, note: Note | None = None) -> None:
         self._add(rows, note, mode="append")
 
-    def create_scratch(self, rows: Stream, note: Note | None = None) -> None:
+    def create_scratch(self, rows: Frame, note: Note | None = None) -> None:
         self._write(self.location, rows, note, mode="append", configuration=FILES_STAY | SCRATCH)
 
     @cached_property
@@ -126,7 +125,7 @@ class ArrowTable(Table):
             return commits
         return [(version, self._delta.metadata().created_time or 0, "", None), *commits]
 
-    def _at(self, version: int | None) -> Stream:
+    def _at(self, version: int | None) -> ArrowFrame:
         is_latest = version in (None, self.version)
         table = self._delta if is_latest else DeltaTable(self.location, version)
         return Snapshot(table, self.location, self._zone).rows()
@@ -156,8 +155,8 @@ class ArrowTable(Table):
             "'[^']*'|`(?:[^`]|``)*`", lambda m: stored.get(m[0].casefold(), m[0]), predicate
         )
 
-    def _add(self, rows: Stream, note: Note | None, **options: Any) -> None:
-        rows, stored = spelt_like(rows, self.types), self.types
+    def _add(self, rows: Frame, note: Note | None, **options: Any) -> None:
+        rows, stored = spelt_like(arrow_frame(rows), self.types), self.types
         types = {**stored}
         for name, own in rows.types.items():
             own = stored_type(own, self._zone)
@@ -167,19 +166,19 @@ class ArrowTable(Table):
             options["schema_mode"] = "merge"
         self._write(self.location, in_types(rows, types), note, **options)
 
-    def _write(self, table: Any, rows: Stream, note: Note | None, **options: Any) -> None:
+    def _write(self, table: Any, rows: Frame, note: Note | None, **options: Any) -> None:
         group = max(1000, _CELLS_A_ROW_GROUP // len(rows.types))
         options["writer_properties"] = WriterProperties(
             max_row_group_size=group, compression="SNAPPY"
         )
         if note:
             options["commit_properties"] = CommitProperties({"userMetadata": note.text})
-        with self._spooled(in_types(rows, _in_utc(rows.types))) as reader:
+        with self._spooled(in_types(arrow_frame(rows), _in_utc(rows.types))) as reader:
             write_deltalake(table, reader, **options)
         self.refresh()
 
     @contextmanager
-    def _spooled(self, rows: Stream) -> Iterator[pa.RecordBatchReader]:
+    def _spooled(self, rows: ArrowFrame) -> Iterator[pa.RecordBatchReader]:
         """Through a file, so that `deltalake`'s threads never need the GIL.
 
         Some of its calls hold the GIL while they wait for those threads, which would deadlock.
@@ -196,7 +195,7 @@ class ArrowTable(Table):
 
     def _create(
         self,
-        rows: Stream,
+        rows: Frame,
         partition_by: Sequence[str],
         cluster_by: Sequence[str],
         properties: Mapping[str, str],
@@ -223,8 +222,8 @@ class ArrowTable(Table):
                 "mapping, only Spark can change them. Run this date once without `kind: arrow`."
             )
 
-    def _rewrite(self, rows: Stream, keeps_rows: bool) -> None:
-        rows = rows if keeps_rows else replace(rows, read=lambda _: iter(()))
+    def _rewrite(self, rows: Frame, keeps_rows: bool) -> None:
+        rows = rows if keeps_rows else ArrowFrame(rows.types, lambda _: iter(()))
         options = {"mode": "overwrite", "partition_by": self._delta.metadata().partition_columns}
         # From the version that was read, so that a commit made since is a conflict.
         read = DeltaTable(self.location, self.version)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from inference_assets.arrow.types import conformed
 from inference_assets.config.date_patterns import in_strptime
-from inference_assets.lake.types import in_java
+from inference_assets.engine.types import in_java
 
 WHOLE = r"^[-+]?\d+$"
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"

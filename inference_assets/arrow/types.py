@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference_assets.lake.types import MOST_DIGITS
+from inference_assets.engine.types import MOST_DIGITS
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType
 _STORED_AS = {

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.arrow.frame import ArrowFrame, arrow_frame
 from inference_assets.arrow.sources.format import ArrowFormat
 from inference_assets.arrow.sources.formats import format_of
-from inference_assets.arrow.stream import Derived, Stream
+from inference_assets.arrow.stream import Derived
 from inference_assets.cli.arguments import key_columns
 from inference_assets.config.features import Features, Source
 from inference_assets.config.schema import Config
@@ -54,7 +55,7 @@ def _read(config: Config, path: Path) -> pa.Table:
     features = Features(source=source, key=("RunDate",))
     reader = replace(format_of(features, None), as_text=frozenset(map(str.casefold, identity)))
     try:
-        rows, batches, count = reader.open(dt.date.today()), [], 0
+        rows, batches, count = arrow_frame(reader.open(dt.date.today())), [], 0
         if kind == "csv" and config.features.source.format != "csv":
             rows = _with_their_spaces(reader, rows)
         for batch in rows.batches(is_ordered=True):
@@ -66,7 +67,7 @@ def _read(config: Config, path: Path) -> pa.Table:
     return pa.Table.from_batches(batches, pa.schema(rows.types))
 
 
-def _with_their_spaces(reader: ArrowFormat, rows: Stream) -> Stream:
+def _with_their_spaces(reader: ArrowFormat, rows: ArrowFrame) -> ArrowFrame:
     """Only a CSV source loses the spaces around its keys. Elsewhere "a " and "a" are two people."""
     written, copies = reader.as_written(rows)
     restored = {

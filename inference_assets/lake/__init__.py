@@ -1,1 +1,1 @@
-"""Delta tables, and what is counted in them."""
+"""A project's own tables, and what is counted in them."""

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from inference_assets.engine.table import Table
 from inference_assets.errors import DataError
 from inference_assets.lake.small_table import Filter, SmallTable
-from inference_assets.lake.table import Table
 
 _FORMAT_VERSION = 1
 _SCHEMA = pa.schema(

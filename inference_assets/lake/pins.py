@@ -11,10 +11,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from inference_assets.config.ensemble import Member
+from inference_assets.engine.table import Table
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import distinct_texts, where_spelt
 from inference_assets.lake.small_table import SmallTable
-from inference_assets.lake.table import Table
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
 
 # 2 adds `image` and `combine: none`, 3 `input_map`, 4 `vote` and the columns up to `otherwise`,
@@ -83,10 +82,8 @@ def pinned_dates(table: Table, **values: str) -> list[dt.date]:
         return []
     rows = table.read()
     for name, text in values.items():
-        rows = where_spelt(rows, name, text)
-    return sorted(
-        dt.date.fromisoformat(str(day)) for day in distinct_texts(rows, "run_date", 10**6)
-    )
+        rows = rows.where_text_equals(name, text)
+    return sorted(dt.date.fromisoformat(str(day)) for day in rows.distinct_texts("run_date", 10**6))
 
 
 def champions_over_time(table: Table, product: str) -> list[tuple[dt.date, dt.datetime, str]]:

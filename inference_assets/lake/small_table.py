@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from inference_assets.lake.sql import quote
-from inference_assets.lake.table import COLUMNS_WITH_STATISTICS, FILES_STAY, MADE_HERE, Table
+from inference_assets.engine.sql import quote
+from inference_assets.engine.table import COLUMNS_WITH_STATISTICS, FILES_STAY, MADE_HERE, Table
 
 # A column, a comparison and a value.
 Filter = tuple[str, Literal["=", ">=", "<="], str | dt.date]

@@ -11,8 +11,8 @@ from uuid import uuid4
 from filelock import BaseFileLock
 
 from inference_assets.config.schema import Config
+from inference_assets.engine.table import Table
 from inference_assets.lake.erasures import Erasures
-from inference_assets.lake.table import Table
 
 T = TypeVar("T", bound=Table)
 

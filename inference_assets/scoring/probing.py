@@ -5,8 +5,8 @@ from functools import partial
 
 import pyarrow as pa
 
+from inference_assets.engine.frame import Frame
 from inference_assets.errors import ModelError
-from inference_assets.lake.rows import Rows, names_of, where_any
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
@@ -21,7 +21,7 @@ _ROWS_A_TRY = 16
 _CONDITIONS_TRIED = 50
 
 
-def output_type(rows: Rows, ensemble: Ensemble, stored: pa.DataType | None = None) -> pa.DataType:
+def output_type(rows: Frame, ensemble: Ensemble, stored: pa.DataType | None = None) -> pa.DataType:
     """`stored` is the type of the predictions that these will join."""
     dtype = ensemble.prediction_type(partial(_found_type, rows, ensemble), stored)
     refuse_what_delta_lacks(dtype)
@@ -29,14 +29,14 @@ def output_type(rows: Rows, ensemble: Ensemble, stored: pa.DataType | None = Non
 
 
 def _found_type(
-    rows: Rows, ensemble: Ensemble, output: Output, stored: pa.DataType | None
+    rows: Frame, ensemble: Ensemble, output: Output, stored: pa.DataType | None
 ) -> pa.DataType:
     seen: list[pa.Array] = []
     if not getattr(rows, "isStreaming", False):
-        binding, position = ensemble.bind(names_of(rows)), ensemble.outputs.index(output)
+        binding, position = ensemble.bind(rows.columns), ensemble.outputs.index(output)
         candidates = [rows]
         if conditions := _conditions(output, binding):
-            candidates.append(where_any(rows, conditions))
+            candidates.append(rows.where_any(conditions))
         for candidate in candidates:
             sample = first_inputs(candidate, ensemble, _MOST_ROWS)
             if seen := call_models(ensemble, partial(_values, sample, binding, position, stored)):

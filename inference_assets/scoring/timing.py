@@ -10,7 +10,7 @@ from threading import Lock
 import numpy as np
 import pyarrow as pa
 
-from inference_assets.lake.rows import Rows, first_rows, names_of, selected
+from inference_assets.engine.frame import Frame
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
@@ -25,20 +25,20 @@ _BUDGET_SECONDS = 0.5
 _TIMING_THE_KERNEL = Lock()
 
 
-def first_inputs(rows: Rows, ensemble: Ensemble, count: int) -> pa.RecordBatch:
+def first_inputs(rows: Frame, ensemble: Ensemble, count: int) -> pa.RecordBatch:
     """Only the columns that the members read."""
-    needed = dict.fromkeys(ensemble.bind(names_of(rows)).values())
-    return first_rows(selected(rows, needed), count)
+    needed = dict.fromkeys(ensemble.bind(rows.columns).values())
+    return rows.select(needed).head(count)
 
 
 def time_routes(
-    rows: Rows,
+    rows: Frame,
     ensemble: Ensemble,
     routes: Sequence[Route] | None = None,
     budget: float = _BUDGET_SECONDS,
 ) -> list[float]:
     """Seconds a row for each route, on one thread of this machine."""
-    binding, routes = ensemble.bind(names_of(rows)), ensemble.routes if routes is None else routes
+    binding, routes = ensemble.bind(rows.columns), ensemble.routes if routes is None else routes
     sample = first_inputs(rows, ensemble, _SAMPLE_ROWS)
     with _TIMING_THE_KERNEL if ensemble.is_on_kernel else nullcontext():
         return call_models(ensemble, partial(_time_routes, sample, binding, routes, budget))

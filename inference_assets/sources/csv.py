@@ -9,24 +9,10 @@ from dataclasses import replace
 import pyarrow as pa
 
 from inference_assets.config.features import Features
+from inference_assets.engine.changes import Change, Parse, Replace, Search
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types, folded, is_numeric, type_name
 from inference_assets.errors import DataError, some_of
-from inference_assets.lake.rows import (
-    Change,
-    Parse,
-    Replace,
-    Rows,
-    Search,
-    Types,
-    changed,
-    distinct_texts,
-    examples,
-    names_of,
-    types_of,
-    where_unparsed,
-    without,
-    without_rows,
-)
-from inference_assets.lake.types import folded, is_numeric, type_name
 from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import (
     is_reading,
@@ -63,15 +49,15 @@ class CsvFormat(SourceFormat):
     takes_date_patterns = True
     zone: str | None
 
-    def doubts(self, rows: Rows, landed: Types) -> str | None:
+    def doubts(self, rows: Frame, landed: Types) -> str | None:
         """Says which options would make numbers of the text columns that have not landed yet."""
-        texts = [name for name, dtype in types_of(rows).items() if dtype == pa.string()]
+        texts = [name for name, dtype in rows.types.items() if dtype == pa.string()]
         new = [name for name in texts if name.casefold() not in folded(landed)]
         return self._types.numbers_as_text(new)
 
-    def casts(self, rows: Rows, landed: Types) -> dict[str, Change]:
+    def casts(self, rows: Frame, landed: Types) -> dict[str, Change]:
         """A column is read as text if it is empty, or has a word on any date."""
-        was, own = folded(landed), types_of(rows)
+        was, own = folded(landed), rows.types
         texts = [n for n, dtype in own.items() if dtype == pa.string() and not is_reading(n)]
         names = [name for name in texts if was.get(name.casefold(), pa.string()) != pa.string()]
         if self.source.ddl or not names:
@@ -80,13 +66,13 @@ class CsvFormat(SourceFormat):
         return merged(self._as_landed(rows, each, was[each.name.casefold()]) for each in columns)
 
     def reread(
-        self, rows: Rows, name: str, was: pa.DataType, now: pa.DataType
+        self, rows: Frame, name: str, was: pa.DataType, now: pa.DataType
     ) -> dict[str, Change]:
         if was != pa.string() or not is_numeric(now):
             return {}
         null = self.options.get("nullvalue")
         nulling = (Replace(f"^{re.escape(null)}$", None),) if null else ()
-        rows = changed(rows, {name: Parse(pa.string(), name, nulling)})
+        rows = rows.with_columns({name: Parse(pa.string(), name, nulling)})
         column = self._with_mark(surveyed(rows, [name])[0])
         parse = column.parse(now)
         if column.mark is None or self._first_lost(rows, column, parse) is not None:
@@ -108,7 +94,7 @@ class CsvFormat(SourceFormat):
             _require_a_header(rows)
         return features
 
-    def _open(self, date: dt.date) -> Rows:
+    def _open(self, date: dt.date) -> Frame:
         text, names = self._text()
         surveys = surveyed(text, [*names, *map(untrimmed, names)])
         found, cells = surveys[: len(names)], surveys[len(names) :]
@@ -117,7 +103,7 @@ class CsvFormat(SourceFormat):
             for each, own in zip(found, cells, strict=True)
             if not self._needs_untrimmed(each, own)
         ]
-        text = without(text, *unused) if unused else text
+        text = text.drop(*unused) if unused else text
         text, found = self._without_totals(*_without_trailing(text, found))
         marked = with_marks(found, self.options.get("decimal"), self._separators)
         columns = [
@@ -136,7 +122,7 @@ class CsvFormat(SourceFormat):
         return self._typed(text, self._types.changes(options | self.options) | offsets)
 
     @abstractmethod
-    def _text(self) -> tuple[Rows, list[str]]:
+    def _text(self) -> tuple[Frame, list[str]]:
         """Returns the rows, and the names of those columns of text that the files hold.
 
         Values have no spaces around them, and are null where empty. Empty rows are left out.
@@ -155,7 +141,9 @@ class CsvFormat(SourceFormat):
     @abstractmethod
     def _separators(self) -> set[str]: ...
 
-    def _without_totals(self, text: Rows, found: list[TextColumn]) -> tuple[Rows, list[TextColumn]]:
+    def _without_totals(
+        self, text: Frame, found: list[TextColumn]
+    ) -> tuple[Frame, list[TextColumn]]:
         surveys, option = {each.name: each.found for each in found}, self.options.get("totalrow")
         if option == "keep" or not any(kinds.TOTAL in survey for survey in surveys.values()):
             return text, found
@@ -164,7 +152,7 @@ class CsvFormat(SourceFormat):
             self.notes.append(
                 f"The closing row {described(totals[0])} is a total, and is left out."
             )
-            text = without_rows(text, totals)
+            text = text.without_rows(totals)
             found = surveyed(text, list(surveys))
         surveys = {each.name: each.found for each in found}
         reject_subtotals(surveys)
@@ -191,8 +179,8 @@ class CsvFormat(SourceFormat):
             )
         return {offset_of(c.name): Parse(pa.string(), c.name, only=_OFFSET) for c in shifted}
 
-    def _typed(self, text: Rows, changes: dict[str, Change]) -> Rows:
-        return changed(text, changes)
+    def _typed(self, text: Frame, changes: dict[str, Change]) -> Frame:
+        return text.with_columns(changes)
 
     def _dialect(self, head: str) -> Dialect:
         features = self.features
@@ -236,7 +224,7 @@ class CsvFormat(SourceFormat):
         others = [each for each in self._types.columns if each.name != column.name]
         return with_marks([column, *others], self.options.get("decimal"), self._separators)[0]
 
-    def _as_landed(self, rows: Rows, column: TextColumn, dtype: pa.DataType) -> dict[str, Change]:
+    def _as_landed(self, rows: Frame, column: TextColumn, dtype: pa.DataType) -> dict[str, Change]:
         if is_numeric(dtype) and column.mark is None:
             raise DataError(unknown_mark(column))
         parse = column.parse(dtype, self._types.pattern_for(dtype))
@@ -247,17 +235,17 @@ class CsvFormat(SourceFormat):
                 ".decimal. To make it text, use a new `storage`."
             )
         # The readings of text go, so that a word on another date leaves this date's rows alike.
-        unused = {value_of(column.name), numbers_in(column.name)} & set(names_of(rows))
+        unused = {value_of(column.name), numbers_in(column.name)} & set(rows.columns)
         return column.typed(parse) | dict.fromkeys(unused, pa.scalar(None, pa.string()))
 
-    def _first_lost(self, rows: Rows, column: TextColumn, parse: Parse) -> str | None:
+    def _first_lost(self, rows: Frame, column: TextColumn, parse: Parse) -> str | None:
         """Returns a value that is not of the type, or a carried one that the type would change."""
-        if unparsed := distinct_texts(where_unparsed(rows, column.name, parse), column.name, 1):
+        if unparsed := rows.where_unparsed(column.name, parse).distinct_texts(column.name, 1):
             return unparsed[0]
         return self._types.first_changed(column) if is_numeric(parse.dtype) else None
 
 
-def _without_trailing(text: Rows, found: list[TextColumn]) -> tuple[Rows, list[TextColumn]]:
+def _without_trailing(text: Frame, found: list[TextColumn]) -> tuple[Frame, list[TextColumn]]:
     if (trailing := next((each for each in found if each.name == TRAILING), None)) is None:
         return text, found
     if trailing.found:
@@ -265,14 +253,14 @@ def _without_trailing(text: Rows, found: list[TextColumn]) -> tuple[Rows, list[T
             f"Some rows hold a value such as {max(trailing.found.values())!r} after the last "
             "column that the header names. Give every column a name."
         )
-    return without(text, TRAILING), [each for each in found if each is not trailing]
+    return text.drop(TRAILING), [each for each in found if each is not trailing]
 
 
-def _require_a_header(rows: Rows) -> None:
+def _require_a_header(rows: Frame) -> None:
     """A first line of values would pass for the columns' names."""
-    values = list(filter(_A_VALUE.fullmatch, names := names_of(rows)))
+    values = list(filter(_A_VALUE.fullmatch, names := rows.columns))
     unnamed = [Search(name) for name in _nameless(names) if name != "_c0"]  # pandas' index has none
-    if values or (unnamed and any(examples(rows, unnamed))):
+    if values or (unnamed and any(rows.examples(unnamed))):
         raise DataError(
             f"The first line, {some_of(names, 6)}, does not read as a header. Put a line "
             "of names first, or if it is one, set features.source.options.header to true."

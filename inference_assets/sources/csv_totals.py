@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from inference_assets.engine.frame import Frame
 from inference_assets.errors import DataError, some_of
-from inference_assets.lake.rows import Rows, first_rows, selected, where_any
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.text_kinds import Survey
 
@@ -20,7 +20,7 @@ _AMOUNT = re.compile(
 
 
 def closing_totals(
-    text: Rows, last_rows: Sequence[Cells], surveys: Mapping[str, Survey], skips: bool
+    text: Frame, last_rows: Sequence[Cells], surveys: Mapping[str, Survey], skips: bool
 ) -> list[Cells]:
     """Returns those of the files' last rows that are totals. With `skips`, all that may be are."""
     return [row for row in last_rows if _is_total(row, text, last_rows, surveys, skips)]
@@ -55,7 +55,7 @@ def described(row: Cells) -> str:
 
 
 def _is_total(
-    row: Cells, text: Rows, last_rows: Sequence[Cells], surveys: Mapping[str, Survey], skips: bool
+    row: Cells, text: Frame, last_rows: Sequence[Cells], surveys: Mapping[str, Survey], skips: bool
 ) -> bool:
     filled = {name: cell for name, cell in row.items() if cell}
     name = next((name for name, cell in filled.items() if _LABEL.search(cell)), None)
@@ -67,8 +67,8 @@ def _is_total(
         return False
     # Where other rows have the label too, it is a name like any other.
     closing = sum(each.get(name) == filled[name] for each in last_rows)
-    alike = selected(where_any(text, [{name: [filled[name]]}]), [name])
-    if len(first_rows(alike, closing + 1)) > closing:
+    alike = text.where_any([{name: [filled[name]]}]).select([name])
+    if len(alike.head(closing + 1)) > closing:
         return False
     only_amounts = all(_AMOUNT.search(cell) for cell in list(filled.values())[1:])
     is_sparse = only_amounts and len(filled) < len(row)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from inference_assets.engine.changes import Change
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types, folded, is_numeric, type_name
 from inference_assets.errors import DataError, some_of
-from inference_assets.lake.rows import Change, Rows, Types, is_empty, where_unparsed
-from inference_assets.lake.types import folded, is_numeric, type_name
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.format import SourceFormat
 from inference_assets.sources.text_columns import TextColumn, merged
@@ -24,7 +25,7 @@ _MAY_BE_CODES = {
 @dataclass
 class CsvTypes:
     reader: SourceFormat
-    text: Rows
+    text: Frame
     columns: Sequence[TextColumn]
     declared: Types
     zone: str | None
@@ -118,8 +119,9 @@ class CsvTypes:
             () if self._is_identity(column) else (pa.date32(), pa.timestamp("us", self.zone))
         ):
             pattern = self.pattern_for(dtype)
-            if pattern and is_empty(
-                where_unparsed(self.text, column.name, column.parse(dtype, pattern))
+            if (
+                pattern
+                and self.text.where_unparsed(column.name, column.parse(dtype, pattern)).is_empty()
             ):
                 return dtype
         return None

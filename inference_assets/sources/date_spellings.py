@@ -6,8 +6,8 @@ from itertools import product
 
 from inference_assets.config.date_patterns import in_strptime
 from inference_assets.config.features import Features
-from inference_assets.lake.rows import Rows, distinct_texts, types_of
-from inference_assets.lake.types import type_name
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import type_name
 from inference_assets.sources.options import with_option
 
 _ORDERS = ("d M yyyy", "M d yyyy", "yyyy M d", "d M yy", "M d yy", "yy M d")
@@ -20,22 +20,22 @@ _TIMES = ("", " H:mm", " H:mm:ss", " h:mm a", " h:mm:ss a")
 _MOST_TRIED = 2000
 
 
-def fitting_patterns(rows: Rows, name: str) -> list[str]:
+def fitting_patterns(rows: Frame, name: str) -> list[str]:
     """More than one if the column is ambiguous, as 01/02/2026 is."""
-    texts = distinct_texts(rows, name, _MOST_TRIED)
+    texts = rows.distinct_texts(name, _MOST_TRIED)
     values = [text.strip() for text in texts if text and text.strip()]
     patterns = map("".join, product(_DATES, _TIMES))
     return [pattern for pattern in patterns if values and _fits(pattern, values)]
 
 
-def with_date_pattern(rows: Rows, features: Features, column: str | None = None) -> Features:
+def with_date_pattern(rows: Frame, features: Features, column: str | None = None) -> Features:
     """Adds the option that reads a column of dates, if it is unread and only one pattern fits.
 
     The column is the date column unless another is named.
     """
-    spelt = {name.casefold(): name for name in types_of(rows)}
+    spelt = {name.casefold(): name for name in rows.types}
     name = spelt.get((column or features.date_column or "").casefold())
-    if name is None or type_name(types_of(rows)[name]) not in ("string", "int", "bigint"):
+    if name is None or type_name(rows.types[name]) not in ("string", "int", "bigint"):
         return features
     patterns = fitting_patterns(rows, name)
     if len(patterns) != 1 or patterns[0].startswith("yyyy-"):  # which is read as it is

@@ -5,22 +5,22 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from inference_assets.config.features import Features
-from inference_assets.lake.rows import Rows
+from inference_assets.engine.frame import Frame
 from inference_assets.sources import dates
-from inference_assets.sources.date_filters import BAD_DATE, watched
+from inference_assets.sources.dates import BAD_DATE
 
 
 class DateWatch:
     """A date's `rows`. The pass that reads them also counts undated rows and times of day."""
 
-    def __init__(self, source: Rows, features: Features, date: dt.date) -> None:
+    def __init__(self, source: Frame, features: Features, date: dt.date) -> None:
         self._about = source, features, date
         self._is_key = features.date.casefold() in map(str.casefold, features.key)
         self._seen: Callable[[], Mapping[str, int]] = dict
         rows, name = dates.with_configured_columns(source, features), features.date
         if features.date_column is not None:
             dates.require_dates(rows, name)
-            rows, self._seen = watched(rows, name, date, self._is_key)
+            rows, self._seen = rows.watch_date(name, date, self._is_key)
         self.rows = dates.stamped(rows, features, date)
 
     @contextmanager

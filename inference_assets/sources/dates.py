@@ -6,19 +6,14 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from inference_assets.config.features import Features
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import type_name
 from inference_assets.errors import DataError, did_you_mean, some_of
-from inference_assets.lake.rows import (
-    Rows,
-    changed,
-    distinct_texts,
-    is_empty,
-    names_of,
-    renamed,
-    types_of,
-)
-from inference_assets.lake.types import type_name
-from inference_assets.sources.date_filters import days, timed, undated, within
 from inference_assets.sources.date_spellings import fitting_patterns, how_to_read
+
+ISO_DATE = r"^\s*(\d{4}-\d\d?-\d\d?)(?:$|[T\s])"
+AFTER_MIDNIGHT = r"^\s*[\d-]+[T\s]+[0:.]*[1-9]"
+BAD_DATE = "a bad date stopped the read"
 
 
 def refuse_twins(names: Sequence[str]) -> None:
@@ -27,9 +22,9 @@ def refuse_twins(names: Sequence[str]) -> None:
         raise DataError(f"The source's columns {some_of(twins)} share a name. Rename one.")
 
 
-def with_configured_columns(rows: Rows, features: Features) -> Rows:
+def with_configured_columns(rows: Frame, features: Features) -> Frame:
     """A table ignores case, so spell the configured columns as the config does."""
-    refuse_twins(names := names_of(rows))
+    refuse_twins(names := rows.columns)
     by_folded = {name.casefold(): name for name in names}
     added = features.date if features.date_column is None else None
     wanted = [name for name in features.output_columns if name != added]
@@ -37,11 +32,11 @@ def with_configured_columns(rows: Rows, features: Features) -> Rows:
         if name.casefold() not in by_folded:
             raise _no_such_column(name, names)
     renames = {by_folded[name.casefold()]: name for name in wanted}
-    return renamed(rows, {old: new for old, new in renames.items() if old != new})
+    return rows.rename({old: new for old, new in renames.items() if old != new})
 
 
-def require_dates(rows: Rows, name: str) -> None:
-    kind = type_name(types_of(rows)[name])
+def require_dates(rows: Frame, name: str) -> None:
+    kind = type_name(rows.types[name])
     if kind.split()[0] not in ("date", "timestamp", "timestamp_ntz", "string"):  # or a collation
         raise DataError(
             f"The date column {name!r} is {kind}. It must be a date, a timestamp or "
@@ -49,7 +44,7 @@ def require_dates(rows: Rows, name: str) -> None:
         )
 
 
-def rows_on(rows: Rows, features: Features, date: dt.date) -> Rows:
+def rows_on(rows: Frame, features: Features, date: dt.date) -> Frame:
     """The date's rows, with the date column as a date."""
     rows = with_configured_columns(rows, features)
     if features.date_column is not None:
@@ -57,33 +52,33 @@ def rows_on(rows: Rows, features: Features, date: dt.date) -> Rows:
     return stamped(rows, features, date)
 
 
-def stamped(rows: Rows, features: Features, date: dt.date) -> Rows:
+def stamped(rows: Frame, features: Features, date: dt.date) -> Frame:
     """A column of dates stays. With a literal, Spark would compile each date's queries anew."""
-    if features.date_column and types_of(rows)[features.date] == pa.date32():
+    if features.date_column and rows.types[features.date] == pa.date32():
         return rows
-    return changed(rows, {features.date: pa.scalar(date)})
+    return rows.with_columns({features.date: pa.scalar(date)})
 
 
-def dates_in(rows: Rows, name: str, first: dt.date, last: dt.date) -> list[dt.date]:
+def dates_in(rows: Frame, name: str, first: dt.date, last: dt.date) -> list[dt.date]:
     """The dates from `first` to `last` that have rows, oldest first."""
-    return sorted(days(_within(rows, name, first, last), name))
+    return sorted(_within(rows, name, first, last).distinct_dates(name))
 
 
-def refuse_to_restamp(rows: Rows, features: Features) -> None:
+def refuse_to_restamp(rows: Frame, features: Features) -> None:
     """A source with several dates in RunDate is not one date's rows, whatever the config says."""
-    for name in () if features.date_column else names_of(rows):
-        if name.casefold() == features.date.casefold() and len(distinct_texts(rows, name, 2)) > 1:
+    for name in () if features.date_column else rows.columns:
+        if name.casefold() == features.date.casefold() and len(rows.distinct_texts(name, 2)) > 1:
             raise DataError(
                 f"The source has several dates in {features.date}, and all would be scored as "
                 f"one. Set features.date_column to {features.date}, or drop that column."
             )
 
 
-def has_times(rows: Rows, features: Features, date: dt.date) -> bool:
+def has_times(rows: Frame, features: Features, date: dt.date) -> bool:
     if features.date_column is None:
         return False
     own = _within(with_configured_columns(rows, features), features.date, date, date)
-    return not is_empty(timed(own, features.date))
+    return not own.where_has_time(features.date).is_empty()
 
 
 def times_are_cut(features: Features, user: str) -> DataError:
@@ -95,12 +90,12 @@ def times_are_cut(features: Features, user: str) -> DataError:
     )
 
 
-def count_undated(rows: Rows, features: Features) -> int:
+def count_undated(rows: Frame, features: Features) -> int:
     """Rows with a null or blank date, which no run scores. Other text must be an ISO date."""
     if features.date_column is None:
         return 0
     require_dates(rows := with_configured_columns(rows, features), features.date)
-    count, example = undated(rows, features.date)
+    count, example = rows.count_undated(features.date)
     if example is not None and example.strip():
         raise DataError(
             f"The date column {features.date!r} holds {example!r}, which is not a date like "
@@ -109,9 +104,9 @@ def count_undated(rows: Rows, features: Features) -> int:
     return count
 
 
-def _within(rows: Rows, name: str, first: dt.date, last: dt.date) -> Rows:
+def _within(rows: Frame, name: str, first: dt.date, last: dt.date) -> Frame:
     require_dates(rows, name)
-    return within(rows, name, first, last)
+    return rows.where_date_between(name, first, last)
 
 
 def _no_such_column(name: str, columns: Sequence[str]) -> DataError:

@@ -6,33 +6,26 @@ from collections.abc import Collection, Mapping
 import pyarrow as pa
 
 from inference_assets.config.features import Features
-from inference_assets.errors import DataError, some_of
-from inference_assets.lake.rows import (
-    Rows,
-    changed,
-    concatenated,
-    distinct_texts,
-    names_of,
-    types_of,
-)
-from inference_assets.lake.types import (
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import (
     changed_types,
     in_common_types,
     is_conflict,
     type_name,
     wider,
 )
+from inference_assets.errors import DataError, some_of
 
 # In the rows of a file that lacks some of the other files' columns, their names as JSON.
 LACKING = "__lacking_columns"
 _MOST_HEADERS = 1000
 
 
-def united(groups: Mapping[str, Rows], features: Features) -> tuple[Rows, list[str]]:
+def united(groups: Mapping[str, Frame], features: Features) -> tuple[Frame, list[str]]:
     """`groups` names each by one of its files. Also says which columns were widened."""
     found: dict[str, tuple[pa.DataType, str]] = {}
     for file, rows in groups.items():
-        for name, own in types_of(rows).items():
+        for name, own in rows.types.items():
             was, first = found.get(name.casefold(), (own, file))
             if cannot_share_a_column(name, was, own, features):
                 raise DataError(
@@ -47,27 +40,28 @@ def united(groups: Mapping[str, Rows], features: Features) -> tuple[Rows, list[s
         name: f"The column {name!r} is {type_name(own)} in {file}, and is read as "
         f"{type_name(common)}, which also holds the other files' values."
         for file, rows in groups.items()
-        for name, (common, own) in changed_types(types_of(rows), types).items()
+        for name, (common, own) in changed_types(rows.types, types).items()
         if wider(common, own) is not None and own != pa.null()
     }
     rows = joined_by_name([in_common_types(rows, types) for rows in groups.values()])
     return rows, list(notes.values())
 
 
-def joined_by_name(groups: Collection[Rows]) -> Rows:
+def joined_by_name(groups: Collection[Frame]) -> Frame:
     """Notes what each group lacks, since its nulls there are not missing values of the source's."""
-    every = {name.casefold(): name for rows in groups for name in names_of(rows)}
+    every = {name.casefold(): name for rows in groups for name in rows.columns}
 
-    def noted(rows: Rows) -> Rows:
-        lacking = sorted(every[name] for name in every.keys() - map(str.casefold, names_of(rows)))
-        return changed(rows, {LACKING: pa.scalar(json.dumps(lacking))}) if lacking else rows
+    def noted(rows: Frame) -> Frame:
+        lacking = sorted(every[name] for name in every.keys() - map(str.casefold, rows.columns))
+        return rows.with_columns({LACKING: pa.scalar(json.dumps(lacking))}) if lacking else rows
 
-    return concatenated(*map(noted, groups))
+    first, *others = map(noted, groups)
+    return first.union(*others)
 
 
-def lacking_in(rows: Rows) -> list[str]:
+def lacking_in(rows: Frame) -> list[str]:
     """Returns the columns that are not in every file which these noted rows come from."""
-    noted = filter(None, distinct_texts(rows, LACKING, _MOST_HEADERS))
+    noted = filter(None, rows.distinct_texts(LACKING, _MOST_HEADERS))
     return sorted({name for names in noted for name in json.loads(names)})
 
 

@@ -10,8 +10,8 @@ from urllib.parse import quote
 import pyarrow as pa
 from pyarrow import fs
 
+from inference_assets.engine.store import deltalake_files, path_in_bucket
 from inference_assets.errors import DataError, first_line, some_of
-from inference_assets.lake.store import deltalake_files, path_in_bucket
 
 READ_SUBFOLDERS = "set features.source.options.recursiveFileLookup to true"
 ENDINGS = {

@@ -8,17 +8,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from inference_assets.config.features import Features
-from inference_assets.lake.rows import (
-    Change,
-    Parse,
-    Replace,
-    Rows,
-    Types,
-    is_empty,
-    types_of,
-    where_unparsed,
-)
-from inference_assets.lake.types import folded, is_numeric
+from inference_assets.engine.changes import Change, Parse, Replace
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types, folded, is_numeric
 from inference_assets.models.inputs.readings import is_reading, text_of, value_of
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.text_columns import TextColumn, merged
@@ -82,19 +74,19 @@ def folder_changes(
     return merged(map(changes_of, given, given.values()))
 
 
-def folder_casts(rows: Rows, landed: Types, features: Features) -> dict[str, Change]:
+def folder_casts(rows: Frame, landed: Types, features: Features) -> dict[str, Change]:
     """Folders that landed as numbers stay so when one such as month=01 makes text of them all.
 
     That is unless it would change a value of a key or a carried column.
     """
-    was, own = folded(landed), types_of(rows)
+    was, own = folded(landed), rows.types
     names = [n for n in own if value_of(n) in own and is_numeric(was.get(n.casefold(), pa.null()))]
     carried, changes = set(map(str.casefold, features.output_columns)), dict[str, Change]()
-    for name, found in kinds.survey(rows, names).items() if names else ():
+    for name, found in rows.survey(names).items() if names else ():
         column = TextColumn(name, found)
         parse = column.parse(was[name.casefold()])
         may_change = name.casefold() not in carried or column.is_plain_whole
-        if may_change and is_empty(where_unparsed(rows, name, parse)):
+        if may_change and rows.where_unparsed(name, parse).is_empty():
             changes |= column.typed(parse) | {value_of(name): pa.scalar(None, pa.string())}
     return changes
 

@@ -13,9 +13,11 @@ import pyarrow as pa
 
 from inference_assets.config.features import Features, Source
 from inference_assets.config.limits import MOST_COLUMNS
+from inference_assets.engine.changes import Change
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.table import Table
+from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Change, Rows, Types, names_of, without
-from inference_assets.lake.table import Table
 from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import Use, is_reading
 from inference_assets.sources.dates import rows_on, with_configured_columns
@@ -38,7 +40,7 @@ class SourceFormat(ABC):
     notes: list[str] = field(default_factory=list, init=False)
 
     # The rows that were opened last, if their files differ in their columns.
-    _uneven: Rows | None = field(default=None, init=False)
+    _uneven: Frame | None = field(default=None, init=False)
 
     # Whether an option can say how its dates are written.
     takes_date_patterns: ClassVar[bool] = False
@@ -66,12 +68,12 @@ class SourceFormat(ABC):
         """If not, it holds whatever is current, and the run's date is only stamped on the rows."""
         return self.features.date_column is not None
 
-    def open(self, date: dt.date) -> Rows:
+    def open(self, date: dt.date) -> Frame:
         """Returns the rows of every date, in the source's own columns."""
-        readings = list(filter(is_reading, names_of(rows := self.open_for_models(date))))
-        return without(rows, *readings) if readings else rows
+        readings = list(filter(is_reading, (rows := self.open_for_models(date)).columns))
+        return rows.drop(*readings) if readings else rows
 
-    def open_for_models(self, date: dt.date) -> Rows:
+    def open_for_models(self, date: dt.date) -> Frame:
         """Returns them with the other readings of text, among which each model's input chooses."""
         path, kind = self.source.path, self.source.format
         if path and kind != "delta" and Path(path, "_delta_log").exists():
@@ -81,10 +83,10 @@ class SourceFormat(ABC):
             )
         with self.opening():
             # Spark Connect finds mistakes only when it is asked for the names.
-            if not names_of(rows := self._open(date)):
+            if not (rows := self._open(date)).columns:
                 raise DataError("The source is empty: it has no columns. Correct features.source.")
-        if LACKING in names_of(rows):
-            self._uneven, rows = rows, without(rows, LACKING)
+        if LACKING in rows.columns:
+            self._uneven, rows = rows, rows.drop(LACKING)
         refuse_too_many_columns(rows)
         return rows
 
@@ -98,7 +100,7 @@ class SourceFormat(ABC):
         """Warn of files that are left out, where finding them takes a listing of its own."""
         return []
 
-    def open_dates(self, today: dt.date) -> tuple[Rows, str]:
+    def open_dates(self, today: dt.date) -> tuple[Frame, str]:
         """Rows that hold the source's dates as they are now, and the name of that column."""
         return with_configured_columns(self.open(today), self.features), self.features.date
 
@@ -110,20 +112,20 @@ class SourceFormat(ABC):
         """Differs whenever the date's rows may, and reads none. None if that cannot be told."""
         return None
 
-    def spread(self, rows: Rows, plain: Rows, date: dt.date) -> Rows:
+    def spread(self, rows: Frame, plain: Frame, date: dt.date) -> Frame:
         """The rows, shared out if they would land through too few tasks. `plain` is unwatched."""
         return rows
 
-    def doubts(self, rows: Rows, landed: Types) -> str | None:
+    def doubts(self, rows: Frame, landed: Types) -> str | None:
         """A warning about columns that may not be read as they were meant."""
         return None
 
-    def casts(self, rows: Rows, landed: Types) -> dict[str, Change]:
+    def casts(self, rows: Frame, landed: Types) -> dict[str, Change]:
         """What gives a date's columns the types that earlier dates landed with."""
         return folder_casts(rows, landed, self.features)
 
     def reread(
-        self, rows: Rows, name: str, was: pa.DataType, now: pa.DataType
+        self, rows: Frame, name: str, was: pa.DataType, now: pa.DataType
     ) -> dict[str, Change]:
         """Returns how the landed rows' column would be read now, unless that would lose a value."""
         return {}
@@ -133,11 +135,11 @@ class SourceFormat(ABC):
         return self.features
 
     @abstractmethod
-    def _open(self, date: dt.date) -> Rows: ...
+    def _open(self, date: dt.date) -> Frame: ...
 
 
-def refuse_too_many_columns(rows: Rows) -> None:
-    if (count := sum(not is_reading(name) for name in names_of(rows))) > MOST_COLUMNS:
+def refuse_too_many_columns(rows: Frame) -> None:
+    if (count := sum(not is_reading(name) for name in rows.columns)) > MOST_COLUMNS:
         raise DataError(
             f"features.source has {count:,} columns, and the limit is "
             f"{MOST_COLUMNS:,}. Select the ones that the models need in a SQL source."

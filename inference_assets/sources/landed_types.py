@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from inference_assets.lake.rows import Change, Types, is_empty, where_null
-from inference_assets.lake.table import Table
-from inference_assets.lake.types import changed_types, type_changed, wider
+from inference_assets.engine.changes import Change
+from inference_assets.engine.table import Table
+from inference_assets.engine.types import Types, changed_types, type_changed, wider
 from inference_assets.sources.file_groups import cannot_share_a_column
 from inference_assets.sources.format import SourceFormat
 
@@ -24,7 +24,7 @@ def retypings(
             continue
         if reread := reader.reread(others, name, was, now):
             changes |= reread
-        elif is_empty(where_null(others, name, False)):
+        elif others.where_null(name, False).is_empty():
             changes[name] = pa.scalar(None, now)
         elif wider(was, now) is None:
             stuck.add(name)

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from inference_assets.lake.rows import Change, Copy, Parse, Replace, Rows, Spelling, changed
-from inference_assets.lake.types import MOST_DIGITS, is_numeric
+from inference_assets.engine.changes import Change, Copy, Parse, Replace, Spelling
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import MOST_DIGITS, is_numeric
 from inference_assets.models.inputs.readings import NOT_A_NUMBER, numbers_in, text_of, value_of
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.text_kinds import Kind, Survey, any_of
@@ -169,12 +170,12 @@ class TextColumn:
         return pa.decimal128(digits, 0) if digits <= MOST_DIGITS else pa.string()
 
 
-def surveyed(rows: Rows, names: Sequence[str]) -> list[TextColumn]:
+def surveyed(rows: Frame, names: Sequence[str]) -> list[TextColumn]:
     """Takes one pass, and another only for columns with a number in an unusual form."""
-    found = kinds.survey(rows, names)
+    found = rows.survey(names)
     unusual = {name: own for name in names if (own := _unusual_kinds(found[name]))}
     steps = {name: Parse(pa.string(), name, _respelling(own)) for name, own in unusual.items()}
-    found |= kinds.survey(changed(rows, steps), list(unusual)) if unusual else {}
+    found |= rows.with_columns(steps).survey(list(unusual)) if unusual else {}
     return [TextColumn(name, found[name], unusual=unusual.get(name, ())) for name in names]
 
 

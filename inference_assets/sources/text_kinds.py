@@ -3,14 +3,10 @@
 A survey finds which kinds a column holds. The patterns mean the same in Java and in RE2.
 """
 
-from collections.abc import Sequence
-from functools import singledispatch
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-
-from inference_assets.lake.rows import Rows
 
 
 class Kind(NamedTuple):
@@ -95,12 +91,6 @@ KINDS = (
 )
 # An example is cut to this length, since a column may hold whole documents.
 LONGEST_EXAMPLE = 100
-
-
-@singledispatch
-def survey(rows: Rows, names: Sequence[str]) -> dict[str, Survey]:
-    """Survey these columns of text, in one pass."""
-    raise NotImplementedError
 
 
 def survey_of(text: pa.Array) -> Survey:

@@ -13,12 +13,12 @@ from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, Struct
 
 from inference_assets.config.conditions import Condition
 from inference_assets.config.features import PREDICTION, REASON
-from inference_assets.lake.sql import quote, spark_text
-from inference_assets.lake.types import type_name
+from inference_assets.engine.sql import quote, spark_text
+from inference_assets.engine.types import type_name
 from inference_assets.scoring.task import TASK_RECORD
 from inference_assets.spark.columns import as_json, row_hash
-from inference_assets.spark.operations import types_of
 from inference_assets.spark.tally import hash_sums, tally_of
+from inference_assets.spark.types import types_of
 from inference_assets.steps.predictions.audit import (
     Audit,
     Group,

@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, StructType, UserDefinedType
 
-from inference_assets.lake.sql import quote
+from inference_assets.engine.sql import quote
 
 # Marks both ends of our message within Spark's.
 REFUSED = "<refused>"
@@ -15,6 +15,11 @@ REFUSED = "<refused>"
 
 def column(name: str) -> Column:
     return F.col(quote(name))
+
+
+def selected(rows: DataFrame, names: Iterable[str]) -> DataFrame:
+    """As SQL, since a Column for each of a thousand names takes thousands of calls to the JVM."""
+    return rows.selectExpr(*map(quote, names))
 
 
 def with_columns(frame: DataFrame, columns: dict[str, Column]) -> DataFrame:

@@ -7,11 +7,12 @@ from typing import Any
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from inference_assets.config.conditions import Condition
 from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
+from inference_assets.engine.frame import Frame
 from inference_assets.lake.census import Census
 from inference_assets.lake.storage import Storage
 from inference_assets.lake.tally import Tally
@@ -19,6 +20,7 @@ from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.bundle.environment import mismatch
 from inference_assets.spark.audit import DIALECT, audit, summarize, validate_checks
 from inference_assets.spark.census import take_census
+from inference_assets.spark.frame import dataframe
 from inference_assets.spark.scoring.scorer import SparkScorer
 from inference_assets.spark.session import configured, interpreted_if_wide, is_embedded
 from inference_assets.spark.sources.failures import explained
@@ -50,41 +52,41 @@ class SparkEngine(Engine):
     def reader(self, features: Features) -> SparkFormat:
         return format_of(self.spark, features)
 
-    def census(self, rows: DataFrame, features: Features, version: int) -> Census:
-        return take_census(rows, features, version)
+    def census(self, rows: Frame, features: Features, version: int) -> Census:
+        return take_census(dataframe(rows), features, version)
 
-    def tally(self, rows: DataFrame) -> Tally:
-        return tally(rows, rows.columns)
+    def tally(self, rows: Frame) -> Tally:
+        return tally(dataframe(rows), rows.columns)
 
     def scorer(
         self,
         request: PredictionsRequest,
         census: Census,
         lineup: Lineup,
-        from_features: Callable[[], DataFrame],
+        from_features: Callable[[], Frame],
     ) -> SparkScorer:
         return SparkScorer(self.spark, request, census, lineup, from_features)
 
     def audit(
         self,
-        stored: DataFrame,
+        stored: Frame,
         hashed: Sequence[str],
         profiling: Profiling | None = None,
         conditions: Mapping[str, Condition] = {},
     ) -> Audit:
-        return audit(stored, hashed, profiling, conditions)
+        return audit(dataframe(stored), hashed, profiling, conditions)
 
-    def validate_checks(self, rows: DataFrame, conditions: Mapping[str, Condition]) -> None:
-        validate_checks(rows, conditions)
+    def validate_checks(self, rows: Frame, conditions: Mapping[str, Condition]) -> None:
+        validate_checks(dataframe(rows), conditions)
 
     def summarize(
         self,
-        rows: DataFrame,
+        rows: Frame,
         keys: Sequence[str],
         per_key: Mapping[str, str],
         totals: Sequence[str],
     ) -> list[Any]:
-        return summarize(rows, keys, per_key, totals)
+        return summarize(dataframe(rows), keys, per_key, totals)
 
     @contextmanager
     def serving(self, features: Features, given: dict[str, str]) -> Iterator[None]:
@@ -95,7 +97,7 @@ class SparkEngine(Engine):
         with configured(self.spark, settings), explained():
             yield
 
-    def reading(self, rows: DataFrame) -> AbstractContextManager[None]:
+    def reading(self, rows: Frame) -> AbstractContextManager[None]:
         return interpreted_if_wide(self.spark, len(rows.columns))
 
     def environment_warnings(self, bundle: Bundle) -> list[str]:

@@ -5,15 +5,13 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from inference_assets.lake.rows import Parse, Spelling
-from inference_assets.lake.sql import quote
-from inference_assets.sources import text_kinds
+from inference_assets.engine.changes import Parse, Spelling
+from inference_assets.engine.sql import quote
 from inference_assets.sources.text_kinds import KINDS, LONGEST_EXAMPLE, Survey
 from inference_assets.spark.columns import REFUSED, column
 from inference_assets.spark.types import spark_type
 
 
-@text_kinds.survey.register(DataFrame)
 def survey(rows: DataFrame, names: Sequence[str]) -> dict[str, Survey]:
     """Takes a row for each cell, so that the query stays small however wide the table is."""
     surveys = {name: Survey() for name in names}

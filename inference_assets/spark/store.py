@@ -6,7 +6,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from inference_assets.lake.store import Store, store_at
+from inference_assets.engine.store import Store, store_at
 from inference_assets.spark.databricks import dbutils_of
 from inference_assets.spark.session import is_connect
 

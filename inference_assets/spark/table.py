@@ -12,19 +12,17 @@ from uuid import uuid4
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
+from pyspark.sql import DataFrameWriter, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from inference_assets.config.schema import Config
-from inference_assets.errors import SetupError
-from inference_assets.lake.history import logged_commits
-from inference_assets.lake.notes import Note
-from inference_assets.lake.rows import Types
-from inference_assets.lake.sql import quote, spark_text
-from inference_assets.lake.storage import Storage
-from inference_assets.lake.store import Store
-from inference_assets.lake.table import (
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.history import logged_commits
+from inference_assets.engine.notes import Note
+from inference_assets.engine.sql import quote, spark_text
+from inference_assets.engine.store import Store
+from inference_assets.engine.table import (
     CHECKPOINT_INTERVAL,
     COLUMNS_WITH_STATISTICS,
     FILES_STAY,
@@ -35,9 +33,12 @@ from inference_assets.lake.table import (
     Table,
     retry_conflicts,
 )
+from inference_assets.engine.types import Types
+from inference_assets.errors import SetupError
+from inference_assets.lake.storage import Storage
 from inference_assets.spark.columns import literal_path, without_user_types
 from inference_assets.spark.databricks import dbutils_of
-from inference_assets.spark.operations import frame_of_keys, types_of
+from inference_assets.spark.frame import SparkFrame, dataframe, frame_of_keys
 from inference_assets.spark.session import configured, is_connect, refused_by
 from inference_assets.spark.store import spark_store
 
@@ -77,17 +78,18 @@ class SparkTable(Table):
         except AnalysisException:  # it does not know the catalog
             return False
 
-    def read_scratch(self) -> DataFrame:
+    def read_scratch(self) -> Frame:
         """Spark takes four jobs to list a new Delta table."""
         rows = self.read()
-        if not self._delta or _column_mapping(types_of(rows)):
+        if not self._delta or _column_mapping(rows.types):
             return rows
         names = (Path(uri).name for uri in self._delta.file_uris())
         folder = literal_path(self.location)
-        return self.spark.read.schema(rows.schema).parquet(*(f"{folder}/{name}" for name in names))
+        reader = self.spark.read.schema(dataframe(rows).schema)
+        return SparkFrame(reader.parquet(*(f"{folder}/{name}" for name in names)))
 
-    def where(self, predicate: str) -> DataFrame:
-        return self.read().where(predicate)
+    def where(self, predicate: str) -> SparkFrame:
+        return SparkFrame(dataframe(self.read()).where(predicate))
 
     def literal(self, text: str) -> str:
         return spark_text(text)
@@ -105,31 +107,32 @@ class SparkTable(Table):
         return len(files)
 
     def collect(self, predicate: str, columns: Sequence[str] | None) -> list[dict[str, Any]]:
-        return self.where(predicate).select(*columns or ["*"]).toArrow().to_pylist()
+        return self.where(predicate).native.select(*columns or ["*"]).toArrow().to_pylist()
 
     def compact(self) -> None:
         self.execute(f"OPTIMIZE {self.sql}")
 
-    def rows_of(self, few: pa.Table) -> DataFrame:
-        return self.spark.createDataFrame(few).coalesce(1)
+    def rows_of(self, few: pa.Table) -> SparkFrame:
+        return SparkFrame(self.spark.createDataFrame(few).coalesce(1))
 
     def bytes_per_row(self) -> float:
-        return self._detail()["sizeInBytes"] / max(self.read().count(), 1)
+        return self._detail()["sizeInBytes"] / max(dataframe(self.read()).count(), 1)
 
     @retry_conflicts
     def replace(
-        self, rows: DataFrame, predicate: str, note: Note | None = None, **options: str
+        self, rows: Frame, predicate: str, note: Note | None = None, **options: str
     ) -> None:
         with self.lock():
-            writer = rows.write.mode("overwrite").options(replaceWhere=predicate, **options)
-            self._write(writer.option("mergeSchema", True), note)
+            writer = dataframe(rows).write.mode("overwrite").option("mergeSchema", True)
+            self._write(writer.options(replaceWhere=predicate, **options), note)
 
     @retry_conflicts
-    def append(self, rows: DataFrame, note: Note | None = None, **options: str) -> None:
-        self._write(rows.write.mode("append").options(mergeSchema=True, **options), note)
+    def append(self, rows: Frame, note: Note | None = None, **options: str) -> None:
+        writer = dataframe(rows).write.mode("append")
+        self._write(writer.options(mergeSchema=True, **options), note)
 
-    def create_scratch(self, rows: DataFrame, note: Note | None = None) -> None:
-        self.append(rows, note, **SCRATCH, **FILES_STAY, **_column_mapping(types_of(rows)))
+    def create_scratch(self, rows: Frame, note: Note | None = None) -> None:
+        self.append(rows, note, **SCRATCH, **FILES_STAY, **_column_mapping(rows.types))
 
     @retry_conflicts
     def execute(self, statement: str) -> None:
@@ -161,10 +164,10 @@ class SparkTable(Table):
                 return []
             raise
 
-    def _at(self, version: int | None) -> DataFrame:
+    def _at(self, version: int | None) -> SparkFrame:
         reader = self.spark.read.options(**{} if version is None else {"versionAsOf": version})
         rows = reader.table(self.sql) if self.in_catalog else reader.load(self.location, "delta")
-        return without_user_types(rows)
+        return SparkFrame(without_user_types(rows))
 
     def _properties(self) -> Mapping[str, str]:
         return {
@@ -208,13 +211,13 @@ class SparkTable(Table):
 
     def _create(
         self,
-        rows: DataFrame,
+        rows: Frame,
         partition_by: Sequence[str],
         cluster_by: Sequence[str],
         properties: Mapping[str, str],
     ) -> None:
         bare = StructType()  # without the source's defaults, comments and generation rules
-        for each in rows.schema.toNullable():
+        for each in dataframe(rows).schema.toNullable():
             bare.add(each.name, each.dataType)
         clauses = [f"CREATE TABLE IF NOT EXISTS {self.sql} ({bare.toDDL()}) USING delta"]
         for keyword, names in (("PARTITIONED BY", partition_by), ("CLUSTER BY", cluster_by)):
@@ -223,7 +226,7 @@ class SparkTable(Table):
         if self._is_managed_by_databricks:
             # An erasure cannot clean this log, so no statistics of a person's columns enter it.
             properties = {COLUMNS_WITH_STATISTICS: str(len(cluster_by)), **properties}
-        clauses.append(_properties({**_column_mapping(types_of(rows)), **properties}))
+        clauses.append(_properties({**_column_mapping(rows.types), **properties}))
         try:
             self.execute(" ".join(clauses))
         except AnalysisException as error:
@@ -236,9 +239,9 @@ class SparkTable(Table):
         if needed:
             self.execute(f"ALTER TABLE {self.sql} SET {_properties(needed)}")
 
-    def _rewrite(self, rows: DataFrame, keeps_rows: bool) -> None:
+    def _rewrite(self, rows: Frame, keeps_rows: bool) -> None:
         detail = self._detail()
-        writer = rows.where(F.lit(keeps_rows)).write.mode("overwrite")
+        writer = dataframe(rows).where(F.lit(keeps_rows)).write.mode("overwrite")
         writer = writer.option("overwriteSchema", True)
         if detail["partitionColumns"]:
             writer = writer.partitionBy(*detail["partitionColumns"])
@@ -252,7 +255,7 @@ class SparkTable(Table):
     def _erase(
         self, keys: pa.Table, date_column: str, counts: Mapping[dt.date, DateCounts]
     ) -> None:
-        """The MERGE joins as `where_in` did when it counted this version's rows."""
+        """The MERGE joins as `where_key_in` did when it counted this version's rows."""
         wanted = frame_of_keys(self.spark, keys)
         pairs = zip(keys.column_names, wanted.columns, strict=True)
         condition = " AND ".join(f"t.{quote(name)} = s.{own}" for name, own in pairs)

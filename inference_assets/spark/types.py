@@ -3,10 +3,15 @@
 import json
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
 
-from inference_assets.lake.types import PLAIN_TYPES
+from inference_assets.engine.types import PLAIN_TYPES
+
+
+def types_of(rows: DataFrame) -> dict[str, pa.DataType]:
+    return {field.name: arrow_type(field.dataType) for field in rows.schema}
 
 
 def arrow_type(dtype: T.DataType) -> pa.DataType:

@@ -13,12 +13,12 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
+from inference_assets.engine.notes import Note
+from inference_assets.engine.table import Table
 from inference_assets.errors import DataError
-from inference_assets.lake.notes import Note
 from inference_assets.lake.pins import champions_over_time
 from inference_assets.lake.small_table import Filter, SmallTable
 from inference_assets.lake.storage import Storage
-from inference_assets.lake.table import Table
 from inference_assets.steps.gate.profile import Profile, Published
 from inference_assets.steps.messages import Check
 

@@ -12,8 +12,8 @@ from inference_assets.config.conditions import Condition
 from inference_assets.config.ensemble import Member
 from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
+from inference_assets.engine.frame import Frame
 from inference_assets.lake.census import Census
-from inference_assets.lake.rows import Rows
 from inference_assets.lake.storage import Storage
 from inference_assets.lake.tally import Tally
 from inference_assets.models.bundle.contents import Bundle
@@ -50,7 +50,7 @@ class Scorer(ABC):
     """One product's rows, on their way through its models."""
 
     # Only the columns that are scored or copied.
-    rows: Rows
+    rows: Frame
     # What decides which rows fall in which chunk. Staging is resumed only while it holds.
     arrangement: object
 
@@ -79,10 +79,10 @@ class Engine(ABC):
     def reader(self, features: Features) -> SourceFormat: ...
 
     @abstractmethod
-    def census(self, rows: Rows, features: Features, version: int) -> Census: ...
+    def census(self, rows: Frame, features: Features, version: int) -> Census: ...
 
     @abstractmethod
-    def tally(self, rows: Rows) -> Tally:
+    def tally(self, rows: Frame) -> Tally:
         """Of every column, as the census's fingerprint is."""
 
     @abstractmethod
@@ -91,13 +91,13 @@ class Engine(ABC):
         request: PredictionsRequest,
         census: Census,
         lineup: Lineup,
-        from_features: Callable[[], Rows],
+        from_features: Callable[[], Frame],
     ) -> Scorer: ...
 
     @abstractmethod
     def audit(
         self,
-        stored: Rows,
+        stored: Frame,
         hashed: Sequence[str],
         profiling: Profiling | None = None,
         conditions: Mapping[str, Condition] = {},
@@ -105,12 +105,12 @@ class Engine(ABC):
         """With `profiling`, it also finds percentiles and errors."""
 
     @abstractmethod
-    def validate_checks(self, rows: Rows, conditions: Mapping[str, Condition]) -> None:
+    def validate_checks(self, rows: Frame, conditions: Mapping[str, Condition]) -> None:
         """Refuse a product's own check that cannot run on these columns. No row is read."""
 
     @abstractmethod
     def summarize(
-        self, rows: Rows, keys: Sequence[str], per_key: Mapping[str, str], totals: Sequence[str]
+        self, rows: Frame, keys: Sequence[str], per_key: Mapping[str, str], totals: Sequence[str]
     ) -> list[Any]:
         """Group the rows into the `per_key` columns, and aggregate those. All names are ours."""
 
@@ -118,7 +118,7 @@ class Engine(ABC):
     def serving(self, features: Features, given: dict[str, str]) -> AbstractContextManager[None]:
         """Around a step: settings, other than the `given` ones, and errors that name a remedy."""
 
-    def reading(self, rows: Rows) -> AbstractContextManager[None]:
+    def reading(self, rows: Frame) -> AbstractContextManager[None]:
         """Around a pass over every column."""
         return nullcontext()
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from inference_assets.config.features import ENSEMBLE_ID
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.sql import is_date
 from inference_assets.errors import DataError, InferenceError, first_line
 from inference_assets.lake.pins import Owner, Pin, add_pins, pins_on
-from inference_assets.lake.rows import Rows, distinct_texts, names_of
-from inference_assets.lake.sql import is_date
 from inference_assets.models.bundle.environment import mismatch
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.registry.manifest import Manifest
@@ -118,7 +118,7 @@ class _Pinning:
             return
         if (table := self.storage.predictions(product)).is_blank:
             return
-        ids = distinct_texts(table.where(is_date(self.features.date, date)), ENSEMBLE_ID, 1)
+        ids = table.where(is_date(self.features.date, date)).distinct_texts(ENSEMBLE_ID, 1)
         if ids and ids != [manifest.id]:
             raise DataError(
                 f"{product!r} was published for {date} with the ensemble {ids[0]}, but "
@@ -146,9 +146,7 @@ class _Pinning:
     def _refuse_unfit_columns(self, ensemble: Ensemble, has_scored: bool) -> None:
         census, features, date = self.request.census, self.features, self.request.date
         columns = (
-            list(dict(census.columns))
-            if census
-            else names_of(rows_on(self._source, features, date))
+            list(dict(census.columns)) if census else rows_on(self._source, features, date).columns
         )
         # Models that have scored before fit the config, so `inputs_present` blames the source.
         if has_scored and lacking_inputs(ensemble, columns):
@@ -159,7 +157,7 @@ class _Pinning:
                 raise times_are_cut(features, "a member")
 
     @cached_property
-    def _source(self) -> Rows:
+    def _source(self) -> Frame:
         """Opened only where `features` has not run for the date."""
         return self.engine.reader(self.features).open(self.request.date)
 

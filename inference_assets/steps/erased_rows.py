@@ -3,11 +3,11 @@
 import datetime as dt
 
 from inference_assets.config.schema import Config
+from inference_assets.engine.table import Table
 from inference_assets.errors import DataError
 from inference_assets.lake.census import Census
 from inference_assets.lake.erasures import Erasures
 from inference_assets.lake.storage import Storage
-from inference_assets.lake.table import Table
 
 
 def check_no_rows_return(erasures: Erasures, census: Census, config: Config, date: dt.date) -> None:

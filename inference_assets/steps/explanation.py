@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from inference_assets.config.features import ENSEMBLE_ID, PREDICTION, REASON
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.sql import is_date
+from inference_assets.engine.table import Table
 from inference_assets.errors import DataError, ModelError
-from inference_assets.lake.rows import Rows, first_rows
-from inference_assets.lake.sql import is_date
-from inference_assets.lake.table import Table
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.pyfunc.output_types import storable
@@ -63,7 +63,7 @@ def _published_row(engine: Engine, request: ExplainRequest, table: Table) -> dic
         if table.is_blank:
             return []
         rows = table.where(is_date(features.date, request.date))
-        return first_rows(with_keys(rows, request.keys, features.timezone), 2).to_pylist()
+        return with_keys(rows, request.keys, features.timezone).head(2).to_pylist()
 
     if len(found := found_in(table)) == 1:
         return found[0]
@@ -86,7 +86,7 @@ def _published_row(engine: Engine, request: ExplainRequest, table: Table) -> dic
 def _inputs(
     engine: Engine, request: ExplainRequest, table: Table, ensemble: Ensemble, warnings: list[str]
 ) -> pa.RecordBatch:
-    def own(rows: Rows) -> pa.RecordBatch:
+    def own(rows: Frame) -> pa.RecordBatch:
         rows = product_rows(rows, request.config.features, request.product)
         rows = with_keys(rows, request.keys, request.config.features.timezone)
         return first_inputs(rows, ensemble, 2)

@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from inference_assets.config.schema import Config
 from inference_assets.digest import digest
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.notes import Note
+from inference_assets.engine.sql import is_date, quote
+from inference_assets.engine.types import folded, type_names
 from inference_assets.errors import DataError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.lake.erasures import Erasures
-from inference_assets.lake.notes import Note
-from inference_assets.lake.rows import Rows, changed, is_empty, selected, types_of
-from inference_assets.lake.sql import is_date, quote
-from inference_assets.lake.types import folded, type_names
 from inference_assets.models.inputs.readings import is_reading
 from inference_assets.sources.date_watch import DateWatch
 from inference_assets.sources.dates import count_undated, refuse_to_restamp, rows_on
@@ -48,10 +48,10 @@ class FeatureTable:
         self._watch: DateWatch | None = None
         self._has_looked = False
 
-    def rows(self, version: int | None = None) -> Rows:
+    def rows(self, version: int | None = None) -> Frame:
         return self._on_the_date(self._read(version))
 
-    def counted_rows(self, census: Census) -> Rows:
+    def counted_rows(self, census: Census) -> Frame:
         return self._of_the_counted_rows(self.rows, census)
 
     def count_again(self, census: Census) -> Census:
@@ -141,18 +141,15 @@ class FeatureTable:
         refuse_to_restamp(source, features)
         plain, on_date = rows_on(source, features, date), is_date(features.date, date)
         # An empty source would erase a landed date, so check before overwriting.
-        if table.has_rows(on_date) and is_empty(plain):
+        if table.has_rows(on_date) and plain.is_empty():
             count_undated(source, features)  # explains text that is no date
             raise no_rows(date)
-        if (
-            not table.exists
-            and folded(types_of(source)).get(features.date.casefold()) == pa.string()
-        ):
+        if not table.exists and folded(source.types).get(features.date.casefold()) == pa.string():
             count_undated(source, features)  # before wrong options settle the table's types
         if self.erasures.rows_left(date):  # Only such a date pays for counting before it lands.
             self.check_no_rows_return(self._engine.census(plain, features, 0))
         landed = table.types
-        absent = [name for name in landed if name.casefold() not in folded(types_of(plain))]
+        absent = [name for name in landed if name.casefold() not in folded(plain.types)]
         absent = [name for name in [*absent, *reader.lacking(date)] if not is_reading(name)]
         note = Note(date=date, attempt_id=digest(version), facts={_ABSENT: absent})
         self.warnings += filter(
@@ -162,7 +159,7 @@ class FeatureTable:
         if table.exists:
             with table.lock():
                 table.refresh()
-                retyped, stuck = retypings(table, types_of(changed(plain, casts)), on_date, reader)
+                retyped, stuck = retypings(table, plain.with_columns(casts).types, on_date, reader)
                 if retyped:  # which cannot be undone, so first rule out that the landing fails
                     count_undated(source, features)
                 table.retype(retyped)
@@ -170,7 +167,7 @@ class FeatureTable:
                 as_text = frozenset(map(str.casefold, stuck))
                 source = replace(reader, as_text=as_text).open_for_models(date)
         self._watch = DateWatch(source, features, date)
-        rows = changed(self._watch.rows, casts)
+        rows = self._watch.rows.with_columns(casts)
         if self._config.layout.spread:
             rows = reader.spread(rows, plain, date)
         with self._reading(rows):
@@ -247,7 +244,7 @@ class FeatureTable:
         )
 
     @contextmanager
-    def _reading(self, rows: Rows) -> Iterator[None]:
+    def _reading(self, rows: Frame) -> Iterator[None]:
         watching = self._watch.reading() if self._watch else nullcontext()
         with watching, self._engine.reading(rows):
             yield
@@ -268,13 +265,13 @@ class FeatureTable:
         settings = config.model_dump(include={"features"}), sql
         return digest(self.table.stamp(self._date), self._date, self._source_version, settings)
 
-    def _on_the_date(self, rows: Rows) -> Rows:
+    def _on_the_date(self, rows: Frame) -> Frame:
         features = self._features
         if self.is_landed:
             features = features.model_copy(update={"date_column": features.date})
         return rows_on(rows, features, self._date)
 
-    def _read(self, version: int | None) -> Rows:
+    def _read(self, version: int | None) -> Frame:
         remedy = f"Materialize `features` for {self._date} first."
         if not self.table.exists:
             raise DataError(f"{self.table.location} does not exist yet. {remedy}")
@@ -282,10 +279,10 @@ class FeatureTable:
             self._refuse_to_restore_erased_rows(version)
         try:
             rows = self.table.read(version)
-            types_of(rows)  # Spark Connect finds mistakes only when it is asked
+            _ = rows.types  # Spark Connect finds mistakes only when it is asked
             if version is not None and self.table.may_have_lost_files(version):
                 # Delta opens a version whose files are gone, and would fail only in the scan.
-                self._engine.tally(selected(self._on_the_date(rows), self._features.key))
+                self._engine.tally(self._on_the_date(rows).select(self._features.key))
             return rows
         except self._engine.errors as error:
             said = f"{self.table.location} cannot be read: {first_line(error)}"

@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from inference_assets.config.schema import Config
+from inference_assets.engine.table import Table
 from inference_assets.errors import ConfigError, InferenceError
 from inference_assets.lake.census import Census
-from inference_assets.lake.table import Table
 from inference_assets.sources.options import passwords_in_config
 from inference_assets.steps import checks
 from inference_assets.steps.engine import Engine

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Rows, Types, types_of, where_in
 
 # Maps each column to its values, as text. The lists are equally long, and each position is a key.
 Keys = Mapping[str, Sequence[str]]
@@ -47,9 +48,9 @@ def typed_keys(keys: Keys, types: Types, zone: str | None) -> TypedKeys:
     return TypedKeys(table.take(pa.array(positions, pa.int64())), positions)
 
 
-def with_keys(rows: Rows, keys: Keys, zone: str | None = None) -> Rows:
-    typed = typed_keys(keys, types_of(rows), zone).values
-    return where_in(rows, typed) if typed.num_columns else rows
+def with_keys(rows: Frame, keys: Keys, zone: str | None = None) -> Frame:
+    typed = typed_keys(keys, rows.types, zone).values
+    return rows.where_key_in(typed) if typed.num_columns else rows
 
 
 def _value(text: str, dtype: pa.DataType, zone: str) -> Any:

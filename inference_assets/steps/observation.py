@@ -8,9 +8,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from inference_assets.digest import digest
+from inference_assets.engine.types import in_common_types
 from inference_assets.errors import DataError, InferenceError
-from inference_assets.lake.rows import changed
-from inference_assets.lake.types import in_common_types
 from inference_assets.sources.dates import dates_in, rows_on
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
@@ -69,7 +68,7 @@ def _fingerprints(engine: Engine, request: Request, dates: Sequence[dt.date]) ->
         rows = rows_on(source, features, date)
         if stored.is_landed:  # a hash depends on the type
             with suppress(DataError):  # Landing the date will say why it cannot land.
-                rows = changed(rows, reader.casts(rows, landed))
+                rows = rows.with_columns(reader.casts(rows, landed))
             rows = in_common_types(rows, landed)
         return engine.tally(rows).id
 

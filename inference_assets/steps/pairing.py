@@ -4,34 +4,26 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from inference_assets.lake.rows import (
-    Copy,
-    Rows,
-    Widen,
-    changed,
-    concatenated,
-    renamed,
-    selected,
-    types_of,
-)
-from inference_assets.lake.types import wider
+from inference_assets.engine.changes import Copy, Widen
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import wider
 
 
-def stacked(parts: Mapping[str, tuple[Rows, str]], keys: Sequence[str]) -> tuple[Rows, list[str]]:
+def stacked(parts: Mapping[str, tuple[Frame, str]], keys: Sequence[str]) -> tuple[Frame, list[str]]:
     """Each part's rows, with its one column under the part's name. Also the keys' new names."""
     names = [f"key_{position}" for position in range(len(keys))]
     own = []
     for part, (rows, column) in parts.items():
-        spelt = {name.casefold(): name for name in types_of(rows)}
+        spelt = {name.casefold(): name for name in rows.types}
         stored = [spelt[name.casefold()] for name in (*keys, column)]
         numbered = dict(zip(stored, (f"_stacked_{n}" for n in range(len(stored))), strict=True))
-        rows = renamed(selected(rows, stored), numbered)  # a key may be called key_1
-        own.append(renamed(rows, dict(zip(numbered.values(), [*names, part], strict=True))))
+        rows = rows.select(stored).rename(numbered)  # a key may be called key_1
+        own.append(rows.rename(dict(zip(numbered.values(), [*names, part], strict=True))))
     for name in names:
-        common = _common([types_of(rows)[name] for rows in own])
+        common = _common([rows.types[name] for rows in own])
         change = {name: Copy(name, common) if common == pa.string() else Widen(common)}
-        own = [rows if types_of(rows)[name] == common else changed(rows, change) for rows in own]
-    return concatenated(*own), names
+        own = [rows if rows.types[name] == common else rows.with_columns(change) for rows in own]
+    return own[0].union(*own[1:]), names
 
 
 def the_value(name: str) -> str:

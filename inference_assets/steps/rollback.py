@@ -4,9 +4,9 @@ import datetime as dt
 from collections.abc import Iterator
 from itertools import chain
 
+from inference_assets.engine.sql import is_date
 from inference_assets.errors import DataError
 from inference_assets.lake.pins import Owner, Pin, pinned_dates, pins_on
-from inference_assets.lake.sql import is_date
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable

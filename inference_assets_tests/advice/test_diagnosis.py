@@ -39,7 +39,7 @@ def merge(settings, line):
 
 def landed_files(project):
     project.features()
-    return len(project.table("features").read().inputFiles())
+    return len(project.table("features").read().native.inputFiles())
 
 
 @pytest.mark.slow

@@ -171,7 +171,7 @@ def test_deletion_vectors_and_renamed_columns_are_read_rightly(project, spark):
     rows, source = feature_rows(), f"delta.`{project.folder}/source`"
     swapped = project.frame(rows.rename(columns={"x": "y", "y": "old x"}).astype({"day": str}))
     mapped = {"delta.enableDeletionVectors": "true", "delta.columnMapping.mode": "name"}
-    writer = swapped.coalesce(1).write.options(**mapped).partitionBy("day")
+    writer = swapped.native.coalesce(1).write.options(**mapped).partitionBy("day")
     writer.save(str(project.folder / "source"), "delta")
     spark.sql(f"ALTER TABLE {source} RENAME COLUMN y TO x")
     spark.sql(f"ALTER TABLE {source} RENAME COLUMN `old x` TO y")

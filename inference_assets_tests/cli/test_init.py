@@ -103,7 +103,7 @@ def test_the_next_command_scores_the_last_date(init, command, project, form):
         records = tfrecords(*(example(**row) for row in encoded.to_dict("records")))
         (project.folder / (name := "rows.tfrecord.gz")).write_bytes(gzip.compress(records))
     else:
-        project.frame(ROWS).write.format("delta").saveAsTable(name := "default.for_init")
+        project.frame(ROWS).native.write.format("delta").saveAsTable(name := "default.for_init")
     config, following = init(name, "--model", project.model)
     assert (config.start_date, config.features.key) == (DAY, ("id",))
     code, _, errors = command(*following)

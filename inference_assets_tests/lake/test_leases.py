@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 from filelock import Timeout
 
+from inference_assets.engine import leases
 from inference_assets.errors import DataError
-from inference_assets.lake import leases
 from inference_assets_tests.ui import wait_for
 
 pytestmark = [pytest.mark.both_engines]

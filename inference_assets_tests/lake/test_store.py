@@ -7,7 +7,7 @@ from base64 import b64encode
 import pytest
 from pyarrow.fs import FileSelector
 
-from inference_assets.lake.store import path_in_bucket, store_at
+from inference_assets.engine.store import path_in_bucket, store_at
 from inference_assets.sources.files import file_system
 
 # It runs in a process of its own, since deltalake holds the GIL while it waits for an answer.

@@ -25,7 +25,7 @@ def test_a_rewritten_date_is_stale_and_an_appended_one_disturbs_no_other(
         rows = feature_rows(20, date, seed)
         if format == "parquet":
             return project.write_parquet(rows, str(date))
-        writer = project.frame(rows).write.option("replaceWhere", f"day = '{date}'")
+        writer = project.frame(rows).native.write.option("replaceWhere", f"day = '{date}'")
         writer.save(str(project.folder / "source"), "delta", "overwrite")
 
     def statuses(*dates):

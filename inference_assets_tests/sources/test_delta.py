@@ -11,7 +11,9 @@ def test_a_deletion_vector_on_only_one_file_is_read_by_every_command(
 ):
     rows, source = feature_rows(40, products="A"), project.folder / "source"
     for part in (rows[:20], rows[20:]):
-        writer = project.frame(part).coalesce(1).write.option("delta.enableDeletionVectors", True)
+        writer = (
+            project.frame(part).native.coalesce(1).write.option("delta.enableDeletionVectors", True)
+        )
         writer.save(str(source), "delta", "append")
     spark.sql(f"DELETE FROM delta.`{source}` WHERE id = 3")
     assert len(list(source.glob("deletion_vector*"))) == 1

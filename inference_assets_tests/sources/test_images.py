@@ -47,7 +47,7 @@ def test_a_folder_without_images_is_named(spark, tmp_path):
 def test_sparks_own_image_format_still_decodes(spark, tmp_path):
     Image.new("RGB", (3, 2)).save(tmp_path / "a.png")
     features = Features(source={"format": "image", "path": str(tmp_path)}, key="image")
-    assert format_of(spark, features).open(DAY).first().image.width == 3
+    assert format_of(spark, features).open(DAY).native.first().image.width == 3
 
 
 @pytest.mark.slow

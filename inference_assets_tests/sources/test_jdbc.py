@@ -45,7 +45,10 @@ def source(project, url, monkeypatch):
 def test_a_table_lands_in_parallel_and_its_password_is_stored_nowhere(project, source):
     bounds = {"partitionColumn": "id", "lowerBound": 10, "upperBound": 30, "numPartitions": 3}
     source["options"] |= bounds
-    assert format_of(project.spark, project.config.features).open(DAY).rdd.getNumPartitions() == 3
+    assert (
+        format_of(project.spark, project.config.features).open(DAY).native.rdd.getNumPartitions()
+        == 3
+    )
     report = project.features()
     landed = project.read("features")
     assert landed.id.tolist() == ROWS.id.tolist()

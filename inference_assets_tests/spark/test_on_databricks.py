@@ -9,6 +9,7 @@ import pytest
 
 from inference_assets.errors import DataError
 from inference_assets.sources.files import file_system, reading
+from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.layouts.layout import a_task_a_file
 from inference_assets.spark.table import SparkTable
 from inference_assets_tests.compute.databricks import platform
@@ -56,12 +57,12 @@ def test_the_two_settings_for_a_task_a_file_go_together(spark, serverless):
 
 
 def test_a_table_that_is_not_delta_is_read_without_a_refresh(project, table, serverless):
-    project.frame(feature_rows()).write.format("parquet").saveAsTable(table)
+    project.frame(feature_rows()).native.write.format("parquet").saveAsTable(table)
     assert project.features().rows == 300
 
 
 def test_a_filtered_table_is_landed(project, spark, table, monkeypatch):
-    project.frame(feature_rows()).write.format("delta").saveAsTable(table)
+    project.frame(feature_rows()).native.write.format("delta").saveAsTable(table)
     platform.with_a_row_filter(spark, table, monkeypatch.setattr)
     report = project.features()
     assert (report.rows, report.metadata["table"]) == (300, project.table("features").location)
@@ -83,7 +84,7 @@ def test_a_table_in_unity_catalog_has_no_statistics_and_is_emptied_before_it_is_
     monkeypatch.setitem(sys.modules, "pyspark.dbutils", platform.dbutils({}, []))
     spark.sql(f"CREATE SCHEMA undroppable LOCATION '{tmp_path}/schema'")
     table = SparkTable(spark, "undroppable.scratch", tmp_path / "lock", in_catalog=True)
-    table.append(table.prepare(spark.sql("SELECT 'Zuleika' AS name")))
+    table.append(table.prepare(SparkFrame(spark.sql("SELECT 'Zuleika' AS name"))))
     holding = files_with(["Zuleika"], tmp_path / "schema")
     assert holding and not any("_delta_log" in path for path in holding)
     assert table.cut_log(without_facts=())
@@ -109,10 +110,10 @@ def test_a_first_time_without_a_zone_and_a_new_fields_odd_name_are_let_in(projec
         {"id": 2, "at": at},
         {"id": 3, "of": {"a": 1, "b c": 2}},
     ):
-        rows = project.frame(pa.Table.from_pylist([row]))
+        rows = project.frame(pa.Table.from_pylist([row])).native
         rows = rows.withColumn("at", rows["at"].cast("timestamp_ntz")) if "at" in row else rows
-        table.append(table.prepare(rows))
-    assert table.read().where("at IS NOT NULL OR of.`b c` = 2").count() == 2
+        table.append(table.prepare(SparkFrame(rows)))
+    assert table.read().native.where("at IS NOT NULL OR of.`b c` = 2").count() == 2
 
 
 @pytest.mark.slow

@@ -175,7 +175,9 @@ def test_numbers_with_commas_are_warned_of_as_they_first_land_as_text(project):
 @pytest.mark.one_engine
 def test_a_catalog_table_is_landed_unless_it_is_delta(project):
     for kind, is_landed in (("delta", False), ("parquet", True)):
-        project.frame(feature_rows(7)).write.format(kind).saveAsTable(name := f"rows_as_{kind}")
+        project.frame(feature_rows(7)).native.write.format(kind).saveAsTable(
+            name := f"rows_as_{kind}"
+        )
         project.settings["features"]["source"] = {"table": f"spark_catalog.default.{name}"}
         assert project.features().rows == 7
         assert (project.folder / "warehouse" / "features").exists() == is_landed

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pytest
 
 from inference_assets.config.features import Features, Source
+from inference_assets.engine.changes import Copy
+from inference_assets.engine.table import DateCounts
 from inference_assets.errors import DataError
-from inference_assets.lake.table import DateCounts
 from inference_assets.steps.keys import typed_keys
 from inference_assets.steps.pruning.erasing import find_matches
 from inference_assets_tests.project import DAY, NEXT_DAY, collected
@@ -39,7 +40,7 @@ def stored(project, rows):
     table = project.table("keyed")
     frame = project.frame(rows)
     if project.spark and "local" in rows.column_names:
-        frame = frame.withColumn("local", frame["local"].cast("timestamp_ntz"))
+        frame = frame.with_columns({"local": Copy("local", pa.timestamp("us"))})
     table.append(table.prepare(frame, partition_by=["day"]))
     return table
 

@@ -8,7 +8,7 @@ from inference_assets_tests.project import NEXT_DAY, failed, feature_rows
 
 def files_of(project):
     table = project.table(f"features_{project.config.layout.scenario}")
-    return measure_files(table.read(), project.config.features).files
+    return measure_files(table.read().native, project.config.features).files
 
 
 def test_balanced_files_hold_one_slice_and_are_even(project):

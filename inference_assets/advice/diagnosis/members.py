@@ -8,6 +8,7 @@ from inference_assets.advice.reports.diagnosis import MemberCost
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.routes import Route
 from inference_assets.scoring.timing import time_routes
+from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.scoring.spreading import Survey
 
 _SHOWN = 5
@@ -20,7 +21,10 @@ def costliest_members(rows: DataFrame, ensemble: Ensemble, seen: Survey) -> list
     counts = [int(seen.rows[mask].sum()) for mask in masks]
     used = [(route, count) for route, count in zip(ensemble.routes, counts, strict=True) if count]
     parts = [part for route, _ in used for part in _parts(route)]
-    timed, seconds = iter(time_routes(rows, ensemble, parts, _BUDGET_SECONDS)), dict[int, float]()
+    timed, seconds = (
+        iter(time_routes(SparkFrame(rows), ensemble, parts, _BUDGET_SECONDS)),
+        dict[int, float](),
+    )
     for route, count in used:
         seconds |= {member: count * next(timed) for member in route.native}
         if route.packed:

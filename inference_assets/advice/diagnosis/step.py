@@ -19,6 +19,7 @@ from inference_assets.scoring.spread import TaskLoad
 from inference_assets.scoring.task import Overrides
 from inference_assets.scoring.timing import time_routes
 from inference_assets.spark.engine import SparkEngine
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.layouts.layout import a_task_a_file
 from inference_assets.spark.layouts.scenarios import layout_of
 from inference_assets.spark.sampling import rows_that_fit
@@ -58,7 +59,8 @@ class Examination:
         self.ensemble = Ensembles(engine, config, request.date).packed(product)
         self.slots = self.ensemble.scoring.usable(cores)
         self.day, self.table = rows_to_measure(engine, config, request.date)
-        self.rows = input_rows(self.day, config.features, product, self.ensemble)
+        day = SparkFrame(self.day)
+        self.rows = dataframe(input_rows(day, config.features, product, self.ensemble))
         self.seen = survey(self.rows, self.ensemble)
         if not (count := int(self.seen.rows.sum())):
             raise no_rows(request.date) if self.day.isEmpty() else _no_rows_of(request)
@@ -66,7 +68,7 @@ class Examination:
         self.source_faults = (
             source_findings(self.day, self.read, config, cores) if self.read else []
         )
-        own = product_rows(self.day, config.features, product)
+        own = dataframe(product_rows(day, config.features, product))
         findings = [
             *self.source_faults,
             *key_findings(own, count, config.features, self.slots),
@@ -77,7 +79,7 @@ class Examination:
 
     def look_at_tasks(self) -> None:
         self._row_seconds = self.seen.row_seconds(
-            self.ensemble, time_routes(self.rows, self.ensemble)
+            self.ensemble, time_routes(SparkFrame(self.rows), self.ensemble)
         )
         if self.source_faults and not self.layout.has_table:
             return  # the same fault, under its better name
@@ -90,9 +92,9 @@ class Examination:
             storage.temporary("diagnose") as copy,
             storage.temporary("diagnose") as scored,
         ):
-            copy.append(copy.prepare(self._sample()))
-            sample = copy.read()
-            output, result.sample_rows = output_type(sample, self.ensemble), sample.count()
+            copy.append(copy.prepare(SparkFrame(self._sample())))
+            sample = dataframe(copy.read())
+            output, result.sample_rows = output_type(copy.read(), self.ensemble), sample.count()
             about = self.config, self.product, self.ensemble, output
             trials = Trials(sample, result.sample_rows, self.slots, *about)
             with a_task_a_file(self.spark):

@@ -16,6 +16,7 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.scoring.records import TaskRecord
 from inference_assets.scoring.task import TASK_RECORD, Overrides
 from inference_assets.spark.audit import audit
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.sampling import rows_that_fit
 from inference_assets.spark.scoring.frames import score_audited
 from inference_assets.spark.scoring.scorer import copied_columns
@@ -57,19 +58,19 @@ class Trials:
 
     def write(self, table: SparkTable) -> list[TaskRecord]:
         scored = self._scored(self.sample, Overrides(watches_gpu=True))
-        table.create_scratch(scored)
-        return audit(table.read(), [REASON]).tasks
+        table.create_scratch(SparkFrame(scored))
+        return audit(dataframe(table.read()), [REASON]).tasks
 
     def output_rate(self, table: SparkTable) -> float:
         """Write what `write` left in the table again, many times over."""
-        scored = table.read().where(F.col(TASK_RECORD).isNull())
+        scored = dataframe(table.read()).where(F.col(TASK_RECORD).isNull())
         fit = rows_that_fit(scored.drop(REASON), _WRITTEN_ROWS_A_SLOT, _WRITTEN_BYTES_A_SLOT)
         copies = max(1, fit * self.slots // self.rows)
         many = scored.withColumn("_copy", F.explode(F.sequence(F.lit(1), F.lit(copies))))
         seconds = []
         for rows in (scored.where(F.rand(0) < self.slots / self.rows), many.drop("_copy")):
             began = time.perf_counter()
-            table.append(rows)
+            table.append(SparkFrame(rows))
             seconds.append(time.perf_counter() - began)
         commit, whole = seconds
         # A run writes each row twice: to staging, and to the predictions.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from inference_assets.advice.doctor.findings import Doubt, Finding, finding
@@ -14,6 +14,7 @@ from inference_assets.config.databricks import Databricks
 from inference_assets.config.schema import Config
 from inference_assets.errors import DataError
 from inference_assets.spark.engine import SparkEngine
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.session import task_slots
 from inference_assets.spark.shipping import ship_code
 from inference_assets.steps.engine import Engine
@@ -51,8 +52,8 @@ def _files(engine: SparkEngine, config: Config) -> str:
     is_clustered = config.layout.is_clustered
     keys = ((), ["part"]) if is_clustered else (["part"], ())
     with engine.storage(config).temporary("doctor") as table:
-        table.replace(cast(DataFrame, table.prepare(rows, *keys)), "part = 1")
-        count = table.read().select("_metadata.file_path").distinct().count()
+        table.replace(table.prepare(SparkFrame(rows), *keys), "part = 1")
+        count = dataframe(table.read()).select("_metadata.file_path").distinct().count()
     if count != _FILES:
         remedy = "Set layout.scenario to partitioned_salted." if is_clustered else "Use `none`."
         raise DataError(f"A write of {_FILES} files left {count}, which undoes the salt. {remedy}")

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from inference_assets.advice.doctor.findings import Finding, finding
 from inference_assets.config.schema import Config
-from inference_assets.lake.rows import Rows, types_of
+from inference_assets.engine.frame import Frame
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.scoring.probing import output_type
 from inference_assets.steps.engine import Engine
@@ -26,7 +26,7 @@ class PredictionsTrial:
     config: Config
     date: dt.date
     product: str
-    rows: Rows
+    rows: Frame
     ensemble: Ensemble
 
     def findings(self) -> Iterator[Finding]:
@@ -48,8 +48,8 @@ class PredictionsTrial:
         if name := config.for_product(product).features.label:
             refuse_an_unfit_label(label_column(self.rows, name).dtype, *predicted, name)
         if name := config.label_columns.get(product):
-            with late_labels(self.engine, config, product, self.date, types_of(self.rows)) as found:
-                refuse_an_unfit_label(types_of(found.rows)[LABEL], *predicted, name)
+            with late_labels(self.engine, config, product, self.date, self.rows.types) as found:
+                refuse_an_unfit_label(found.rows.types[LABEL], *predicted, name)
         return "They can be read, and fit the predictions."
 
     @cached_property

@@ -9,8 +9,8 @@ import pyarrow as pa
 from inference_assets.advice.doctor.findings import Doubt, Unchecked, finding
 from inference_assets.advice.doctor.members import member_findings
 from inference_assets.advice.doctor.predictions import PredictionsTrial
+from inference_assets.engine.frame import Frame
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Rows, names_of, types_of
 from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
@@ -54,7 +54,7 @@ def examine(engine: Engine, request: DoctorRequest) -> Report:
 class _Visit:
     def __init__(self, engine: Engine, request: DoctorRequest) -> None:
         self._engine, self._config, self._date = engine, request.config, request.date
-        self._rows: Rows | None = None
+        self._rows: Frame | None = None
         # One for each product whose models fit the source.
         self.trials: list[PredictionsTrial] = []
 
@@ -78,14 +78,14 @@ class _Visit:
             raise
         if config.features.date_column:
             require_dates(rows, config.features.date)
-            if types_of(rows)[config.features.date] == pa.string():
+            if rows.types[config.features.date] == pa.string():
                 count_undated(rows, config.features)  # explains text that is no date
         self._rows = stamped(rows, config.features, self._date)
         for label in {config.for_product(name).features.label for name in config.products} - {None}:
             label_column(rows, str(label))
         if doubts := list(filter(None, [*reader.notes, reader.doubts(rows, {})])):
             raise Doubt(" ".join(doubts))
-        count = sum(not is_reading(name) for name in names_of(rows))
+        count = sum(not is_reading(name) for name in rows.columns)
         return f"It has {count:,} columns, with those that the config names."
 
     def models(self, product: str, manifest: Manifest) -> str:
@@ -94,7 +94,7 @@ class _Visit:
         ensemble = Ensemble(store.folder(manifest, scoring), 1, scoring)
         ensemble.reject_lost_labels()
         if self._rows is not None:
-            ensemble.bind(names_of(self._rows))
+            ensemble.bind(self._rows.columns)
             about = self._engine, self._config, self._date, product
             self.trials.append(PredictionsTrial(*about, self._rows, ensemble))
             _try_out(ensemble, self._rows)
@@ -105,9 +105,9 @@ class _Visit:
         return f"All {len(manifest.models):,} load, and {packed:,} run on the kernel.{inputs}"
 
 
-def _try_out(ensemble: Ensemble, rows: Rows) -> None:
+def _try_out(ensemble: Ensemble, rows: Frame) -> None:
     """Every member gets the first rows, which may be another product's, so this only warns."""
-    sample, binding = first_inputs(rows, ensemble, _ROWS_TRIED), ensemble.bind(names_of(rows))
+    sample, binding = first_inputs(rows, ensemble, _ROWS_TRIED), ensemble.bind(rows.columns)
     if len(sample) and (reason := call_models(ensemble, partial(_first_failure, sample, binding))):
         raise Doubt(f"None of the source's first rows can be scored. {reason}")
 

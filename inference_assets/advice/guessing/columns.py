@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from inference_assets.config.features import ATTEMPT_ID, ENSEMBLE_ID, PREDICTION, REASON
 from inference_assets.config.schema import slug
-from inference_assets.lake.rows import Rows, distinct_texts, first_texts, types_of
-from inference_assets.lake.types import type_name
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import type_name
 from inference_assets.sources.date_spellings import fitting_patterns
 
 SAMPLE_ROWS = 100_000
@@ -26,21 +26,21 @@ _ID = re.compile(r"(?i:(.*[^a-z])?(id|key|uuid|sku|code|no|number))|.*[a-z](Id|I
 _ISO_DATE = r"\s*\d{4}-\d\d?-\d\d?([T\s].*)?"
 
 
-def sample_as_text(rows: Rows) -> pd.DataFrame:
+def sample_as_text(rows: Frame) -> pd.DataFrame:
     """The first rows, in the columns that could have a role."""
     names = [
         name
-        for name, dtype in types_of(rows).items()
+        for name, dtype in rows.types.items()
         if _MAY_HAVE_A_ROLE.fullmatch(type_name(dtype))
         and name.casefold() not in (PREDICTION, ENSEMBLE_ID, REASON, ATTEMPT_ID)
         and "`" not in name
     ]
     names.sort(key=lambda name: not (_is_id(name) or is_run_date(name) or _is_product(name)))
     # Cut, since a column may hold whole documents.
-    return first_texts(rows, names[:_MOST_COLUMNS], SAMPLE_ROWS, 100).to_pandas()
+    return rows.first_texts(names[:_MOST_COLUMNS], SAMPLE_ROWS, 100).to_pandas()
 
 
-def guess_date(rows: Rows, sample: pd.DataFrame, can_be_respelt: bool) -> str | None:
+def guess_date(rows: Frame, sample: pd.DataFrame, can_be_respelt: bool) -> str | None:
     """Not a date of birth or of joining, since a run scores the rows of only one date."""
     for name in sorted(sample, key=lambda name: not is_run_date(name)):
         values = sample[name].dropna()
@@ -55,7 +55,7 @@ def guess_date(rows: Rows, sample: pd.DataFrame, can_be_respelt: bool) -> str | 
     return None
 
 
-def guess_slices(rows: Rows, sample: pd.DataFrame) -> tuple[str | None, str | None]:
+def guess_slices(rows: Frame, sample: pd.DataFrame) -> tuple[str | None, str | None]:
     """The product column, by its name, and a column of few words to split its products by."""
     few = [
         name
@@ -63,14 +63,14 @@ def guess_slices(rows: Rows, sample: pd.DataFrame) -> tuple[str | None, str | No
         if sample[name].str.len().gt(0).all() and 1 < sample[name].nunique() <= _MOST_GROUPS
     ]
     product = next((name for name in few if _is_product(name) and not _is_id(name)), None)
-    words = [n for n in few if n != product and types_of(rows)[n] == pa.string()]
+    words = [n for n in few if n != product and rows.types[n] == pa.string()]
     repeated = [name for name in words if sample[name].duplicated().any()]
     return product, min(repeated, key=lambda n: sample[n].nunique()) if repeated else None
 
 
-def product_values(rows: Rows, name: str) -> list[str]:
+def product_values(rows: Frame, name: str) -> list[str]:
     """Of every date. None if they are too many, or would not each have a table."""
-    found = distinct_texts(rows, name, _MOST_GROUPS + 1)
+    found = rows.distinct_texts(name, _MOST_GROUPS + 1)
     values = sorted(filter(None, found))
     return values if len({*map(slug, values)}) == len(found) <= _MOST_GROUPS else []
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from inference_assets.advice.guessing import columns as column_guess
 from inference_assets.config.features import Features, Source
+from inference_assets.engine.frame import Frame
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Rows, is_empty, names_of
 from inference_assets.sources.date_spellings import with_date_pattern
 from inference_assets.sources.dates import count_undated, dates_in, rows_on
 from inference_assets.steps.engine import Engine
@@ -35,10 +35,10 @@ def guess_features(engine: Engine, source: Source, today: dt.date, by_product: b
         features = reader.guess(today)
     rows = engine.reader(features).open(today)
     if features.key != (NO_KEY,):  # the format has its own
-        return Guesses(features, today, today, columns=tuple(names_of(rows)))
-    if is_empty(rows):
+        return Guesses(features, today, today, columns=tuple(rows.columns))
+    if rows.is_empty():
         raise DataError(f"{source.path or source.table} has no rows. Name a source that has some.")
-    columns, first, last = tuple(names_of(rows)), today, today
+    columns, first, last = tuple(rows.columns), today, today
 
     sample = column_guess.sample_as_text(rows)
     if date := column_guess.guess_date(rows, sample, reader.takes_date_patterns):
@@ -58,7 +58,7 @@ def guess_features(engine: Engine, source: Source, today: dt.date, by_product: b
     return Guesses(features, first, last, tuple(products), columns, len(sample), unread)
 
 
-def _date_range(rows: Rows, features: Features, today: dt.date) -> tuple[dt.date, dt.date]:
+def _date_range(rows: Frame, features: Features, today: dt.date) -> tuple[dt.date, dt.date]:
     count_undated(rows, features)  # explains text that is no date
     dates = dates_in(rows, features.date, dt.date(1970, 1, 1), today)
     if not dates:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.arrow.frame import arrow_frame
 from inference_assets.arrow.scoring.output_file import Guarded, is_csv, writing
 from inference_assets.arrow.scoring.tasks import scored_in_order
 from inference_assets.arrow.sources.format import ArrowFormat
@@ -71,7 +72,7 @@ def score_to_file(
     """A row that cannot be scored stays, with a null prediction."""
     reader.uses, reader.wholes = _uses(ensemble), _wholes(ensemble)
     version = reader.version(today := dt.date.today())
-    rows = reader.open_for_models(today)
+    rows = arrow_frame(reader.open_for_models(today))
     refuse_twins(names := [name for name in rows.types if not is_reading(name)])
     carried, binding = _carried(names, keep), ensemble.bind(list(rows.types))
     if lacking := {*reader.lacking()} & {name for each, name in binding.items() if each.required}:

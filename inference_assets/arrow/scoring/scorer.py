@@ -8,8 +8,9 @@ from itertools import chain
 
 import pyarrow as pa
 
+from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.arrow.scoring.tasks import scored_in_order
-from inference_assets.arrow.stream import Batches, Scan, Stream
+from inference_assets.arrow.stream import Batches, Scan
 from inference_assets.lake.census import Census
 from inference_assets.scoring.chunks import Cut
 from inference_assets.scoring.riders import Rider
@@ -25,12 +26,14 @@ CHUNK_SHARE = 0.05
 
 
 class ArrowScorer(Scorer):
+    rows: ArrowFrame
+
     def __init__(
         self,
         request: PredictionsRequest,
         census: Census,
         lineup: Lineup,
-        rows: Stream,
+        rows: ArrowFrame,
         cores: int,
     ) -> None:
         self._config, self._lineup, self._ensemble = request.config, lineup, lineup.ensemble
@@ -61,12 +64,12 @@ class ArrowScorer(Scorer):
         with closing(tasks):
             first: list[pa.RecordBatch] | None = next(tasks, [])
             while first is not None:
-                scored = Stream(types, partial(chunk, first))
+                scored = ArrowFrame(types, partial(chunk, first))
                 staging.adding(Cut(by="order", chunks=chunks + 1), chunks, scored)()
                 chunks, first = chunks + 1, next(tasks, None)
         return Staged(chunks)
 
-    def _task(self, rows: Stream, output: pa.DataType, riders: Sequence[Rider]) -> ScoringTask:
+    def _task(self, rows: ArrowFrame, output: pa.DataType, riders: Sequence[Rider]) -> ScoringTask:
         return ScoringTask(
             folder=self._ensemble.folder,
             binding=self._ensemble.bind(list(rows.types)),

@@ -5,7 +5,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from inference_assets.arrow.stream import BATCH_BYTES, BATCH_ROWS, Batches, Stream
+from inference_assets.arrow.frame import ArrowFrame
+from inference_assets.arrow.stream import BATCH_BYTES, BATCH_ROWS, Batches
 from inference_assets.cores import on_threads
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.workers import pool
@@ -19,7 +20,12 @@ _KERNEL_ROWS_TIMES_MODELS = 4_000_000
 
 
 def scored_in_order(
-    rows: Stream, count: int, task: ScoringTask, ensemble: Ensemble, cores: int, skipped: int = 0
+    rows: ArrowFrame,
+    count: int,
+    task: ScoringTask,
+    ensemble: Ensemble,
+    cores: int,
+    skipped: int = 0,
 ) -> Generator[list[pa.RecordBatch], None, None]:
     """Each task's output, whose last batch is its record. `count` is the rows to expect.
 

@@ -7,14 +7,15 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference_assets.arrow.operations import changed
+from inference_assets.arrow.frame import ArrowFrame, arrow_frame
 from inference_assets.arrow.sources.csv_file import CsvFile, empty_rows, trimmed, untrimmed_cells
 from inference_assets.arrow.sources.format import Files
 from inference_assets.arrow.sources.listing import File
-from inference_assets.arrow.stream import Batches, Derived, Scan, Stream
+from inference_assets.arrow.stream import Batches, Derived, Scan
 from inference_assets.config.arrow import declared_types
-from inference_assets.lake.rows import Change, Types
-from inference_assets.lake.types import type_name
+from inference_assets.engine.changes import Change
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types, type_name
 from inference_assets.models.inputs.readings import untrimmed
 from inference_assets.sources.csv import CsvFormat
 from inference_assets.sources.csv_dialect import TRAILING
@@ -27,10 +28,10 @@ _EMPTY_ROWS_LEFT = "{} ends in rows without any value. They are left out."
 
 
 class Csv(CsvFormat, Files):
-    def as_written(self, rows: Stream) -> tuple[Stream, dict[str, str]]:
+    def as_written(self, rows: ArrowFrame) -> tuple[ArrowFrame, dict[str, str]]:
         return self._with_copies, {name: _copy_of(name) for name in self._names}
 
-    def _text(self) -> tuple[Stream, list[str]]:
+    def _text(self) -> tuple[ArrowFrame, list[str]]:
         cleaned = {name: Derived(pa.string(), name, self._cleaned) for name in self._names}
         copies = {
             _copy_of(name): Derived(pa.string(), name, lambda text: text) for name in self._names
@@ -39,8 +40,8 @@ class Csv(CsvFormat, Files):
         padded = {untrimmed(name): Derived(pa.string(), name, cells) for name in self._names}
         return self._written.derive(cleaned | copies | padded), self._names
 
-    def _typed(self, text: Stream, changes: dict[str, Change]) -> Stream:
-        self._with_copies = rows = changed(text, changes, on_every_core=True)
+    def _typed(self, text: Frame, changes: dict[str, Change]) -> ArrowFrame:
+        self._with_copies = rows = arrow_frame(text).with_columns(changes, on_every_core=True)
         copies = set(map(_copy_of, self._names))
         return rows.select(name for name in rows.types if name not in copies)
 
@@ -78,14 +79,16 @@ class Csv(CsvFormat, Files):
         return files
 
     @cached_property
-    def _written(self) -> Stream:
+    def _written(self) -> ArrowFrame:
         groups, files = {}, [file for file in self.listing.files if file.path in self._files]
         for names, alike in groupby(files, lambda file: self._header_of(self._files[file.path])):
             own, types = list(alike), dict.fromkeys(names, pa.string())
             groups[own[0].path] = self.listing.stream(own, types, partial(self._read, names))
         headers = {file: rows.types for file, rows in groups.items()}
         self.notes = self.listing.notes + lacking_columns(headers, self.features)
-        return joined_by_name(groups.values()) if groups else Stream.of(pa.table({}))
+        if not groups:
+            return ArrowFrame.of(pa.table({}))
+        return arrow_frame(joined_by_name(groups.values()))
 
     @cached_property
     def _names(self) -> list[str]:

@@ -7,9 +7,10 @@ from functools import cached_property
 import pyarrow as pa
 
 from inference_assets.arrow.dates import within_or_undated
+from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.arrow.sources.listing import Listing, list_files
-from inference_assets.arrow.stream import Stream
 from inference_assets.arrow.table import ArrowTable
+from inference_assets.engine.frame import Frame
 from inference_assets.sources.folders import folder_values, with_text_rules
 from inference_assets.sources.format import SourceFormat, no_table
 
@@ -19,11 +20,11 @@ class ArrowFormat(SourceFormat):
     # The zone that timestamps are read in. With None, they stay as they were saved.
     zone: str | None
 
-    def count(self, rows: Stream) -> int:
+    def count(self, rows: ArrowFrame) -> int:
         """Of what `open` gave."""
         return sum(map(len, rows.batches([])))
 
-    def as_written(self, rows: Stream) -> tuple[Stream, dict[str, str]]:
+    def as_written(self, rows: ArrowFrame) -> tuple[ArrowFrame, dict[str, str]]:
         """With more columns, and which of them holds each one's text, if the files are text."""
         return rows, {}
 
@@ -35,7 +36,7 @@ class DeltaPath(ArrowFormat):
             raise no_table(table)
         return table
 
-    def _open(self, date: dt.date) -> Stream:
+    def _open(self, date: dt.date) -> Frame:
         return self.delta_table.read()
 
 

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import fs
 
-from inference_assets.arrow.operations import changed
-from inference_assets.arrow.stream import Batches, Filter, Scan, Stream, batch_of
+from inference_assets.arrow.frame import ArrowFrame
+from inference_assets.arrow.stream import Batches, Filter, Scan, batch_of
 from inference_assets.errors import DataError
 from inference_assets.sources.files import (
     FOLDER_MARKER,
@@ -51,7 +51,7 @@ class Listing:
         files: Sequence[File],
         types: Mapping[str, pa.DataType],
         read_file: Callable[[File, Scan], Batches],
-    ) -> Stream:
+    ) -> ArrowFrame:
         """The rows of files that have the same columns. A folder's value wins over a file's."""
         in_folders = set(map(str.casefold, self.folder_types))
         own = {name: name for name in types if name.casefold() not in in_folders}
@@ -66,7 +66,7 @@ class Listing:
                         ]
                         yield batch_of(scan, columns, batch)
 
-        return Stream({name: types[name] for name in own} | self.folder_types, read)
+        return ArrowFrame({name: types[name] for name in own} | self.folder_types, read)
 
 
 def list_files(reader: SourceFormat, zone: str | None) -> Listing:
@@ -147,6 +147,6 @@ def _folder_columns(
     given = {
         n: [None if text in NULL_FOLDERS else text for text in own] for n, own in texts.items()
     }
-    folders = Stream.of(pa.table(given, pa.schema(dict.fromkeys(given, pa.string()))))
-    typed = changed(folders, folder_changes(texts, reader.features, zone, reader.as_text))
+    folders = ArrowFrame.of(pa.table(given, pa.schema(dict.fromkeys(given, pa.string()))))
+    typed = folders.with_columns(folder_changes(texts, reader.features, zone, reader.as_text))
     return dict(zip(typed.types, pa.concat_batches(list(typed.batches())).columns, strict=True))

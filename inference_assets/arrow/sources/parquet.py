@@ -11,11 +11,12 @@ import pyarrow.parquet as pq
 
 from inference_assets.arrow.sources.format import Files
 from inference_assets.arrow.sources.listing import File
-from inference_assets.arrow.stream import Batches, Filter, Scan, Stream, batch_of, rows_a_batch
+from inference_assets.arrow.stream import Batches, Filter, Scan, batch_of, rows_a_batch
 from inference_assets.arrow.types import conformed, stored_type
 from inference_assets.cores import on_threads
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Types
 from inference_assets.sources.dates import refuse_twins
 from inference_assets.sources.file_groups import united
 from inference_assets.sources.files import nanoseconds_in_a_key, other_zone, reading
@@ -26,10 +27,10 @@ _READING = {"buffer_size": 2**20, "pre_buffer": False, "coerce_int96_timestamp_u
 
 
 class Parquet(Files):
-    def doubts(self, rows: Stream, landed: Types) -> str | None:
+    def doubts(self, rows: Frame, landed: Types) -> str | None:
         return None if self.features.timezone or not self.zone else other_zone(self._footers[-1])
 
-    def _open(self, date: dt.date) -> Stream:
+    def _open(self, date: dt.date) -> Frame:
         groups, pairs = {}, zip(self._footers, self.listing.files, strict=True)
         for footer, alike in groupby(pairs, lambda pair: pair[0]):  # neighbours, to keep the order
             refuse_twins(footer.names)

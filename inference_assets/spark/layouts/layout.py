@@ -9,12 +9,13 @@ from pyspark.sql import DataFrame, SparkSession
 
 from inference_assets.config.features import Features
 from inference_assets.config.schema import LayoutSettings, Salt
+from inference_assets.engine.notes import Note
+from inference_assets.engine.sql import is_date, quote
 from inference_assets.errors import DataError
-from inference_assets.lake.notes import Note
 from inference_assets.lake.slices import BUCKET, DataFile, Slice
-from inference_assets.lake.sql import is_date, quote
 from inference_assets.layouts.files import files_of
 from inference_assets.layouts.scan import TaskRows
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.session import configured, refused_by
 from inference_assets.spark.settings import OPEN_COST
 from inference_assets.spark.table import SparkTable
@@ -78,7 +79,8 @@ class Layout:
         """Replace the note's date."""
         rows = self.arrange(self.prepare(table, rows, shape), shape)
         cap = str(self.settings.max_rows_per_file if self.cap_blocks else 0)
-        table.replace(rows, is_date(self.features.date, note.date), note, maxRecordsPerFile=cap)
+        on_date = is_date(self.features.date, note.date)
+        table.replace(SparkFrame(rows), on_date, note, maxRecordsPerFile=cap)
         if self.settings.optimize and self.is_clustered:
             with configured(table.spark, {"spark.sql.files.maxRecordsPerFile": cap}):
                 table.execute(f"OPTIMIZE {table.sql}")
@@ -97,13 +99,13 @@ class Layout:
         if self.is_clustered:
             types = dict(rows.dtypes)
             keys = [name for name in keys if types[name] != "boolean"]
-            return table.prepare(rows, cluster_by=keys, properties=indexed, on_conflict="empty")
+            return dataframe(table.prepare(SparkFrame(rows), (), keys, indexed, "empty"))
         if any("" in each for each in shape.rows):
             raise DataError(
                 "A product or split is empty text, which a partitioned table would turn into null. "
                 "Use a liquid scenario, or replace that value in the source."
             )
-        return table.prepare(rows, partition_by=keys, properties=indexed, on_conflict="empty")
+        return dataframe(table.prepare(SparkFrame(rows), keys, (), indexed, "empty"))
 
 
 @contextmanager

@@ -7,11 +7,12 @@ from pyspark.sql import functions as F
 
 from inference_assets.config.features import Features
 from inference_assets.digest import digest
+from inference_assets.engine.sql import is_date
+from inference_assets.engine.table import Table
 from inference_assets.lake.read_back import FilePart, ReadBack
 from inference_assets.lake.slices import BUCKET, Slice
-from inference_assets.lake.sql import is_date
-from inference_assets.lake.table import Table
 from inference_assets.lake.tally import total
+from inference_assets.spark.frame import dataframe
 from inference_assets.spark.tally import slice_of, tally_by
 
 
@@ -20,7 +21,7 @@ def read_back(table: Table, features: Features, date: dt.date, known: ReadBack |
     stamp = digest(table.stamp(date), features.identity, features.slice_columns, features.date)
     if known and known.stamp == stamp:
         return known
-    found = measure_files(table.where(is_date(features.date, date)), features)
+    found = measure_files(dataframe(table.where(is_date(features.date, date))), features)
     return found.model_copy(update={"stamp": stamp})
 
 

@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from inference_assets.config.schema import SCENARIOS, Config
-from inference_assets.lake.notes import Note
+from inference_assets.engine.notes import Note
 from inference_assets.lake.slices import BUCKET, Slice
 from inference_assets.layouts.files import hashed_partitions, spanned_partitions
 from inference_assets.layouts.salt import (

@@ -7,10 +7,11 @@ from pyspark.sql import SparkSession
 
 from inference_assets.config.schema import Config
 from inference_assets.digest import digest
+from inference_assets.engine.notes import Note
 from inference_assets.errors import first_line
-from inference_assets.lake.notes import Note
 from inference_assets.layouts.salt import slots_by_slice
 from inference_assets.spark.engine import SparkEngine
+from inference_assets.spark.frame import dataframe
 from inference_assets.spark.layouts.checks import files_under_cap, tasks_balanced
 from inference_assets.spark.layouts.layout import Shape
 from inference_assets.spark.layouts.read_back import read_back
@@ -81,7 +82,7 @@ class LayoutStep:
         note = Note(date=self.request.date, attempt_id=self.attempt, facts=facts)
         shape = Shape(self.census.rows, self.slots, width)
         with interpreted_if_wide(self.spark, len(self.census.columns), self.census.keys().rows):
-            self.layout.write(self.table, source.counted_rows(self.census), shape, note)
+            self.layout.write(self.table, dataframe(source.counted_rows(self.census)), shape, note)
         self.is_written = True
 
     def read_back(self) -> Report:
@@ -93,7 +94,7 @@ class LayoutStep:
         return Report(
             data_version=self.attempt,
             rows=found.keys.rows,
-            columns=dict(table.read().dtypes),
+            columns=dict(dataframe(table.read()).dtypes),
             metadata={
                 "table": table.location,
                 "delta_version": table.version,

@@ -14,6 +14,7 @@ from inference_assets.scoring.chunks import Cut, bucket_chunks, bucket_ranges, k
 from inference_assets.scoring.costs import PYTHON_TASK_SECONDS, SCAN_TASK_SECONDS, RowCosts
 from inference_assets.scoring.timing import time_routes
 from inference_assets.spark.columns import hash_fraction, row_hash
+from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.scoring.spreading import (
     Survey,
     keep_busy,
@@ -82,7 +83,7 @@ class Chunking:
     def _weigh(self, ensemble: Ensemble, cap: int, is_busy: bool) -> Cut:
         """Time the members, spread the rows if that pays, and cut them by key."""
         given, slots, costs = self._given, self._slots, RowCosts(len(self._given.rows.columns))
-        timed, known = time_routes(given.rows, ensemble), np.array(given.task_rows)
+        timed, known = time_routes(SparkFrame(given.rows), ensemble), np.array(given.task_rows)
         work, scan_tasks, tasks = given.count * min(timed), len(known), None
         # A survey is a pass. Skip it if a shuffle cannot pay, even with every member on every row.
         if not is_busy and (

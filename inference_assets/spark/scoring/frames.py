@@ -12,14 +12,15 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructField, StructType
 
 from inference_assets.config.features import PREDICTION
+from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Types
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import NUMBER
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.riders import Rider
 from inference_assets.scoring.task import ScoringTask, numbered_names
-from inference_assets.spark.operations import selected
+from inference_assets.spark.columns import selected
+from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.scoring.labels import unseen_labels
 from inference_assets.spark.shipping import on_an_executor, ship
 
@@ -33,7 +34,9 @@ def score(frame: DataFrame, ensemble: Ensemble) -> DataFrame:
         )
     if PREDICTION in map(str.casefold, frame.columns):
         raise DataError(f"The frame has a column {PREDICTION!r} already. Drop or rename it first.")
-    task = _task(frame, ensemble, len(frame.columns), None, output_type(frame, ensemble))
+    task = _task(
+        frame, ensemble, len(frame.columns), None, output_type(SparkFrame(frame), ensemble)
+    )
     ensemble.warn_of_absent_inputs(task.binding)
     if not frame.isStreaming:
         ensemble.check_labels(unseen := unseen_labels(frame, ensemble, task))

@@ -16,7 +16,7 @@ from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.routes import Router, routes_of
 from inference_assets.models.unseen import UnseenLabels, count_unseen
 from inference_assets.scoring.task import ScoringTask, numbered_names
-from inference_assets.spark.operations import selected
+from inference_assets.spark.columns import selected
 
 
 def unseen_labels(frame: DataFrame, ensemble: Ensemble, task: ScoringTask) -> UnseenLabels:

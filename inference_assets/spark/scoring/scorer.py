@@ -9,18 +9,19 @@ from pyspark.sql import functions as F
 
 from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.sql import is_date
 from inference_assets.errors import DataError
 from inference_assets.lake.census import Census
 from inference_assets.lake.slices import BUCKET
-from inference_assets.lake.sql import is_date
 from inference_assets.scoring.chunks import Cut
 from inference_assets.scoring.riders import Rider
-from inference_assets.spark.columns import column, typed_literal
+from inference_assets.spark.columns import column, selected, typed_literal
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.jobs import run_together
 from inference_assets.spark.layouts.checks import files_under_cap
 from inference_assets.spark.layouts.read_back import read_back
 from inference_assets.spark.layouts.scenarios import layout_of
-from inference_assets.spark.operations import selected
 from inference_assets.spark.scoring.chunking import Chunking, ProductRows
 from inference_assets.spark.scoring.frames import score_audited
 from inference_assets.spark.session import configured, interpreted_if_wide, task_slots
@@ -47,7 +48,7 @@ class SparkScorer(Scorer):
         request: PredictionsRequest,
         census: Census,
         lineup: Lineup,
-        from_features: Callable[[], DataFrame],
+        from_features: Callable[[], Frame],
     ) -> None:
         self.spark, self.request, self.census = spark, request, census
         self.lineup, self.ensemble = lineup, lineup.ensemble
@@ -59,8 +60,9 @@ class SparkScorer(Scorer):
         if self.layout.has_table:
             self._given = self._from_layout(from_features)
         else:
-            self._given = ProductRows(from_features(), *self._about)
-        self.rows, self.arrangement = self._given.rows, sorted(self._given.buckets.items())
+            self._given = ProductRows(dataframe(from_features()), *self._about)
+        self.rows = SparkFrame(self._given.rows)
+        self.arrangement = sorted(self._given.buckets.items())
 
     def stage(
         self, staging: Staging, kept: Kept, output: pa.DataType, riders: Sequence[Rider]
@@ -86,14 +88,13 @@ class SparkScorer(Scorer):
 
     def _add(self, staging: Staging, cut: Cut, scored: Mapping[int, DataFrame]) -> None:
         if len(scored) > 1 and not staging.table.exists:  # or their writes would race to create it
-            staging.table.create_scratch(scored[min(scored)].limit(0))
+            staging.table.create_scratch(SparkFrame(scored[min(scored)].limit(0)))
         at_once = 1 if self.ensemble.scoring.max_tasks else _CHUNKS_IN_FLIGHT
         with configured(self.spark, _NO_CROSS_CHECK):
-            run_together(
-                self.spark, [staging.adding(cut, *each) for each in scored.items()], at_once
-            )
+            adding = [staging.adding(cut, n, SparkFrame(rows)) for n, rows in scored.items()]
+            run_together(self.spark, adding, at_once)
 
-    def _from_layout(self, from_features: Callable[[], DataFrame]) -> ProductRows:
+    def _from_layout(self, from_features: Callable[[], Frame]) -> ProductRows:
         """The rows, if they are fit to be scored."""
         request, layout, features = self.request, self.layout, self.layout.features
         date, product, remedy = request.date, request.product, lay_out_again(request)
@@ -105,10 +106,11 @@ class SparkScorer(Scorer):
         if layout.cap_blocks and not (cap := files_under_cap(found.files, layout)).passed:
             raise DataError(f"{table.location} is not scored. {cap.description}")
         on_date = table.where(is_date(features.date, date))
-        rows = input_rows(on_date, features, product, self.ensemble, self.lineup.extra_columns)
+        extras = self.lineup.extra_columns
+        rows = dataframe(input_rows(on_date, features, product, self.ensemble, extras))
         facts = note.facts if (note := table.last_note(date)) else {}
         is_current = facts.get("fingerprint") == self.census.fingerprint()
-        if not is_current and not _same_values(rows.drop(BUCKET), from_features()):
+        if not is_current and not _same_values(rows.drop(BUCKET), dataframe(from_features())):
             raise DataError(f"{table.location} holds older rows, or none, for the date. {remedy}")
         if not (by_file := found.rows_by_file(self._value)):
             raise DataError(f"The layout lacks {product!r}. {remedy}")

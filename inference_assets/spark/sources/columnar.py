@@ -12,11 +12,13 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Types, changed
 from inference_assets.sources.file_groups import united
 from inference_assets.sources.files import file_system, other_zone, reading
 from inference_assets.sources.options import reader_options
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.session import configured, refused_by, task_slots
 from inference_assets.spark.shipping import ship_code
 from inference_assets.spark.sources.folders import listed_files, load_files
@@ -51,7 +53,7 @@ class Columnar(SparkFiles):
             with suppress(DataError, PySparkException):  # Python may lack the credentials of Spark.
                 footers = self._footers(files)
                 if len({frozenset(map(str.casefold, each.names)) for each, _ in footers}) > 1:
-                    self._uneven = self._united(footers)
+                    self._uneven = SparkFrame(self._united(footers))
         return super().lacking(date)
 
     def _files(self) -> list[str]:
@@ -65,9 +67,9 @@ class Columnar(SparkFiles):
         for stored, uris in footers:
             untyped = typed.intersection(field.name for field in stored if field.type == pa.null())
             nulls = dict.fromkeys(untyped, pa.scalar(None))
-            groups[unquote(uris[0])] = changed(self._group(uris, stored), nulls)
+            groups[unquote(uris[0])] = SparkFrame(self._group(uris, stored)).with_columns(nulls)
         rows, self.notes = united(groups, self.features)
-        return rows
+        return dataframe(rows)
 
     def _group(self, uris: list[str], stored: pa.Schema) -> DataFrame:
         options = reader_options(self.source, base_option(self.features, uris))
@@ -118,11 +120,11 @@ class Parquet(Columnar):
 
         return parquet.read_schema(file)
 
-    def doubts(self, rows: DataFrame, landed: Types) -> str | None:
+    def doubts(self, rows: Frame, landed: Types) -> str | None:
         """Spark drops the zone that pandas and Arrow store with a timestamp."""
-        if self.features.timezone or "timestamp" not in dict(rows.dtypes).values():
+        if self.features.timezone or "timestamp" not in dict(dataframe(rows).dtypes).values():
             return None
         with suppress(DataError, PySparkException):  # Python may lack the credentials of Spark
-            for stored, _ in self._footers(sorted(rows.inputFiles())[-1:]):
+            for stored, _ in self._footers(sorted(dataframe(rows).inputFiles())[-1:]):
                 return other_zone(stored)
         return None

@@ -16,7 +16,9 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
-from inference_assets.lake.rows import Change, Parse, Types
+from inference_assets.engine.changes import Change, Parse
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types
 from inference_assets.models.inputs.readings import untrimmed
 from inference_assets.sources.csv import UNDECODED, CsvFormat, misquoted, not_utf8
 from inference_assets.sources.csv_dialect import (
@@ -30,7 +32,7 @@ from inference_assets.sources.csv_totals import Cells
 from inference_assets.sources.file_groups import joined_by_name, lacking_columns
 from inference_assets.sources.options import reader_options
 from inference_assets.spark.columns import column, with_columns
-from inference_assets.spark.operations import changed, types_of
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.parsing import parsed_as
 from inference_assets.spark.sources.folders import listed_files, load_files, load_without_markers
 from inference_assets.spark.sources.format import (
@@ -39,6 +41,7 @@ from inference_assets.spark.sources.format import (
     paths_of,
     refuse_a_name_like_a_pattern,
 )
+from inference_assets.spark.types import types_of
 
 _MALFORMED, _FILE, _PLACE = "_malformed_row", "_source_file", "_place_in_file"
 _DEFAULT_OPTIONS = {
@@ -72,26 +75,27 @@ class _Layout(NamedTuple):
 class Csv(CsvFormat, SparkFiles):
     zone = "UTC"  # which stands for the session's
 
-    def _text(self) -> tuple[DataFrame, list[str]]:
+    def _text(self) -> tuple[Frame, list[str]]:
         refuse_a_name_like_a_pattern(str(self.source.path))
         if not self._groups:
-            return self.spark.range(0).drop("id"), []
+            return SparkFrame(self.spark.range(0).drop("id")), []
         headers = {file: names for file, (_, names) in self._groups.items()}
         self.notes = lacking_columns(headers, self.features)
-        rows = joined_by_name([rows for rows, _ in self._groups.values()]).drop(_FILE, _PLACE)
+        joined = joined_by_name([SparkFrame(rows) for rows, _ in self._groups.values()])
+        rows = dataframe(joined).drop(_FILE, _PLACE)
         own = {name.casefold() for names in headers.values() for name in names}
         names = [name for name in rows.columns if name.casefold() in own]
-        return with_columns(
-            rows, {untrimmed(name): self._untrimmed(name) for name in names} | self._trimmed(names)
-        ), names
+        cells = {untrimmed(name): self._untrimmed(name) for name in names} | self._trimmed(names)
+        return SparkFrame(with_columns(rows, cells)), names
 
-    def _typed(self, text: DataFrame, changes: dict[str, Change]) -> DataFrame:
+    def _typed(self, text: Frame, changes: dict[str, Change]) -> Frame:
         if not self.options.keys() & _VALUE_OPTIONS:
-            return changed(text, changes)
+            return text.with_columns(changes)
         typed = {n: c for n, c in changes.items() if isinstance(c, Parse) and c.source == n}
-        rows = changed(text, {name: changes[name] for name in changes if name not in typed})
+        rows = text.with_columns({name: changes[name] for name in changes if name not in typed})
         options = {name: value for name, value in self.options.items() if name != "delimiter"}
-        return with_columns(rows, {n: parsed_as(n, parse, options) for n, parse in typed.items()})
+        parsed = {name: parsed_as(name, parse, options) for name, parse in typed.items()}
+        return SparkFrame(with_columns(dataframe(rows), parsed))
 
     def _last_rows(self) -> Iterator[Cells]:
         spelt = {name.casefold(): name for name in self._text()[1]}

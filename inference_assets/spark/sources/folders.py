@@ -8,13 +8,14 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
-from inference_assets.lake.rows import Change, Parse
-from inference_assets.lake.types import type_name
+from inference_assets.engine.changes import Change, Parse
+from inference_assets.engine.types import type_name
 from inference_assets.sources.files import FOLDER_MARKER
 from inference_assets.sources.folders import NULL_FOLDER, folder_changes, folder_values
 from inference_assets.sources.format import SourceFormat
 from inference_assets.spark.columns import literal_path
-from inference_assets.spark.operations import changed, types_of
+from inference_assets.spark.frame import SparkFrame
+from inference_assets.spark.types import types_of
 
 Paths = str | list[str] | None
 
@@ -42,9 +43,9 @@ def load_files(
     folders = listed_files(spark, paths, options)[1]  # a folder above the source is no column
     values = {name: own for name, own in values.items() if name in folders}
     fields = [StructField(f.name, StringType()) if f.name in values else f for f in rows.schema]
-    text = load_without_markers(spark, paths, kind, options, StructType(fields))
-    text = changed(text, {name: NULL_FOLDER for name, own in values.items() if "NULL" in own})
-    return changed(text, folder_changes(values, *about))
+    text = SparkFrame(load_without_markers(spark, paths, kind, options, StructType(fields)))
+    text = text.with_columns({name: NULL_FOLDER for name, own in values.items() if "NULL" in own})
+    return text.with_columns(folder_changes(values, *about)).native
 
 
 def listed_files(

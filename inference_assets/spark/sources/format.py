@@ -14,6 +14,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from inference_assets.config.features import FILE_FORMATS, Features
+from inference_assets.engine.frame import Frame
 from inference_assets.errors import ConfigError, DataError, InferenceError, did_you_mean
 from inference_assets.sources.files import format_by_name, skipped_files
 from inference_assets.sources.folders import folder_values, with_text_rules
@@ -26,7 +27,7 @@ from inference_assets.spark.columns import (
     with_columns,
     without_user_types,
 )
-from inference_assets.spark.operations import within_or_undated
+from inference_assets.spark.frame import SparkFrame, dataframe, within_or_undated
 from inference_assets.spark.session import task_slots
 from inference_assets.spark.sources.failures import IN_A_TASK, spark_message
 from inference_assets.spark.sources.folders import listed_files, load_files
@@ -42,8 +43,8 @@ class SparkFormat(SourceFormat):
     default_options: ClassVar[dict[str, str]] = {}
     spark_settings: ClassVar[dict[str, str]] = {}
 
-    def open_for_models(self, date: dt.date) -> DataFrame:
-        return without_user_types(super().open_for_models(date))
+    def open_for_models(self, date: dt.date) -> SparkFrame:
+        return SparkFrame(without_user_types(dataframe(super().open_for_models(date))))
 
     @contextmanager
     def opening(self) -> Iterator[None]:
@@ -55,11 +56,12 @@ class SparkFormat(SourceFormat):
             said = f"The source cannot be read: {spark_message(error)} Correct features.source."
             raise self.explain(str(error)) or DataError(said) from error
 
-    def spread(self, rows: DataFrame, plain: DataFrame, date: dt.date) -> DataFrame:
-        if not self.is_narrow(plain, date):
+    def spread(self, rows: Frame, plain: Frame, date: dt.date) -> Frame:
+        if not self.is_narrow(dataframe(plain), date):
             return rows
         # By key, so that a retried task sends each row to the same place.
-        return rows.repartition(row_hash(rows, self.features.identity))
+        native = dataframe(rows)
+        return SparkFrame(native.repartition(row_hash(native, self.features.identity)))
 
     def is_narrow(self, rows: DataFrame, date: dt.date) -> bool:
         return bool(compressed_files(rows)) and len(rows.inputFiles()) < task_slots(self.spark)
@@ -74,8 +76,8 @@ class SparkFormat(SourceFormat):
         )
         return ConfigError(f"features.source.format: Spark has no format {name!r}.{remedy}")
 
-    def _open(self, date: dt.date) -> DataFrame:
-        return self._read()
+    def _open(self, date: dt.date) -> Frame:
+        return SparkFrame(self._read())
 
     def _read(self) -> DataFrame:
         source, options = self.source, reader_options(self.source, self.default_options)
@@ -85,7 +87,7 @@ class SparkFormat(SourceFormat):
 class SparkFiles(SparkFormat):
     """Files that one of Spark's own readers opens."""
 
-    def _open(self, date: dt.date) -> DataFrame:
+    def _open(self, date: dt.date) -> Frame:
         refuse_a_name_like_a_pattern(str(self.source.path))
         return super()._open(date)
 

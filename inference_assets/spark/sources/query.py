@@ -8,8 +8,10 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
+from inference_assets.engine.frame import Frame
 from inference_assets.errors import ConfigError, DataError
 from inference_assets.sources.options import read_query
+from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.session import task_slots
 from inference_assets.spark.sources.failures import spark_message
 from inference_assets.spark.sources.format import SparkFormat
@@ -30,10 +32,10 @@ class Query(SparkFormat):
     def is_dated(self) -> bool:
         return super().is_dated or self._text(dt.date.min) != self._text(dt.date.max)
 
-    def _open(self, date: dt.date) -> DataFrame:
-        return self.spark.sql(self._text(date))
+    def _open(self, date: dt.date) -> Frame:
+        return SparkFrame(self.spark.sql(self._text(date)))
 
-    def open_dates(self, today: dt.date) -> tuple[DataFrame, str]:
+    def open_dates(self, today: dt.date) -> tuple[Frame, str]:
         if self.source.dates_sql is None:
             return super().open_dates(today)
         try:
@@ -46,7 +48,7 @@ class Query(SparkFormat):
             raise ConfigError(
                 f"features.source.dates_sql returns {len(names)} columns. Select only the date."
             )
-        return rows, names[0]
+        return SparkFrame(rows), names[0]
 
     def is_narrow(self, rows: DataFrame, date: dt.date) -> bool:
         if super().is_narrow(rows, date):

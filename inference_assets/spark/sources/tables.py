@@ -6,9 +6,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from pyspark.errors import AnalysisException, PySparkException
-from pyspark.sql import DataFrame
 
+from inference_assets.engine.frame import Frame
 from inference_assets.sources.format import no_table
+from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.sources.format import SparkFormat
 from inference_assets.spark.table import NO_SUCH_TABLE, SparkTable
 
@@ -22,7 +23,7 @@ class DeltaPath(SparkFormat):
             raise no_table(table)
         return table
 
-    def _open(self, date: dt.date) -> DataFrame:
+    def _open(self, date: dt.date) -> Frame:
         return self.delta_table.read()
 
 
@@ -48,13 +49,13 @@ class CatalogTable(SparkFormat):
                 return False
             raise
 
-    def _open(self, date: dt.date) -> DataFrame:
+    def _open(self, date: dt.date) -> Frame:
         if self.delta_table:
             return self.delta_table.read()
         # A sensor's session outlives a file list. Serverless compute refuses, and keeps none.
         with suppress(AnalysisException):
             self.spark.catalog.refreshTable(self._table.sql)
-        return self.spark.table(self._table.sql)
+        return SparkFrame(self.spark.table(self._table.sql))
 
     @cached_property
     def _table(self) -> SparkTable:

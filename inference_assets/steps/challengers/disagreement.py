@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from inference_assets.config.features import PREDICTION
-from inference_assets.lake.rows import Rows, Types, types_of
-from inference_assets.lake.types import is_numeric
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types, is_numeric
 from inference_assets.models.bundle.contents import OutputPlan
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.pairing import stacked, the_value
@@ -21,8 +21,8 @@ _IS_PAIRED = "count(champion) = 1 AND count(challenger) = 1"
 
 def disagreement(
     engine: Engine,
-    champion: Rows,
-    challenger: Rows,
+    champion: Frame,
+    challenger: Frame,
     keys: Sequence[str],
     plans: Sequence[OutputPlan],
 ) -> dict[str, float]:
@@ -34,7 +34,7 @@ def disagreement(
         "old": f"CASE WHEN {_IS_PAIRED} THEN {the_value('champion')} END",
         "new": f"CASE WHEN {_IS_PAIRED} THEN {the_value('challenger')} END",
     }
-    old, new = (Value(n, types_of(rows)[of]) for n, of in zip(("old", "new"), parts, strict=True))
+    old, new = (Value(n, rows.types[of]) for n, of in zip(("old", "new"), parts, strict=True))
     totals = {"rows": "coalesce(sum(times), 0)", **_totals(engine.dialect, old, new, plans)}
     found = zip(totals, engine.summarize(rows, names, per_key, list(totals.values())), strict=True)
     return {

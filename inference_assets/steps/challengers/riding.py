@@ -8,11 +8,11 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from inference_assets.digest import digest
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import type_name
 from inference_assets.errors import ModelError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.lake.pins import Owner, Pin
-from inference_assets.lake.rows import Rows, names_of
-from inference_assets.lake.types import type_name
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import extends
 from inference_assets.scoring.probing import output_type
@@ -60,17 +60,19 @@ def able_to_ride(models: Ensembles, product: str, census: Census) -> list[Ensemb
     return list(found.values())
 
 
-def riders_of(ensembles: Sequence[Ensemble], rows: Rows, champion: pa.DataType) -> dict[str, Rider]:
+def riders_of(
+    ensembles: Sequence[Ensemble], rows: Frame, champion: pa.DataType
+) -> dict[str, Rider]:
     """By ensemble id."""
     riders = {}
     for each in ensembles:
         with _left_behind(each.id):
-            binding, output = each.bind(names_of(rows)), output_like(champion, rows, each)
+            binding, output = each.bind(rows.columns), output_like(champion, rows, each)
             riders[each.id] = Rider(each.folder, each.archive, binding, output)
     return riders
 
 
-def output_like(champion: pa.DataType, rows: Rows, ensemble: Ensemble) -> pa.DataType:
+def output_like(champion: pa.DataType, rows: Frame, ensemble: Ensemble) -> pa.DataType:
     if not extends(output := output_type(rows, ensemble, champion), champion):
         raise ModelError(
             f"It returns {type_name(output)}, and the champion {type_name(champion)}. Give their "

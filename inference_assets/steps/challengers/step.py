@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from inference_assets.config.features import CHALLENGER, ENSEMBLE_ID, PREDICTION, REASON
 from inference_assets.digest import digest
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.notes import Note
+from inference_assets.engine.sql import is_date
+from inference_assets.engine.table import Table
+from inference_assets.engine.types import type_names
 from inference_assets.errors import DataError, InferenceError, ModelError, first_line
 from inference_assets.lake.census import Census
-from inference_assets.lake.notes import Note
 from inference_assets.lake.pins import Owner, add_pins
-from inference_assets.lake.rows import Rows, changed, renamed, selected, where_null
-from inference_assets.lake.sql import is_date
-from inference_assets.lake.table import Table
-from inference_assets.lake.types import type_names
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import storable
 from inference_assets.scoring.riders import rider_columns
@@ -157,9 +157,9 @@ class _Challenger:
             if len(riders) != 1 or self._work_id not in (works := riders.pop()):
                 return None
             own, copied = rider_columns(works.index(self._work_id)), self.features.output_columns
-            rows = selected(staged.read_scratch(), [*copied, PREDICTION, *own, TASK_RECORD])
-            rows = renamed(rows, {PREDICTION: LABEL})
-            rows = renamed(rows, dict(zip(own, (PREDICTION, REASON), strict=True)))
+            rows = staged.read_scratch().select([*copied, PREDICTION, *own, TASK_RECORD])
+            rows = rows.rename({PREDICTION: LABEL})
+            rows = rows.rename(dict(zip(own, (PREDICTION, REASON), strict=True)))
             beside = BesideTheChampion(self.expected.rows, self._ensemble.bundle.outputs)
             audited = self.engine.audit(rows, self.features.identity, beside)
             if audited.keys == self.expected and _was_published(staged, self.champion, self.date):
@@ -187,15 +187,15 @@ class _Challenger:
         self._replace(rows, audited)
         return self._compared()
 
-    def _replace(self, staged: Rows, audited: Audit) -> None:
+    def _replace(self, staged: Frame, audited: Audit) -> None:
         self._reasons += [f"{self.name}: {reason}" for reason in audited.reasons]
         if audited.non_finite or not audited.scored:
             raise DataError(f"It has no sound prediction. {_RUN_SAYS_WHY}")
-        rows = where_null(where_null(staged, TASK_RECORD), REASON)
-        rows = selected(rows, [*self.features.output_columns, PREDICTION])
+        rows = staged.where_null(TASK_RECORD).where_null(REASON)
+        rows = rows.select([*self.features.output_columns, PREDICTION])
         names = {ENSEMBLE_ID: pa.scalar(self._ensemble.id), CHALLENGER: pa.scalar(self.name)}
         rows = self.table.prepare(
-            changed(rows, names), [self.features.date, CHALLENGER], on_conflict="text"
+            rows.with_columns(names), [self.features.date, CHALLENGER], on_conflict="text"
         )
         fingerprint = self.census.fingerprint(self.config.product_value(self.product))
         origin = Origin(fingerprint=fingerprint, outputs=self._ensemble.bundle.outputs)

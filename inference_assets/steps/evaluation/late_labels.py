@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types
 from inference_assets.errors import ConfigError, InferenceError
-from inference_assets.lake.rows import Rows, Types, changed, names_of, where_null, where_spelt
 from inference_assets.sources.dates import count_undated, rows_on
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.predictions.labels import LABEL, label_column
@@ -19,7 +20,7 @@ from inference_assets.steps.predictions.labels import LABEL, label_column
 @dataclass(frozen=True)
 class LateLabels:
     # Only those whose LABEL is not null.
-    rows: Rows
+    rows: Frame
     # The columns to join on.
     keys: list[str]
     warnings: list[str]
@@ -74,9 +75,9 @@ def _read(
     if undated := count_undated(source, section):
         warnings.append(f"{undated:,} rows of labels.source have no date, and are left out.")
     rows = rows_on(source, section, date)
-    spelt = {name.casefold(): name for name in names_of(rows)}
+    spelt = {name.casefold(): name for name in rows.columns}
     if features.product_column and (column := spelt.get(features.product_column.casefold())):
-        rows = where_spelt(rows, column, product)
+        rows = rows.where_text_equals(column, product)
     split = [name for name in [features.split_column] if name and name.casefold() in spelt]
-    rows = changed(rows, {LABEL: label_column(rows, config.label_columns[product])})
-    return LateLabels(where_null(rows, LABEL, False), sorted({*section.key, *split}), warnings)
+    rows = rows.with_columns({LABEL: label_column(rows, config.label_columns[product])})
+    return LateLabels(rows.where_null(LABEL, False), sorted({*section.key, *split}), warnings)

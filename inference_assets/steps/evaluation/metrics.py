@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from inference_assets.config.features import PREDICTION
 from inference_assets.config.product import CHAMPION
-from inference_assets.lake.rows import Rows, selected, types_of
+from inference_assets.engine.frame import Frame
 from inference_assets.models.bundle.contents import OutputPlan
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.evaluation.late_labels import LateLabels
@@ -33,7 +33,7 @@ _COUNTS = {
 
 class Published(NamedTuple):
     ensemble_id: str
-    rows: Rows
+    rows: Frame
     outputs: Sequence[OutputPlan]
 
 
@@ -49,7 +49,7 @@ def measure(engine: Engine, labels: LateLabels, ensembles: Mapping[str, Publishe
     """The champion comes first."""
     parts = {f"given_{n}": (each.rows, PREDICTION) for n, each in enumerate(ensembles.values())}
     rows, keys = stacked({"answer": (labels.rows, LABEL), **parts}, labels.keys)
-    types, count = types_of(rows), engine.tally(selected(labels.rows, labels.keys)).rows
+    types, count = rows.types, engine.tally(labels.rows.select(labels.keys)).rows
     # By the key's hash, so that an evaluation repeats.
     lot = f"abs(hash({', '.join(keys)}) % {_LOTS})"
     per_key = {"labels": "count(answer)", "predictions": "count(given_0)", "agree": _AGREE}

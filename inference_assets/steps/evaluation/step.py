@@ -7,9 +7,9 @@ import pyarrow as pa
 from inference_assets.config.features import CHALLENGER, ENSEMBLE_ID, PREDICTION
 from inference_assets.config.product import CHAMPION
 from inference_assets.digest import digest
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.sql import is_date
 from inference_assets.errors import DataError, InferenceError
-from inference_assets.lake.rows import Rows, distinct_texts, types_of, where_spelt
-from inference_assets.lake.sql import is_date
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.evaluation.late_labels import late_labels
 from inference_assets.steps.evaluation.metrics import Measured, Published, measure
@@ -40,8 +40,8 @@ def evaluate(engine: Engine, request: EvaluationRequest) -> Report:
     config, product, date, report = request.config, request.product, request.date, Report()
     ensembles = _published(engine, request, report.warnings)
     champion = ensembles[CHAMPION]
-    with late_labels(engine, config, product, date, types := types_of(champion.rows)) as labels:
-        about = types_of(labels.rows)[LABEL], types[PREDICTION], champion.outputs
+    with late_labels(engine, config, product, date, types := champion.rows.types) as labels:
+        about = labels.rows.types[LABEL], types[PREDICTION], champion.outputs
         refuse_an_unfit_label(*about, config.label_columns[product])
         found = measure(engine, labels, ensembles)
     said = [_SAID[name].format(count) for name, count in found.counts.items() if count]
@@ -82,8 +82,8 @@ def _published(
     if not predictions.has_rows(on_date := is_date(config.features.date, request.date)):
         raise DataError(f"{product!r} has no predictions for {request.date}. Run that date first.")
 
-    def published(rows: Rows, origin: Origin | None) -> Published:
-        own = str(distinct_texts(rows, ENSEMBLE_ID, 1)[0])
+    def published(rows: Frame, origin: Origin | None) -> Published:
+        own = str(rows.distinct_texts(ENSEMBLE_ID, 1)[0])
         known = origin or models.packed(product, models.with_id(product, own)).bundle
         return Published(own, rows, known.outputs)
 
@@ -91,7 +91,7 @@ def _published(
     found = {CHAMPION: published(predictions.where(on_date), champion)}
     if not challengers.is_blank:
         rows = challengers.where(on_date)
-        for name in sorted(map(str, distinct_texts(rows, CHALLENGER, 1000))):
+        for name in sorted(map(str, rows.distinct_texts(CHALLENGER, 1000))):
             origin = Origin.of(challengers.last_note(request.date, **{CHALLENGER: name}))
             if origin and champion and origin.fingerprint != champion.fingerprint:
                 warnings.append(
@@ -99,7 +99,7 @@ def _published(
                     f"they do not compare. Run {request.date} again with it in the config."
                 )
             try:
-                found[name] = published(where_spelt(rows, CHALLENGER, name), origin)
+                found[name] = published(rows.where_text_equals(CHALLENGER, name), origin)
             except InferenceError as error:
                 warnings.append(f"The challenger {name} is left out: {error}")
     return found

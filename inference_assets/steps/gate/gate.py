@@ -5,10 +5,9 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from inference_assets.config.schema import Config
+from inference_assets.engine.sql import is_date
+from inference_assets.engine.table import Table
 from inference_assets.lake.census import Census
-from inference_assets.lake.rows import selected
-from inference_assets.lake.sql import is_date
-from inference_assets.lake.table import Table
 from inference_assets.steps import checks
 from inference_assets.steps.attempts import AttemptRecord, Attempts, as_published, last_published
 from inference_assets.steps.engine import Engine
@@ -186,7 +185,7 @@ class Gate:
             return 0
         name = self._config.features.date
         rows = self._predictions.where(is_date(name, self._date))
-        return self._engine.tally(selected(rows, ["ensemble_id"])).rows
+        return self._engine.tally(rows.select(["ensemble_id"])).rows
 
 
 def _profiles(records: Collection[AttemptRecord]) -> Earlier:

@@ -11,8 +11,8 @@ import numpy as np
 
 from inference_assets.config.conditions import Condition
 from inference_assets.config.features import PREDICTION, REASON
+from inference_assets.engine.types import Types
 from inference_assets.errors import ConfigError, first_line, some_of
-from inference_assets.lake.rows import Types
 from inference_assets.lake.tally import Tally
 from inference_assets.models.bundle.contents import OutputPlan
 from inference_assets.scoring.input_sample import INPUT_SAMPLE

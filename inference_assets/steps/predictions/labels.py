@@ -7,9 +7,10 @@ from functools import partial
 
 import pyarrow as pa
 
+from inference_assets.engine.changes import Copy
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import is_numeric, type_name
 from inference_assets.errors import DataError, did_you_mean
-from inference_assets.lake.rows import Copy, Rows, types_of
-from inference_assets.lake.types import is_numeric, type_name
 from inference_assets.models.bundle.contents import OutputPlan
 from inference_assets.models.inputs.binding import Label
 from inference_assets.models.pyfunc.output_types import NUMBER, is_number
@@ -30,8 +31,8 @@ _LEAST_PROBABILITY = 1e-15
 _ANY_DIALECT = Dialect(str, str, str, 0, "", "")
 
 
-def label_column(rows: Rows, name: str) -> Copy:
-    for own, dtype in (types := types_of(rows)).items():
+def label_column(rows: Frame, name: str) -> Copy:
+    for own, dtype in (types := rows.types).items():
         if own.casefold() == name.casefold():
             return Copy(own, NUMBER if is_number(dtype) else dtype)
     remedy = did_you_mean(name, types) or " Add it, with nulls where it is not known."

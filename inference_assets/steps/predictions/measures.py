@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from inference_assets.config.conditions import Condition
 from inference_assets.config.features import PREDICTION
-from inference_assets.lake.types import is_numeric
+from inference_assets.engine.types import is_numeric
 from inference_assets.models.bundle.contents import OutputPlan
 
 # A column that the engine adds, which is true for about SAMPLE_ROWS rows.

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from inference_assets.lake.notes import Note
+from inference_assets.engine.notes import Note
 from inference_assets.models.bundle.contents import OutputPlan
 
 ORIGIN = "origin"

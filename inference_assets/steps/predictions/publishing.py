@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from inference_assets.config.features import ATTEMPT_ID, ENSEMBLE_ID, PREDICTION, REASON
-from inference_assets.lake.notes import Note
-from inference_assets.lake.rows import Rows, changed, concatenated, where_null, without
-from inference_assets.lake.sql import is_date
-from inference_assets.lake.table import Table
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.notes import Note
+from inference_assets.engine.sql import is_date
+from inference_assets.engine.table import Table
 from inference_assets.scoring.task import TASK_RECORD
 from inference_assets.steps.predictions.labels import LABEL
 
@@ -31,15 +31,15 @@ class Attempt:
     # The columns that only a scored row has, besides the prediction.
     explaining: tuple[str, ...] = ()
 
-    def publish(self, staged: Rows, any_rejected: bool, **facts: object) -> None:
+    def publish(self, staged: Frame, any_rejected: bool, **facts: object) -> None:
         """The rejected rows are written first. They count once the predictions' commit names us."""
-        rows = without(where_null(staged, TASK_RECORD), TASK_RECORD, LABEL)
-        rows = changed(rows, {ENSEMBLE_ID: pa.scalar(self.ensemble_id)})
-        scored = without(where_null(rows, REASON), REASON)
+        rows = staged.where_null(TASK_RECORD).drop(TASK_RECORD, LABEL)
+        rows = rows.with_columns({ENSEMBLE_ID: pa.scalar(self.ensemble_id)})
+        scored = rows.where_null(REASON).drop(REASON)
         scored = self.predictions.prepare(scored, [self.date_column], on_conflict="text")
         if any_rejected or not self.rejects.exists:
-            rejected = without(where_null(rows, REASON, False), PREDICTION, *self.explaining)
-            rejected = changed(rejected, {ATTEMPT_ID: pa.scalar(self.id)})
+            rejected = rows.where_null(REASON, False).drop(PREDICTION, *self.explaining)
+            rejected = rejected.with_columns({ATTEMPT_ID: pa.scalar(self.id)})
             rejected = self.rejects.prepare(rejected, [self.date_column], on_conflict="text")
             if any_rejected:
                 self.rejects.replace(rejected, f"{self._on_date} AND {ATTEMPT_ID} = '{self.id}'")
@@ -63,16 +63,16 @@ class Attempt:
         if self.rejects.has_rows(others := f"{self._on_date} AND {ATTEMPT_ID} != '{self.id}'"):
             self.rejects.delete(others)
 
-    def published_rows(self) -> Rows | None:
+    def published_rows(self) -> Frame | None:
         """What the attempt published, shaped as it was staged, or None if a table is gone."""
         if not self.rejects.exists:
             return None
         own = f"{self._on_date} AND {ENSEMBLE_ID} = '{self.ensemble_id}'"
         nothing = pa.scalar(None, pa.string())
-        rows = changed(self.predictions.where(own), {REASON: nothing})
+        rows = self.predictions.where(own).with_columns({REASON: nothing})
         if not self.rejects.is_blank:
-            rows = concatenated(rows, self.rejects.where(f"{own} AND {ATTEMPT_ID} = '{self.id}'"))
-        return changed(rows, {TASK_RECORD: nothing})
+            rows = rows.union(self.rejects.where(f"{own} AND {ATTEMPT_ID} = '{self.id}'"))
+        return rows.with_columns({TASK_RECORD: nothing})
 
     @property
     def _on_date(self) -> str:

@@ -5,17 +5,8 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from inference_assets.config.features import PREDICTION, REASONS, Features
-from inference_assets.lake.rows import (
-    Rows,
-    Types,
-    changed,
-    first_rows,
-    is_empty,
-    names_of,
-    selected,
-    where_null,
-    where_spelt,
-)
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types
 from inference_assets.lake.slices import BUCKET
 from inference_assets.models import explaining
 from inference_assets.models.ensemble import Ensemble
@@ -27,20 +18,27 @@ from inference_assets.steps.predictions.labels import LABEL, label_column
 _ROWS_LOOKED_AT = 1000
 
 
-def product_rows(rows: Rows, features: Features, product: str) -> Rows:
-    return where_spelt(rows, features.product_column, product) if features.product_column else rows
+def product_rows(rows: Frame, features: Features, product: str) -> Frame:
+    return (
+        rows.where_text_equals(features.product_column, product)
+        if features.product_column
+        else rows
+    )
 
 
 def input_rows(
-    rows: Rows, features: Features, product: str, ensemble: Ensemble, extras: Sequence[str] = ()
-) -> Rows:
+    rows: Frame, features: Features, product: str, ensemble: Ensemble, extras: Sequence[str] = ()
+) -> Frame:
     """Only the columns that are scored or copied, and a balanced layout's bucket."""
-    needed = [*features.output_columns, *ensemble.bind(names := names_of(rows)).values()]
+    needed = [*features.output_columns, *ensemble.bind(names := rows.columns).values()]
     needed += [BUCKET] if BUCKET in names else []
     own = product_rows(rows, features, product)
     if features.label:
-        own, needed = changed(own, {LABEL: label_column(rows, features.label)}), [*needed, LABEL]
-    return selected(own, dict.fromkeys([*needed, *(name for name in extras if name in names)]))
+        own, needed = (
+            own.with_columns({LABEL: label_column(rows, features.label)}),
+            [*needed, LABEL],
+        )
+    return own.select(dict.fromkeys([*needed, *(name for name in extras if name in names)]))
 
 
 def staged_columns(features: Features) -> list[str]:
@@ -55,12 +53,12 @@ def lacking_inputs(ensemble: Ensemble, columns: Sequence[str], required: bool = 
     return list(dict.fromkeys(each.name for each, column in found.items() if column is None))
 
 
-def all_null_inputs(rows: Rows, ensemble: Ensemble) -> list[str]:
+def all_null_inputs(rows: Frame, ensemble: Ensemble) -> list[str]:
     """Look for them after the models have failed, when no task has counted the nulls."""
-    names = input_columns(ensemble.bind(names_of(rows)))
-    first = first_rows(selected(rows, names), _ROWS_LOOKED_AT)
+    names = input_columns(ensemble.bind(rows.columns))
+    first = rows.select(names).head(_ROWS_LOOKED_AT)
     suspects = [name for name in names if first[name].null_count == len(first)]
-    return [name for name in suspects if is_empty(where_null(rows, name, False))]
+    return [name for name in suspects if rows.where_null(name, False).is_empty()]
 
 
 def text_columns(binding: Mapping[Input, str]) -> set[str]:
@@ -92,11 +90,11 @@ def converted_inputs(binding: Mapping[Input, str], types: Types) -> list[str]:
     return sorted({name for wanted, name in binding.items() if is_converted(wanted, types[name])})
 
 
-def as_checked(rows: Rows, features: Features, output: pa.DataType, has_reasons: bool) -> Rows:
+def as_checked(rows: Frame, features: Features, output: pa.DataType, has_reasons: bool) -> Frame:
     """Give the rows the columns that a product's own checks see, before any is scored."""
     added = {PREDICTION: output} | ({REASONS: explaining.REASONS} if has_reasons else {})
     nulls = {name: pa.scalar(None, dtype) for name, dtype in added.items()}
-    return changed(selected(rows, features.output_columns), nulls)
+    return rows.select(features.output_columns).with_columns(nulls)
 
 
 def lay_out_again(request: PredictionsRequest) -> str:

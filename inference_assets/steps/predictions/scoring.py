@@ -6,8 +6,8 @@ from threading import Lock
 
 import pyarrow as pa
 
+from inference_assets.engine.frame import Frame
 from inference_assets.lake.census import Census
-from inference_assets.lake.rows import Rows
 from inference_assets.scoring.riders import Rider
 from inference_assets.steps.engine import Engine, Lineup, Staged
 from inference_assets.steps.feature_table import FeatureTable
@@ -23,7 +23,7 @@ class Pass:
     def __init__(
         self, engine: Engine, request: PredictionsRequest, census: Census, lineup: Lineup
     ) -> None:
-        def from_features() -> Rows:
+        def from_features() -> Frame:
             rows = FeatureTable(engine, request.config, request.date).counted_rows(census)
             about = request.config.features, request.product, lineup.ensemble
             return input_rows(rows, *about, lineup.extra_columns)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.notes import Note
+from inference_assets.engine.table import Table
 from inference_assets.errors import DataError
-from inference_assets.lake.notes import Note
-from inference_assets.lake.rows import Rows
-from inference_assets.lake.table import Table
 from inference_assets.scoring.chunks import Cut
 from inference_assets.steps.predictions.audit import Audit
 
@@ -31,21 +31,21 @@ class Staging:
     # The same for each challenger that is scored beside it.
     riders: Sequence[str] = ()
 
-    def kept(self, audit: Callable[[Rows], Audit]) -> Kept:
+    def kept(self, audit: Callable[[Frame], Audit]) -> Kept:
         notes = self.table.notes
         if {note.attempt_id for note in notes} != {self.work_id}:
             return Kept()
         chunks = frozenset(note.facts["chunk"] for note in notes)
         return Kept(Cut(**notes[0].facts["cut"]), chunks, audit(self.read()))
 
-    def adding(self, cut: Cut, chunk: int, scored: Rows) -> Callable[[], None]:
+    def adding(self, cut: Cut, chunk: int, scored: Frame) -> Callable[[], None]:
         """The write of a chunk, for a caller that holds the table's lock."""
         facts = {"chunk": chunk, "cut": cut, "riders": list(self.riders)}
         note = Note(date=self.date, attempt_id=self.work_id, facts=facts)
         write = self.table.append if self.table.exists else self.table.create_scratch
         return partial(write, scored, note)
 
-    def read(self) -> Rows:
+    def read(self) -> Frame:
         """At one version, so that the rows which are audited are those which are published."""
         if any(note.attempt_id != self.work_id for note in self.table.notes):
             raise DataError(

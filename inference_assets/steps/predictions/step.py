@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from inference_assets.config.features import PREDICTION, REASONS
 from inference_assets.digest import digest
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.sql import is_date
+from inference_assets.engine.types import type_names
 from inference_assets.errors import ConfigError, DataError, ModelError, first_line
 from inference_assets.lake.census import Census
-from inference_assets.lake.rows import Rows, names_of, types_of, without
-from inference_assets.lake.sql import is_date
-from inference_assets.lake.types import type_names
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import NUMBER, extends, storable
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
@@ -129,7 +129,7 @@ class PredictionsStep:
             self._report_on(record) if gate.is_blocked else self._finish(earlier, audited, record)
         )
 
-    def stage(self) -> Rows | None:
+    def stage(self) -> Frame | None:
         """The result is None if the models failed because an input has lost its values."""
         try:
             return self._stage()
@@ -140,13 +140,13 @@ class PredictionsStep:
         self._blocked()
         return None
 
-    def _stage(self) -> Rows:
+    def _stage(self) -> Frame:
         scorer, request = self._pass.scorer, self.request
         output = self._output_type(scorer.rows)
         riders = riding.riders_of(self._challengers, scorer.rows, output)
         if label := self.features.label:
             plans = self._ensemble.bundle.outputs
-            refuse_an_unfit_label(types_of(scorer.rows)[LABEL], output, plans, label)
+            refuse_an_unfit_label(scorer.rows.types[LABEL], output, plans, label)
         if self.declared.checks:
             about = scorer.rows, self.features, output, bool(self._pass.lineup.top)
             self.engine.validate_checks(as_checked(*about), self.declared.checks)
@@ -165,13 +165,13 @@ class PredictionsStep:
             "chunks": staged.chunks,
             "rows_kept_from_staging": self.kept.audit.keys.rows,
         }
-        return without(staging.read(), *(n for at in range(len(works)) for n in rider_columns(at)))
+        return staging.read().drop(*(n for at in range(len(works)) for n in rider_columns(at)))
 
-    def audit(self, staged: Rows) -> Audit:
+    def audit(self, staged: Frame) -> Audit:
         profiling = Profiling(self._census.keys(self.value).rows, self._ensemble.bundle.outputs)
         return self.engine.audit(staged, self.features.identity, profiling, self.declared.checks)
 
-    def publish(self, staged: Rows, audited: Audit) -> Report:
+    def publish(self, staged: Frame, audited: Audit) -> Report:
         gate, attempt, bundle = self._gate, self._attempt, self._ensemble.bundle
         gate.add(*self._verdicts(audited, self.scratch.location))
         if audited.keys != self._census.keys(self.value) or audited.non_finite:
@@ -182,7 +182,7 @@ class PredictionsStep:
             return self._blocked()
         for name in bundle.manifest.caseless:  # each task saw only some of the rows
             refuse_other_cases(name, (v for t in audited.tasks for v in t.spellings.get(name, ())))
-        binding = self._ensemble.bind(names_of(self._pass.scorer.rows))
+        binding = self._ensemble.bind(self._pass.scorer.rows.columns)
         key = [name for name in self.features.key if name != self.features.date]
         gate.judge_profile(profile := profile_of(audited, key, text_columns(binding)))
         warnings = row_warnings(audited.tasks) + self._ensemble.absent_inputs(binding)
@@ -255,7 +255,7 @@ class PredictionsStep:
         tables, explaining = (self.predictions, self._rejects), (REASONS,) if lineup.top else ()
         return Attempt(*tables, self.features.date, self.date, *ids, explaining)
 
-    def _output_type(self, rows: Rows) -> pa.DataType:
+    def _output_type(self, rows: Frame) -> pa.DataType:
         if not (types := self.predictions.types):
             return output_type(rows, self._ensemble)
         stored = storable(types[PREDICTION])

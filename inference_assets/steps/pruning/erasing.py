@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from inference_assets.config.features import Features
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.table import DateCounts, Table
 from inference_assets.errors import DataError
 from inference_assets.lake.erasures import ErasedDate
-from inference_assets.lake.rows import Rows, group_counts, selected, where_in
-from inference_assets.lake.table import DateCounts, Table
 from inference_assets.steps.attempts import RECORD
 from inference_assets.steps.keys import Keys, typed_keys
 
@@ -45,7 +45,7 @@ class Matches:
         table.erase(self.keys, self.date_column, counts)
         rows = table.read()
         expected = self.all_by_date - self.matched_by_date
-        still_there = _rows_by_date(where_in(rows, self.keys), self.date_column)
+        still_there = _rows_by_date(rows.where_key_in(self.keys), self.date_column)
         if still_there or _rows_by_date(rows, self.date_column) != expected:
             raise DataError(
                 f"It does not have the {expected.total():,} rows that the erasure should leave, so "
@@ -64,7 +64,7 @@ def find_matches(table: Table, keys: Keys, features: Features) -> Matches:
         )
     typed, date = typed_keys(keys, types, features.timezone), stored[features.date.casefold()]
     names = typed.values.column_names
-    found = group_counts(selected(where_in(rows, typed.values), dict.fromkeys([*names, date])))
+    found = rows.where_key_in(typed.values).select(dict.fromkeys([*names, date])).group_counts()
     # The engine's idea of equality is checked against the exact values before anything is deleted.
     named = list(_exact(typed.values))
     matched = set(_exact(found.select(names).cast(typed.values.schema)))
@@ -109,8 +109,8 @@ def _exact(keys: pa.Table) -> Iterator[str]:
     return map(repr, keys.to_pylist())
 
 
-def _rows_by_date(rows: Rows, date_column: str) -> Counter[dt.date]:
-    return _summed_by_date(group_counts(selected(rows, [date_column])), date_column)
+def _rows_by_date(rows: Frame, date_column: str) -> Counter[dt.date]:
+    return _summed_by_date(rows.select([date_column]).group_counts(), date_column)
 
 
 def _summed_by_date(groups: pa.Table, date_column: str) -> Counter[dt.date]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inference_assets.config.schema import SCENARIOS, Config
-from inference_assets.lake.table import Table
+from inference_assets.engine.table import Table
 from inference_assets.steps.engine import Engine
 
 # In the order that a row passes through them.

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from filelock import Timeout
 
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.sql import quote
+from inference_assets.engine.types import folded
 from inference_assets.errors import DataError, InferenceError, first_line
 from inference_assets.lake.erasures import ANY_VERSION, ErasedDate
 from inference_assets.lake.in_use import dates_in_use, if_unused
 from inference_assets.lake.pins import pinned_dates, pins_on
-from inference_assets.lake.rows import Rows, names_of, selected
-from inference_assets.lake.sql import quote
-from inference_assets.lake.types import folded
 from inference_assets.steps.attempts import Attempts, clear_for_an_erasure
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PruneRequest, Report
@@ -207,9 +207,9 @@ class _Pruning:
         others = [f"{quote(column)} != DATE '{date}'" for date in sorted(spared)]
         return " AND ".join([f"{quote(column)} < DATE '{before}'", *others])
 
-    def _count(self, rows: Rows, column: str) -> int:
-        own = [name for name in names_of(rows) if name.casefold() == column.casefold()]
-        return self.engine.tally(selected(rows, own)).rows
+    def _count(self, rows: Frame, column: str) -> int:
+        own = [name for name in rows.columns if name.casefold() == column.casefold()]
+        return self.engine.tally(rows.select(own)).rows
 
     def _unused_caches(self) -> list[Path]:
         """Kept are the ensembles in force on the newest dates, until their labels are evaluated."""

@@ -87,7 +87,7 @@ def test_each_kind_of_file_is_read_through_a_connect_server(remote, tmp_path, mo
         read_day(engine, format="tfrecord", path=str(tmp_path / "csv"))
     (tmp_path / "a.png").write_bytes(b"pixels")
     images = Features(source={"format": "images", "path": str(tmp_path)})
-    assert [tuple(row) for row in engine.reader(images).open(DAY).collect()] == [
+    assert [tuple(row) for row in engine.reader(images).open(DAY).native.collect()] == [
         ("a.png", b"pixels")
     ]
     spark.stop()

@@ -92,7 +92,7 @@ def test_the_predictions_equal_the_local_ones(project, workspace, runtime, move)
         scored.result()
 
     table = SparkTable(project.spark, str(runtime.folder / "spark-warehouse" / "predictions_a"))
-    remote = table.read().toArrow().to_pandas()
+    remote = table.read().native.toArrow().to_pandas()
     local = project.read("predictions_a")
     assert len(local) == 300
     pd.testing.assert_frame_equal(

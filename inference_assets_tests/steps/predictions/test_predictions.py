@@ -29,7 +29,7 @@ def test_a_salted_layout_is_scored_a_task_a_file_one_date_at_a_time(project):
     rows = pd.concat([feature_rows(), feature_rows(50, NEXT_DAY, seed=1)])
     project.write(rows)
     report = project.score()
-    layout = project.table("features_liquid_salted").read()
+    layout = project.table("features_liquid_salted").read().native
     assert report.metadata["tasks"] == len(layout.where("line = 'A'").inputFiles()) > 2
     project.score(NEXT_DAY)
     again, forced = project.predict().metadata, project.predict(force=True).metadata
@@ -159,12 +159,16 @@ def test_a_product_without_rows_can_be_only_a_warning(project):
 def test_catalog_tables_and_a_single_product(project):
     project.spark.sql("CREATE SCHEMA scores")
     rows = feature_rows()
-    project.frame(rows.drop(columns="day")).write.format("delta").saveAsTable("scores.source")
+    project.frame(rows.drop(columns="day")).native.write.format("delta").saveAsTable(
+        "scores.source"
+    )
     project.settings["storage"] = {"schema": "spark_catalog.scores"}
     project.settings["features"] = {"source": {"table": "scores.source"}, "key": "id"}
     assert project.features().metadata["table"] == "scores.source"
     project.score()
-    got = SparkTable(project.spark, "scores.predictions_a", in_catalog=True).read().toPandas()
+    got = (
+        SparkTable(project.spark, "scores.predictions_a", in_catalog=True).read().native.toPandas()
+    )
     assert list(got) == ["id", "RunDate", "prediction", "ensemble_id"]
     expected = project.booster.predict(rows[["x", "y"]])
     np.testing.assert_allclose(got.sort_values("id").prediction, expected, 1e-9)

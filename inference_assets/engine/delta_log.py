@@ -5,8 +5,8 @@ This is what Delta's own cleaning does, but Spark's spares every file of the pre
 
 import re
 
+from inference_assets.engine.store import Store
 from inference_assets.errors import DataError
-from inference_assets.lake.store import Store
 
 # Commits, checkpoints, their sidecars and their checksums all start with their version.
 _VERSION = re.compile(r"\.?(\d{20})\.")

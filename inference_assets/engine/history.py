@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from inference_assets.config.features import CHALLENGER
 from inference_assets.digest import digest
-from inference_assets.lake.notes import CarriedNotes, Note
+from inference_assets.engine.notes import CarriedNotes, Note
 
 # Earlier releases erased with a MERGE on Spark, and on Arrow with a DELETE that had this note.
 _EARLIER_ERASURE = "erasure"

@@ -17,8 +17,8 @@ from typing import Any
 from filelock import Timeout
 
 from inference_assets.digest import digest
+from inference_assets.engine.store import Store
 from inference_assets.errors import DataError, first_line
-from inference_assets.lake.store import Store
 from inference_assets.locks import WAITING, SignedLock, log
 from inference_assets.stopping import POLL_SECONDS, raise_if_stopping
 

@@ -1,14 +1,17 @@
 """Fit rows to the types of the table that they go to, widening a type where nothing is lost."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 
+from inference_assets.engine.changes import Change, Widen
+from inference_assets.engine.frame import Frame
 from inference_assets.errors import DataError
-from inference_assets.lake.rows import Change, Rows, Types, Widen, changed, types_of
+
+Types = Mapping[str, pa.DataType]
 
 # Spark's names, which a census and the ids made from it hold.
 PLAIN_TYPES = {
@@ -57,8 +60,8 @@ def in_java(number: np.floating) -> str:
     return f"{digits}E{int(exponent)}"
 
 
-def type_names(rows: Rows) -> list[tuple[str, str]]:
-    return [(name, type_name(dtype)) for name, dtype in types_of(rows).items()]
+def type_names(rows: Frame) -> list[tuple[str, str]]:
+    return [(name, type_name(dtype)) for name, dtype in rows.types.items()]
 
 
 def folded(types: Types) -> dict[str, pa.DataType]:
@@ -108,10 +111,10 @@ def changed_types(rows: Types, stored: Types) -> dict[str, tuple[pa.DataType, pa
     return {n: (was, now) for n, (was, now) in pairs.items() if type_name(was) != type_name(now)}
 
 
-def in_common_types(rows: Rows, stored: Types) -> Rows:
+def in_common_types(rows: Frame, stored: Types) -> Frame:
     """Columns that have no common type with the table's stay as they are."""
-    pairs = changed_types(types_of(rows), stored).items()
-    return changed(rows, _widenings({name: (now, was) for name, (was, now) in pairs}))
+    pairs = changed_types(rows.types, stored).items()
+    return rows.with_columns(_widenings({name: (now, was) for name, (was, now) in pairs}))
 
 
 def widenings(rows: Types, stored: Types) -> dict[str, Change]:

@@ -11,15 +11,16 @@ import pyarrow as pa
 from filelock import BaseFileLock
 from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_random_exponential
 
-from inference_assets.errors import DataError, first_line, some_of
-from inference_assets.lake.delta_log import remove_log_before
-from inference_assets.lake.history import TableHistory
-from inference_assets.lake.leases import LeasedLock
-from inference_assets.lake.notes import CarriedNotes, Note
-from inference_assets.lake.rows import Change, Copy, Rows, Types, changed, is_empty, types_of
-from inference_assets.lake.sql import quote
-from inference_assets.lake.store import LocalStore, Store
-from inference_assets.lake.types import (
+from inference_assets.engine.changes import Change, Copy
+from inference_assets.engine.delta_log import remove_log_before
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.history import TableHistory
+from inference_assets.engine.leases import LeasedLock
+from inference_assets.engine.notes import CarriedNotes, Note
+from inference_assets.engine.sql import quote
+from inference_assets.engine.store import LocalStore, Store
+from inference_assets.engine.types import (
+    Types,
     changed_types,
     conflicts,
     folded,
@@ -29,6 +30,7 @@ from inference_assets.lake.types import (
     type_name,
     widenings,
 )
+from inference_assets.errors import DataError, first_line, some_of
 from inference_assets.locks import SignedLock
 
 CHECKPOINT_INTERVAL = "delta.checkpointInterval"
@@ -90,21 +92,21 @@ class Table(TableHistory):
     @property
     def types(self) -> Types:
         """Empty unless the table exists."""
-        return types_of(self.read()) if self.exists else {}
+        return self.read().types if self.exists else {}
 
     @cached_property
     def store(self) -> Store:
         return LocalStore() if self.is_local else self._remote_store()
 
-    def read(self, version: int | None = None) -> Rows:
+    def read(self, version: int | None = None) -> Frame:
         return self._latest if version in (None, self.version) else self._at(version)
 
-    def read_scratch(self) -> Rows:
+    def read_scratch(self) -> Frame:
         """For a table that is only appended to."""
         return self.read()
 
     def has_rows(self, predicate: str) -> bool:
-        return not self.is_blank and not is_empty(self.where(predicate))
+        return not self.is_blank and not self.where(predicate).is_empty()
 
     def refresh(self) -> None:
         for name in ("_delta", "_history", "_latest"):
@@ -123,12 +125,12 @@ class Table(TableHistory):
 
     def prepare(
         self,
-        rows: Rows,
+        rows: Frame,
         partition_by: Sequence[str] = (),
         cluster_by: Sequence[str] = (),
         properties: Mapping[str, str] = {},
         on_conflict: OnConflict = "refuse",
-    ) -> Rows:
+    ) -> Frame:
         """Make sure that the table exists and can take the rows, and return them in its types."""
         with self.lock():
             if not self.exists:
@@ -144,7 +146,7 @@ class Table(TableHistory):
                     f"{self.location} was not partitioned by {some_of(lacking)}. Restore the "
                     "columns under `features`, or use a new `storage`."
                 )
-            types = types_of(rows)
+            types = rows.types
             if not _paths(pa.struct(types)) <= _paths(pa.struct(stored)):
                 self._allow_new_schema(types)
             if changed_types(types, stored):
@@ -163,10 +165,10 @@ class Table(TableHistory):
             self._allow_new_schema(self.types)
             self.refresh()
             stored = self._at(None)  # the write's own snapshot, so that no commit falls between
-            before = types_of(stored)
+            before = stored.types
             spelt = {name.casefold(): name for name in before}
-            rows = changed(stored, {spelt.get(n.casefold(), n): changes[n] for n in changes})
-            after = types_of(rows)
+            rows = stored.with_columns({spelt.get(n.casefold(), n): changes[n] for n in changes})
+            after = rows.types
             self._rewrite(rows, keeps_rows)
         result = "No value was lost." if keeps_rows else "Other dates are written again when run."
         self.retyped += [
@@ -228,7 +230,7 @@ class Table(TableHistory):
         self.refresh()
 
     @abstractmethod
-    def where(self, predicate: str) -> Rows: ...
+    def where(self, predicate: str) -> Frame: ...
 
     @abstractmethod
     def literal(self, text: str) -> str:
@@ -251,23 +253,23 @@ class Table(TableHistory):
         """Merge small files. It would undo a layout's salt."""
 
     @abstractmethod
-    def rows_of(self, few: pa.Table) -> Rows:
+    def rows_of(self, few: pa.Table) -> Frame:
         """As this table's engine holds rows."""
 
     @abstractmethod
-    def replace(self, rows: Rows, predicate: str, note: Note | None = None) -> None:
+    def replace(self, rows: Frame, predicate: str, note: Note | None = None) -> None:
         """With no rows, this deletes all that the predicate matches. Callers must rule that out."""
 
     @abstractmethod
-    def append(self, rows: Rows, note: Note | None = None) -> None:
+    def append(self, rows: Frame, note: Note | None = None) -> None:
         """Takes no lock: the appends of one driver never conflict, so its threads need not wait."""
 
     @abstractmethod
-    def create_scratch(self, rows: Rows, note: Note | None = None) -> None:
+    def create_scratch(self, rows: Frame, note: Note | None = None) -> None:
         """Create the table with its first rows, in one commit."""
 
     @abstractmethod
-    def _at(self, version: int | None) -> Rows: ...
+    def _at(self, version: int | None) -> Frame: ...
 
     @abstractmethod
     def _properties(self) -> Mapping[str, str]: ...
@@ -285,7 +287,7 @@ class Table(TableHistory):
     @abstractmethod
     def _create(
         self,
-        rows: Rows,
+        rows: Frame,
         partition_by: Sequence[str],
         cluster_by: Sequence[str],
         properties: Mapping[str, str],
@@ -295,7 +297,7 @@ class Table(TableHistory):
     def _allow_new_schema(self, types: Types) -> None: ...
 
     @abstractmethod
-    def _rewrite(self, rows: Rows, keeps_rows: bool) -> None: ...
+    def _rewrite(self, rows: Frame, keeps_rows: bool) -> None: ...
 
     @abstractmethod
     def _delete(self, predicate: str) -> None: ...
@@ -309,7 +311,7 @@ class Table(TableHistory):
     def _drop(self) -> None: ...
 
     @cached_property
-    def _latest(self) -> Rows:
+    def _latest(self) -> Frame:
         return self._at(self.version)
 
     @property
@@ -329,16 +331,16 @@ class Table(TableHistory):
             restored[CHECKPOINT_INTERVAL] = _DEFAULT_INTERVAL if interval == "1" else interval
         self._set_properties(restored)
 
-    def _settle_types(self, rows: Rows, on_conflict: OnConflict) -> Rows:
+    def _settle_types(self, rows: Frame, on_conflict: OnConflict) -> Frame:
         self.refresh()  # another writer may have done it
-        types, keeps_rows = types_of(rows), True
+        types, keeps_rows = rows.types, True
         changes = widenings(types, self.types)
         for name, (was, now) in conflicts(types, self.types).items():
             has_values = self.has_rows(f"{quote(name)} IS NOT NULL")
             if not has_values or on_conflict == "empty":
                 changes[name], keeps_rows = pa.scalar(None, now), keeps_rows and not has_values
             elif on_conflict == "text" and was == pa.string() and is_numeric(now):
-                rows = changed(rows, {name: Copy(name, was)})
+                rows = rows.with_columns({name: Copy(name, was)})
             else:
                 raise type_changed(name, was, now, self.location)
         self.retype(changes, keeps_rows)

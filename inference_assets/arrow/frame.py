@@ -1,0 +1,351 @@
+"""Rows that are read anew for each pass, a batch at a time, and only in the columns asked for."""
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inference_assets.arrow.dates import between, dates_of, has_time, within_or_undated
+from inference_assets.arrow.keys import key_matcher
+from inference_assets.arrow.parsing import is_unparsed, parsed_as, unusual_spellings
+from inference_assets.arrow.stream import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    Batches,
+    Derived,
+    Filter,
+    Scan,
+    batch_of,
+)
+from inference_assets.arrow.texts import parsed, spelt
+from inference_assets.arrow.types import conformed, merged
+from inference_assets.cores import on_threads
+from inference_assets.engine.changes import Change, Copy, Parse, Search, Spelling, Widen
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import Types, folded, rounding
+from inference_assets.errors import DataError, first_line
+from inference_assets.sources.dates import BAD_DATE
+from inference_assets.sources.text_kinds import Survey, joined, survey_of
+
+
+class ArrowFrame(Frame):
+    def __init__(self, types: Types, read: Callable[[Scan], Batches]) -> None:
+        self._types, self.read = dict(types), read
+
+    @property
+    def types(self) -> dict[str, pa.DataType]:
+        return self._types
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "ArrowFrame":
+        types = dict(zip(table.column_names, table.schema.types, strict=True))
+        return cls(types, lambda scan: iter(table.select(scan.names).to_batches(BATCH_ROWS)))
+
+    def batches(self, names: Iterable[str] | None = None, is_ordered: bool = False) -> Batches:
+        """Yield the batches that have rows."""
+        scan = Scan(list(self.types if names is None else names), (), is_ordered)
+        return filter(len, self.read(scan))
+
+    def select(self, names: Iterable[str]) -> "ArrowFrame":
+        return ArrowFrame({name: self.types[name] for name in names}, self.read)
+
+    def rename(self, names: Mapping[str, str]) -> "ArrowFrame":
+        sources = {names.get(name, name): name for name in self.types}
+
+        def read(scan: Scan) -> Batches:
+            return (batch_of(scan, b.columns, b) for b in self.read(scan.through(sources)))
+
+        types = {name: self.types[source] for name, source in sources.items()}
+        return ArrowFrame(types, read) if names else self
+
+    def derive(self, columns: Mapping[str, Derived], on_every_core: bool = False) -> "ArrowFrame":
+        def read(scan: Scan) -> Batches:
+            def finish(batch: pa.RecordBatch) -> pa.RecordBatch:
+                def values(name: str) -> pa.Array:
+                    if (how := columns.get(name)) is None:
+                        return batch[name]
+                    return how.make(batch[how.source] if how.source else pa.nulls(len(batch)))
+
+                return batch_of(scan, list(map(values, scan.names)), batch)
+
+            sources = filter(None, (columns[n].source for n in scan.names if n in columns))
+            kept = {name: name for name in self.types if name not in columns}
+            given = self.read(scan.through(kept).with_names(sources))
+            return (
+                on_threads(finish, given, pa.cpu_count()) if on_every_core else map(finish, given)
+            )
+
+        types = {**self.types, **{name: how.dtype for name, how in columns.items()}}
+        return ArrowFrame(types, read) if columns else self
+
+    def filter(self, condition: Filter) -> "ArrowFrame":
+        def read(scan: Scan) -> Batches:
+            return self.read(scan._replace(hints=[*scan.hints, condition]))
+
+        name, hinted = condition.name, ArrowFrame(self.types, read)
+        return hinted.masked([name], lambda batch: condition.keeps(batch[name]))
+
+    def masked(
+        self, names: Sequence[str], keeps: Callable[[pa.RecordBatch], pa.Array]
+    ) -> "ArrowFrame":
+        def read(scan: Scan) -> Batches:
+            for batch in self.read(scan.with_names(names)):
+                mask = keeps(batch)
+                yield (batch if mask.true_count == len(mask) else batch.filter(mask)).select(
+                    scan.names
+                )
+
+        return ArrowFrame(self.types, read)
+
+    @contextmanager
+    def reader(self) -> Iterator[pa.RecordBatchReader]:
+        """For a native library, which would turn an error in reading into text of its own."""
+        raised: list[BaseException] = []
+
+        def batches() -> Batches:
+            try:
+                yield from (batch.cast(schema) for batch in self.batches())
+            except (Exception, KeyboardInterrupt) as error:
+                raised.append(error)
+                raise
+
+        schema = pa.schema(self.types)
+        try:
+            yield pa.RecordBatchReader.from_batches(schema, batches())
+        finally:
+            if raised:
+                raise raised[0] from raised[0].__cause__
+
+    def to_native(self) -> pa.Table:
+        return pa.Table.from_batches(self.batches(), pa.schema(self.types))
+
+    def is_empty(self) -> bool:
+        return next(self.batches([]), None) is None
+
+    def with_columns(
+        self, changes: Mapping[str, Change], on_every_core: bool = False
+    ) -> "ArrowFrame":
+        rows = spelt_like(self, changes)
+        columns = {name: _derived(rows, name, changes[name]) for name in changes}
+        return rows.derive(columns, on_every_core)
+
+    def union(self, *others: Frame) -> "ArrowFrame":
+        def read(scan: Scan) -> Batches:
+            return (batch for part in alike for batch in part.read(scan))
+
+        parts = [self, *map(arrow_frame, others)]
+        names: dict[str, str] = {}
+        types: dict[str, pa.DataType] = {}
+        for name, dtype in (column for part in parts for column in part.types.items()):
+            name = names.setdefault(name.casefold(), name)
+            try:
+                types[name] = (
+                    dtype if types.get(name, dtype) == dtype else merged(types[name], dtype)
+                )
+            except pa.ArrowException as error:
+                raise DataError(
+                    f"The column {name!r} has types that cannot be joined: {first_line(error)}. "
+                    "Save it with one type in every file."
+                ) from error
+        alike = [in_types(part, types) for part in parts]
+        return ArrowFrame(types, read)
+
+    def head(self, count: int) -> pa.RecordBatch:
+        found, size = [pa.RecordBatch.from_pylist([], pa.schema(self.types))], 0
+        for batch in self.batches(is_ordered=True):
+            found.append(batch[:count].cast(found[0].schema))
+            count, size = count - len(batch), size + batch.nbytes
+            if count <= 0 or size > BATCH_BYTES:
+                break
+        return pa.concat_batches(found)
+
+    def where_null(self, name: str, is_null: bool = True) -> "ArrowFrame":
+        return self.filter(Filter(name, pc.is_null if is_null else pc.is_valid))
+
+    def where_text_equals(self, name: str, text: str) -> "ArrowFrame":
+        dtype, bounds = self.types[name], None
+        if dtype == pa.string() or pa.types.is_integer(dtype):
+            value = parsed(pa.array([text]), dtype)[0]
+            bounds = (value, value) if value.is_valid else None
+        return self.filter(Filter(name, lambda values: pc.equal(spelt(values), text), bounds))
+
+    def where_any(self, conditions: Sequence[Mapping[str, Collection[str | None]]]) -> "ArrowFrame":
+        def keeps(batch: pa.RecordBatch) -> pa.Array:
+            def holds(name: str, texts: Collection[str | None]) -> pa.Array:
+                return pc.is_in(spelt(batch[name]), pa.array(list(texts), pa.string()))
+
+            return reduce(pc.or_, (reduce(pc.and_, map(holds, w, w.values())) for w in conditions))
+
+        return self.masked([name for when in conditions for name in when], keeps)
+
+    def where_key_in(self, keys: pa.Table) -> "ArrowFrame":
+        if not len(keys):
+            return ArrowFrame(self.types, lambda _: iter(()))
+        rows = self
+        for name, values in zip(keys.column_names, keys.columns, strict=True):
+            if len(keys) == 1 and (values.type == pa.string() or pa.types.is_integer(values.type)):
+                rows = rows.where_text_equals(
+                    name, str(values[0].as_py())
+                )  # This lets files be skipped.
+        return rows.masked(keys.column_names, key_matcher(keys))
+
+    def where_unparsed(self, name: str, parse: Parse) -> "ArrowFrame":
+        return self.filter(Filter(name, partial(is_unparsed, parse=parse)))
+
+    def without_rows(self, unwanted: Sequence[Mapping[str, str | None]]) -> "ArrowFrame":
+        def keeps(batch: pa.RecordBatch) -> pa.Array:
+            def holds(name: str, text: str | None) -> pa.Array:
+                return pc.is_in(batch[name], pa.array([text], pa.string()))
+
+            each = (reduce(pc.and_, map(holds, row, row.values())) for row in unwanted)
+            return pc.invert(reduce(pc.or_, each))
+
+        return self.masked([name for row in unwanted for name in row], keeps)
+
+    def group_counts(self) -> pa.Table:
+        schema = pa.schema(self.types)
+
+        def counted(part: pa.Table) -> pa.Table:
+            if any(map(pa.types.is_nested, schema.types)):  # Arrow cannot group by these.
+                return part.append_column("count_all", pa.repeat(1, len(part)))
+            return part.group_by(schema.names, use_threads=False).aggregate([([], "count_all")])
+
+        parts = (pa.table(batch).cast(schema) for batch in self.batches())
+        return pa.concat_tables([counted(schema.empty_table()), *map(counted, parts)])
+
+    def first_texts(self, names: Sequence[str], count: int, longest: int) -> pa.Table:
+        def cut(values: pa.Array) -> pa.Array:
+            return pc.utf8_slice_codeunits(spelt(values), 0, longest)
+
+        texts = self.derive({name: Derived(pa.string(), name, cut) for name in names})
+        return pa.table(texts.select(names).head(count))
+
+    def distinct_texts(self, name: str, most: int) -> list[str | None]:
+        found: dict[str | None, None] = {}
+        for batch in self.batches([name]):
+            found |= dict.fromkeys(spelt(batch[name]).unique()[:most].to_pylist())
+            if len(found) >= most:
+                break
+        return list(found)[:most]
+
+    def examples(self, searches: Sequence[Search]) -> list[str | None]:
+        def look(batch: pa.RecordBatch) -> list[str | None]:
+            texts = {name: spelt(batch[name]).unique() for name in batch.column_names}
+            return [_example(texts[search.name], search) for search in searches]
+
+        best: list[str | None] = [None] * len(searches)
+        batches = self.batches({search.name for search in searches})
+        for found in on_threads(look, batches, pa.cpu_count()) if searches else ():
+            pairs = zip(best, found, strict=True)
+            best = [
+                max((text for text in pair if text is not None), default=None) for pair in pairs
+            ]
+        return best
+
+    def survey(self, names: Sequence[str]) -> dict[str, Survey]:
+        def look(batch: pa.RecordBatch) -> dict[str, Survey]:
+            return {name: survey_of(batch[name]) for name in names}
+
+        surveys = {name: Survey() for name in names}
+        for found in on_threads(look, self.batches(names), pa.cpu_count()):
+            surveys = {name: joined(surveys[name], found[name]) for name in names}
+        return surveys
+
+    def where_date_between(self, name: str, first: dt.date, last: dt.date) -> "ArrowFrame":
+        return self.filter(between(name, self.types[name], first, last))
+
+    def where_has_time(self, name: str) -> "ArrowFrame":
+        return self.filter(Filter(name, has_time))
+
+    def distinct_dates(self, name: str) -> list[dt.date]:
+        return list(
+            {day for b in self.batches([name]) for day in dates_of(b[name]).unique().to_pylist()}
+        )
+
+    def count_undated(self, name: str) -> tuple[int, str | None]:
+        count, texts = 0, []
+        for batch in self.filter(Filter(name, lambda values: dates_of(values).is_null())).batches(
+            [name]
+        ):
+            count += len(batch)
+            texts.append(pc.max(batch[name]).as_py())
+        return count, max(filter(None, texts), default=None)
+
+    def watch_date(
+        self, name: str, date: dt.date, refuses_times: bool
+    ) -> tuple["ArrowFrame", Callable[[], Mapping[str, int]]]:
+        def keeps(batch: pa.RecordBatch) -> pa.Array:
+            values = batch[name]
+            is_dated, times = dates_of(values).is_valid(), has_time(values).true_count
+            texts = values.filter(pc.invert(is_dated)).drop_null().unique().to_pylist()
+            if any(map(str.strip, texts)) or (times and refuses_times):
+                raise DataError(BAD_DATE)
+            seen.update(undated=is_dated.false_count, timed=times)
+            return is_dated
+
+        def read(scan: Scan) -> Batches:
+            seen.clear()
+            return checked.read(scan)
+
+        seen = Counter[str]()
+        checked = self.filter(within_or_undated(name, self.types[name], date)).masked([name], keeps)
+        return ArrowFrame(checked.types, read), lambda: seen
+
+
+def arrow_frame(rows: Frame) -> ArrowFrame:
+    """Narrow the type of a frame that a step has handed back to Arrow."""
+    return cast(ArrowFrame, rows)
+
+
+def spelt_like(rows: ArrowFrame, names: Iterable[str]) -> ArrowFrame:
+    """A table ignores the case of its columns' names."""
+    wanted = {name.casefold(): name for name in names}
+    pairs = ((name, wanted.get(name.casefold(), name)) for name in rows.types)
+    return rows.rename({old: new for old, new in pairs if old != new})
+
+
+def in_types(rows: ArrowFrame, types: Mapping[str, pa.DataType]) -> ArrowFrame:
+    """Just these columns, with nulls in those that the rows lack."""
+    rows, own = spelt_like(rows, types), folded(rows.types)
+    columns = {
+        name: Derived(dtype, name if name in rows.types else None, partial(conformed, dtype=dtype))
+        for name, dtype in types.items()
+        if own.get(name.casefold()) != dtype
+    }
+    return rows.derive(columns).select(types)
+
+
+def _derived(rows: ArrowFrame, name: str, change: Change) -> Derived:
+    if isinstance(change, Copy):
+        return Derived(change.dtype, change.name, partial(_copied, dtype=change.dtype))
+    if isinstance(change, Parse):
+        return Derived(change.dtype, change.source or name, partial(parsed_as, parse=change))
+    if isinstance(change, Spelling):
+        return Derived(pa.string(), change.name, unusual_spellings)
+    if not isinstance(change, Widen):
+        return Derived(change.type, None, lambda nulls: pa.repeat(change, len(nulls)))
+
+    def widened(values: pa.Array) -> pa.Array:
+        try:
+            return conformed(values, change.dtype)
+        except pa.ArrowInvalid as error:
+            raise DataError(rounding(name, values.type, change.dtype) or str(error)) from error
+
+    return Derived(change.dtype, name, widened)
+
+
+def _copied(values: pa.Array, dtype: pa.DataType) -> pa.Array:
+    return spelt(values) if dtype == pa.string() else values.cast(dtype, safe=False)
+
+
+def _example(texts: pa.Array, search: Search) -> str | None:
+    if search.pattern:
+        texts = texts.filter(pc.match_substring_regex(texts, search.pattern))
+    if search.unless:
+        texts = texts.filter(pc.invert(pc.match_substring_regex(texts, search.unless)))
+    return pc.max(texts).as_py()

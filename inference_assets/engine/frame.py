@@ -1,0 +1,121 @@
+"""A lazy table of rows, whichever engine holds it."""
+
+import datetime as dt
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Self
+
+import pyarrow as pa
+
+from inference_assets.engine.changes import Change, Parse, Search
+
+if TYPE_CHECKING:
+    from inference_assets.sources.text_kinds import Survey
+
+
+class Frame(ABC):
+    """Nothing is read until a method returns something other than a frame."""
+
+    @property
+    @abstractmethod
+    def types(self) -> dict[str, pa.DataType]:
+        """Each column's type. Do not change the dictionary, which the frame may keep."""
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns' names. On Spark, a name may repeat."""
+        return list(self.types)
+
+    @abstractmethod
+    def select(self, names: Iterable[str]) -> Self: ...
+
+    def drop(self, *names: str) -> Self:
+        return self.select([name for name in self.columns if name not in names])
+
+    @abstractmethod
+    def rename(self, names: Mapping[str, str]) -> Self: ...
+
+    @abstractmethod
+    def with_columns(self, changes: Mapping[str, Change]) -> Self:
+        """Replace these columns, and add those that the frame lacks."""
+
+    @abstractmethod
+    def union(self, *others: "Frame") -> Self:
+        """Match columns by name, with nulls in a column or a field that some frames lack."""
+
+    @abstractmethod
+    def head(self, count: int) -> pa.RecordBatch:
+        """Collect the first rows, and fewer of them where they are images or documents."""
+
+    @abstractmethod
+    def to_native(self) -> object:
+        """Return what a user gets: a Spark DataFrame, or all the rows as an Arrow table."""
+
+    @abstractmethod
+    def is_empty(self) -> bool: ...
+
+    @abstractmethod
+    def where_null(self, name: str, is_null: bool = True) -> Self: ...
+
+    @abstractmethod
+    def where_text_equals(self, name: str, text: str) -> Self:
+        """Compare the column as text. Files that cannot hold the value are skipped."""
+
+    @abstractmethod
+    def where_any(self, conditions: Sequence[Mapping[str, Collection[str | None]]]) -> Self:
+        """Keep the rows where, for some condition, each column's text is among its texts."""
+
+    @abstractmethod
+    def where_key_in(self, keys: pa.Table) -> Self:
+        """Keep the rows that equal one of the keys, which have the rows' own names and types."""
+
+    @abstractmethod
+    def where_unparsed(self, name: str, parse: Parse) -> Self:
+        """Keep the rows whose text is not of the type that `parse` asks for."""
+
+    @abstractmethod
+    def without_rows(self, unwanted: Sequence[Mapping[str, str | None]]) -> Self:
+        """Leave out the rows whose columns of text hold just what one of these does."""
+
+    @abstractmethod
+    def group_counts(self) -> pa.Table:
+        """Collect the distinct rows, with their counts as a last column. A row may repeat."""
+
+    @abstractmethod
+    def first_texts(self, names: Sequence[str], count: int, longest: int) -> pa.Table:
+        """Collect the first rows as text, with each value cut to `longest` characters."""
+
+    @abstractmethod
+    def distinct_texts(self, name: str, most: int) -> list[str | None]: ...
+
+    @abstractmethod
+    def examples(self, searches: Sequence[Search]) -> list[str | None]:
+        """Return the greatest text that each search finds, in one pass."""
+
+    @abstractmethod
+    def survey(self, names: Sequence[str]) -> "dict[str, Survey]":
+        """Find the kinds of value that these columns of text hold, in one pass."""
+
+    @abstractmethod
+    def where_date_between(self, name: str, first: dt.date, last: dt.date) -> Self:
+        """The column may hold dates, timestamps or text, here and in the methods below."""
+
+    @abstractmethod
+    def where_has_time(self, name: str) -> Self:
+        """Keep the rows with a time of day other than midnight."""
+
+    @abstractmethod
+    def distinct_dates(self, name: str) -> list[dt.date]: ...
+
+    @abstractmethod
+    def count_undated(self, name: str) -> tuple[int, str | None]:
+        """Return how many rows have no date, and the greatest text among them."""
+
+    @abstractmethod
+    def watch_date(
+        self, name: str, date: dt.date, refuses_times: bool
+    ) -> tuple[Self, Callable[[], Mapping[str, int]]]:
+        """Return the date's rows, and what counts `undated` and `timed` ones once they are read.
+
+        Text that is no date, or a refused time, stops the read with `BAD_DATE`.
+        """

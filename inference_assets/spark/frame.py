@@ -1,0 +1,220 @@
+"""A Spark DataFrame as a `Frame`."""
+
+import datetime as dt
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property, reduce
+from operator import and_, or_
+from typing import cast
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, Observation, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from inference_assets.engine.changes import Change, Copy, Parse, Search, Spelling, Widen
+from inference_assets.engine.frame import Frame
+from inference_assets.engine.types import rounding
+from inference_assets.sources.dates import AFTER_MIDNIGHT, BAD_DATE, ISO_DATE
+from inference_assets.sources.text_kinds import Survey
+from inference_assets.spark import sampling
+from inference_assets.spark.columns import (
+    as_text,
+    column,
+    refusal,
+    selected,
+    typed_literal,
+    with_columns,
+)
+from inference_assets.spark.parsing import is_unparsed, parsed_as, survey, unusual_spellings
+from inference_assets.spark.types import arrow_type, spark_type, types_of
+
+
+class SparkFrame(Frame):
+    def __init__(self, native: DataFrame) -> None:
+        self.native = native
+
+    @cached_property
+    def types(self) -> dict[str, pa.DataType]:
+        return types_of(self.native)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.native.columns
+
+    def select(self, names: Iterable[str]) -> "SparkFrame":
+        return SparkFrame(selected(self.native, names))
+
+    def union(self, *others: Frame) -> "SparkFrame":
+        rows = self.native
+        for other in others:
+            rows = rows.unionByName(dataframe(other), allowMissingColumns=True)
+        return SparkFrame(rows)
+
+    def head(self, count: int) -> pa.RecordBatch:
+        return sampling.first_rows(self.native, count)
+
+    def to_native(self) -> DataFrame:
+        return self.native
+
+    def is_empty(self) -> bool:
+        return self.native.isEmpty()
+
+    def survey(self, names: Sequence[str]) -> dict[str, Survey]:
+        return survey(self.native, names)
+
+    def rename(self, names: Mapping[str, str]) -> "SparkFrame":
+        return SparkFrame(self.native.withColumnsRenamed(dict(names)))
+
+    def with_columns(self, changes: Mapping[str, Change]) -> "SparkFrame":
+        return SparkFrame(
+            with_columns(
+                self.native, {name: _column(self.native, name, changes[name]) for name in changes}
+            )
+        )
+
+    def where_null(self, name: str, is_null: bool = True) -> "SparkFrame":
+        return SparkFrame(
+            self.native.where(column(name).isNull() if is_null else column(name).isNotNull())
+        )
+
+    def where_text_equals(self, name: str, text: str) -> "SparkFrame":
+        # The typed comparison lets Delta skip files; the textual one keeps "01" apart from 1.
+        return SparkFrame(
+            self.native.where(column(name) == typed_literal(text, self.native, name)).where(
+                as_text(name) == text
+            )
+        )
+
+    def where_any(self, conditions: Sequence[Mapping[str, Collection[str | None]]]) -> "SparkFrame":
+        def holds(name: str, texts: Collection[str | None]) -> Column:
+            return reduce(or_, (as_text(name).eqNullSafe(F.lit(text)) for text in texts))
+
+        each = (reduce(and_, map(holds, when, when.values())) for when in conditions)
+        return SparkFrame(self.native.where(reduce(or_, each)))
+
+    def where_key_in(self, keys: pa.Table) -> "SparkFrame":
+        rows = self.native
+        for name, values in zip(keys.column_names, keys.columns, strict=True):
+            if len(keys) == 1 and (values.type == pa.string() or pa.types.is_integer(values.type)):
+                rows = rows.where(
+                    column(name) == F.lit(values[0].as_py())
+                )  # Delta skips files by it.
+        wanted = frame_of_keys(rows.sparkSession, keys)
+        pairs = zip(keys.column_names, wanted.columns, strict=True)
+        is_equal = reduce(and_, (column(name) == F.col(own) for name, own in pairs))
+        return SparkFrame(rows.join(F.broadcast(wanted), is_equal, "left_semi"))
+
+    def where_unparsed(self, name: str, parse: Parse) -> "SparkFrame":
+        return SparkFrame(self.native.where(is_unparsed(name, parse)))
+
+    def without_rows(self, unwanted: Sequence[Mapping[str, str | None]]) -> "SparkFrame":
+        def equals(row: Mapping[str, str | None]) -> Column:
+            cells = F.array(*(F.lit(text).cast("string") for text in row.values()))
+            return F.array(*map(column, row)) == cells
+
+        return SparkFrame(self.native.where(~reduce(or_, map(equals, unwanted))))
+
+    def group_counts(self) -> pa.Table:
+        return (
+            self.native.groupBy(*map(column, self.native.columns))
+            .agg(F.count("*").alias("count_all"))
+            .toArrow()
+        )
+
+    def first_texts(self, names: Sequence[str], count: int, longest: int) -> pa.Table:
+        texts = [F.substring(as_text(name), 1, longest).alias(name) for name in names]
+        return self.native.select(texts).limit(count).toArrow()
+
+    def distinct_texts(self, name: str, most: int) -> list[str | None]:
+        return [text for (text,) in self.native.select(as_text(name)).distinct().take(most)]
+
+    def examples(self, searches: Sequence[Search]) -> list[str | None]:
+        return list(self.native.agg(*map(example_of, searches)).collect()[0])
+
+    def where_date_between(self, name: str, first: dt.date, last: dt.date) -> "SparkFrame":
+        return SparkFrame(self.native.where(_is_within(self.native, name, first, last)))
+
+    def where_has_time(self, name: str) -> "SparkFrame":
+        return SparkFrame(self.native.where(_has_time(self.native, name)))
+
+    def distinct_dates(self, name: str) -> list[dt.date]:
+        return [
+            day
+            for (day,) in self.native.select(_day(self.native, name).cast("date"))
+            .distinct()
+            .collect()
+        ]
+
+    def count_undated(self, name: str) -> tuple[int, str | None]:
+        found = self.native.where(_day(self.native, name).isNull()).agg(
+            F.count("*"), F.max(column(name))
+        )
+        ((count, example),) = found.collect()
+        return count, example
+
+    def watch_date(
+        self, name: str, date: dt.date, refuses_times: bool
+    ) -> tuple["SparkFrame", Callable[[], Mapping[str, int]]]:
+        rows = self.native
+        is_undated, is_timed, seen = _day(rows, name).isNull(), _has_time(rows, name), Observation()
+        counts = F.count_if(is_undated).alias("undated"), F.count_if(is_timed).alias("timed")
+        rows = rows.where(within_or_undated(rows, name, date)).observe(seen, *counts)
+        is_bad = (is_undated & as_text(name).rlike(r"\S")) | (is_timed & F.lit(refuses_times))
+        stop = F.raise_error(BAD_DATE)
+        return SparkFrame(rows.where(F.when(is_bad, stop).otherwise(~is_undated))), lambda: seen.get
+
+
+def dataframe(rows: Frame) -> DataFrame:
+    """Unwrap a frame that a step has handed back to Spark."""
+    return cast(SparkFrame, rows).native
+
+
+def frame_of_keys(spark: SparkSession, keys: pa.Table) -> DataFrame:
+    """Its columns are named by position, so that a join with the rows has no name twice."""
+    keys = keys.rename_columns([f"_key_{place}" for place in range(keys.num_columns)])
+    return spark.createDataFrame(keys, cast(StructType, spark_type(pa.struct(keys.schema))))
+
+
+def example_of(search: Search) -> Column:
+    text = as_text(search.name)
+    is_found = text.rlike(search.pattern)
+    return F.max(F.when(is_found & ~text.rlike(search.unless) if search.unless else is_found, text))
+
+
+def _column(rows: DataFrame, name: str, change: Change) -> Column:
+    if isinstance(change, Copy):
+        return column(change.name).cast(spark_type(change.dtype))
+    if isinstance(change, Parse):
+        return parsed_as(name, change)
+    if isinstance(change, Spelling):
+        return unusual_spellings(change.name)
+    if not isinstance(change, Widen):
+        return F.lit(change.as_py()).cast(spark_type(change.type))
+    value, was = column(name), rows.schema[name].dataType
+    wide = value.cast(spark_type(change.dtype))
+    if said := rounding(name, arrow_type(was), change.dtype):
+        return F.when(wide.try_cast(was).eqNullSafe(value), wide).otherwise(refusal(said))
+    return wide
+
+
+def within_or_undated(rows: DataFrame, name: str, date: dt.date) -> Column:
+    return _is_within(rows, name, date, date) | _day(rows, name).isNull()
+
+
+def _is_within(rows: DataFrame, name: str, first: dt.date, last: dt.date) -> Column:
+    value, dtype = _day(rows, name), rows.schema[name].dataType
+    if dtype.typeName() in ("timestamp", "timestamp_ntz"):  # as a range, so that files are skipped
+        start, end = (F.lit(day).cast(dtype) for day in (first, last + dt.timedelta(days=1)))
+        return (value >= start) & (value < end)
+    return value == F.lit(first) if first == last else value.between(first, last)
+
+
+def _has_time(rows: DataFrame, name: str) -> Column:
+    is_date = rows.schema[name].dataType.typeName() == "date"
+    return F.lit(False) if is_date else as_text(name).rlike(AFTER_MIDNIGHT)
+
+
+def _day(rows: DataFrame, name: str) -> Column:
+    if rows.schema[name].dataType.typeName() != "string":
+        return column(name)
+    return F.regexp_extract(column(name), ISO_DATE, 1).try_cast("date")
