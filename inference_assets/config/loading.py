@@ -1,7 +1,6 @@
 """Find and read `inference.yaml`."""
 
 import os
-import re
 from pathlib import Path
 
 import yaml
@@ -16,7 +15,6 @@ from inference_assets.errors import ConfigError
 
 CONFIG_VARIABLE = "INFERENCE_CONFIG"
 CONFIG_NAME = "inference.yaml"
-_IS_REMOTE = re.compile(r"^(\w+:/|/Volumes/|/mnt/)")
 
 
 def find_config(given: Path | None = None) -> Path:
@@ -40,10 +38,7 @@ def load_config(given: Path | None = None, **overrides: object) -> Config:
     try:
         with path.open("rb") as file:
             written = parse(file) or {}
-        if isinstance(document := with_variables(written, path.parent), dict):
-            place = written.get("storage")
-            if isinstance(place, str) and _IS_REMOTE.search(place) and place != document["storage"]:
-                document["unfilled_storage"] = None if "$${" in place else place
+        if isinstance(document := with_variables(written), dict):
             document |= {key: value for key, value in overrides.items() if value is not None}
         return Config.model_validate(document, context={"folder": path.parent})
     except OSError as error:

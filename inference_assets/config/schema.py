@@ -106,8 +106,6 @@ class Config(Section):
     automation: Automation = Automation()
     state_dir: Location = Field(default=".inference", validate_default=True)
     sample: Sample | None = None
-    # Set on loading, where `storage` is a URI with variables: an older release took it as it is.
-    unfilled_storage: Text | None = Field(default=None, repr=False)
 
     def scoped(self, name: str) -> str:
         """Dagster's name for a step, job, trigger or resource of this config."""

@@ -42,8 +42,7 @@ class Section(BaseModel):
         for name, kind in cls._keys().items():
             if isinstance(kind, type) and issubclass(kind, Section) and key in kind._keys():
                 return f" Put it under `{name}`."
-        offered = [field.alias or name for name, field in cls.model_fields.items() if field.repr]
-        return did_you_mean(key, offered) or f" Use {some_of(offered, 20)}."
+        return did_you_mean(key, cls._keys()) or f" Use {some_of(cls._keys(), 20)}."
 
 
 class AliasedSection(Section):

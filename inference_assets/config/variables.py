@@ -1,10 +1,7 @@
 """Fill `${NAME}` and `${NAME:-default}` from the environment, in the keys that take them."""
 
-import logging
 import os
 import re
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from inference_assets.errors import ConfigError
@@ -20,21 +17,15 @@ _HAS_OTHER_FORMS = re.compile(r"(compute|clusters)/.*(spark_config|new_cluster)/
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\})?")
 
 
-def with_variables(value: Any, folder: Path, keys: tuple[str, ...] = ()) -> Any:
+def with_variables(value: Any, keys: tuple[str, ...] = ()) -> Any:
     if isinstance(value, dict):
-        return {k: with_variables(v, folder, (*keys, str(k))) for k, v in value.items()}
+        return {k: with_variables(v, (*keys, str(k))) for k, v in value.items()}
     if isinstance(value, list):
-        return [with_variables(v, folder, (*keys, str(at))) for at, v in enumerate(value)]
+        return [with_variables(v, (*keys, str(at))) for at, v in enumerate(value)]
     if not (isinstance(value, str) and "${" in value):
         return value
     path, key = "/".join(each.replace("/", "_") for each in keys), ".".join(keys)
     if not _TAKES_VARIABLES.fullmatch(path):
-        return value
-    if _exists(value.removeprefix("sqlite:///"), folder):
-        logging.getLogger(__name__).warning(
-            f"{key}: {value} exists under that very name, so it is used, and no variable is read. "
-            "Move it to where the variable points, or write $${ for each ${ to keep it."
-        )
         return value
     is_strict = not _HAS_OTHER_FORMS.fullmatch(path)
     return _VARIABLE.sub(lambda found: _filled(found, key, is_strict), value)
@@ -55,9 +46,3 @@ def _filled(found: re.Match[str], key: str, is_strict: bool) -> str:
             f"give a default with ${{{name}:-default}}, or write $${{ for the text itself."
         )
     return text
-
-
-def _exists(location: str, folder: Path) -> bool:
-    with suppress(OSError, RuntimeError, ValueError):
-        return (folder / Path(location).expanduser()).exists()
-    return False

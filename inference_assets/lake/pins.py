@@ -16,14 +16,8 @@ from inference_assets.errors import DataError
 from inference_assets.lake.small_table import SmallTable
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
 
-# 2 adds `image` and `combine: none`, 3 `input_map`, 4 `vote` and the columns up to `otherwise`,
-# and 5 `challenger` and `rolled_back_from`. A pin is written as the oldest that fits.
+# A release refuses the pins of a newer format, and reads those of all the earlier ones.
 _FORMAT_VERSION = 5
-_ADDED_COLUMNS = {
-    **dict.fromkeys(("image", "input_map", "predict", "output", "caseless"), pa.string()),
-    "otherwise": pa.bool_(),
-    **dict.fromkeys(("challenger", "rolled_back_from", "members"), pa.string()),
-}
 _SCHEMA = pa.schema(
     {
         "run_date": pa.date32(),
@@ -42,6 +36,10 @@ _SCHEMA = pa.schema(
         "pin": pa.int32(),
         "pinned_at": pa.timestamp("us", "UTC"),
         "format_version": pa.int32(),
+        # A table that holds only pins of earlier formats may lack the columns below.
+        **dict.fromkeys(("image", "input_map", "predict", "output", "caseless"), pa.string()),
+        "otherwise": pa.bool_(),
+        **dict.fromkeys(("challenger", "rolled_back_from", "members"), pa.string()),
     }
 )
 
@@ -68,7 +66,7 @@ def pins_on(table: Table, date: dt.date) -> dict[Owner, list[Pin]]:
     """Each owner's, oldest first. The last is in force."""
     groups = defaultdict[tuple[int, dt.datetime, Owner], list[Row]](list)
     for each in SmallTable(table).read([("run_date", "=", date)]):
-        row = Row(**dict.fromkeys(_ADDED_COLUMNS) | each)
+        row = Row(**dict.fromkeys(_SCHEMA.names) | each)
         groups[row.pin, row.pinned_at, Owner(row.product, row.challenger)].append(row)
     pins: dict[Owner, list[Pin]] = {}
     for key in sorted(groups, key=lambda key: key[:2]):
@@ -94,11 +92,9 @@ def champions_over_time(table: Table, product: str) -> list[tuple[dt.date, dt.da
 
 
 def add_pins(table: Table, date: dt.date, pins: Mapping[Owner, Pin]) -> None:
-    """In one commit."""
+    """Append the pins in one commit."""
     records = [record for owner, pin in pins.items() for record in _records(date, owner, pin)]
-    added = [name for name in _ADDED_COLUMNS if any(record[name] for record in records)]
-    schema = pa.schema([*_SCHEMA, *(pa.field(name, _ADDED_COLUMNS[name]) for name in added)])
-    rows = table.rows_of(pa.Table.from_pylist(records, schema))
+    rows = table.rows_of(pa.Table.from_pylist(records, _SCHEMA))
     with table.lock():
         table.append(table.prepare(rows, partition_by=["run_date"]))
 
@@ -130,17 +126,7 @@ def _pin_of(rows: Sequence[Row], table: Table) -> Pin:
     return Pin(manifest, last.config_id, last.pin, last.rolled_back_from, members)
 
 
-def _format_version(manifest: Manifest) -> int:
-    is_new = any(model.predict or model.output or model.otherwise for model in manifest.models)
-    if is_new or manifest.combine == "vote" or manifest.caseless:
-        return 4
-    if any(isinstance(model.inputs, dict) for model in manifest.models):
-        return 3
-    return 2 if manifest.combine == "none" or any(model.image for model in manifest.models) else 1
-
-
 def _records(date: dt.date, owner: Owner, pin: Pin) -> list[dict[str, object]]:
-    is_plain = not (owner.challenger or pin.rolled_back_from)
     shared = {
         "run_date": date,
         **owner._asdict(),
@@ -151,7 +137,7 @@ def _records(date: dt.date, owner: Owner, pin: Pin) -> list[dict[str, object]]:
         "config_id": pin.config_id,
         "pin": pin.number,
         "pinned_at": dt.datetime.now(dt.UTC),
-        "format_version": _format_version(pin.manifest) if is_plain else 5,
+        "format_version": _FORMAT_VERSION,
     }
     members = [each.model_dump(mode="json", exclude_defaults=True) for each in pin.members or ()]
     return [

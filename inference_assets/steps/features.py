@@ -1,10 +1,7 @@
 """Report a date's census."""
 
-from contextlib import suppress
-
 from inference_assets.config.schema import Config
 from inference_assets.engine.table import Table
-from inference_assets.errors import ConfigError, InferenceError
 from inference_assets.lake.census import Census
 from inference_assets.sources.options import passwords_in_config
 from inference_assets.steps import checks
@@ -35,20 +32,6 @@ def _has_lost_rows(engine: Engine, request: CountedRequest, written: Table, sinc
         if landed.deleted_at > since:
             return True
     return features.date_column is not None and written.deleted_at > since
-
-
-def refuse_to_leave_tables(engine: Engine, config: Config) -> None:
-    """A local folder of such a name is seen, and kept to, as the config loads."""
-    if not (unfilled := config.unfilled_storage):
-        return
-    found, earlier = False, engine.storage(config.model_copy(update={"storage": unfilled}))
-    with suppress(InferenceError, *engine.errors):  # it is no name that a store takes
-        found = earlier.ensembles.exists
-    if found:
-        raise ConfigError(
-            f"There are tables at {unfilled}, under that very name, but `storage` now means "
-            f"{config.storage}. Move them there, or write $${{ for each ${{ to keep them."
-        )
 
 
 def census_report(census: Census, features: FeatureTable, config: Config) -> Report:

@@ -5,7 +5,7 @@ Passes 5 to 7 read only one product's rows, so all products together count as on
 
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
-from inference_assets.steps.features import census_report, refuse_to_leave_tables
+from inference_assets.steps.features import census_report
 from inference_assets.steps.messages import (
     FeaturesRequest,
     PredictionsRequest,
@@ -15,7 +15,6 @@ from inference_assets.steps.predictions.step import PredictionsStep
 
 
 def land_and_count(engine: Engine, request: FeaturesRequest) -> Report:
-    refuse_to_leave_tables(engine, request.config)
     features = FeatureTable(engine, request.config, request.date)
     if request.land_again:
         features.erasures.lift_limit(request.date)

@@ -5,7 +5,6 @@ import yaml
 
 from inference_assets.config.loading import load_config
 from inference_assets.errors import ConfigError
-from inference_assets_tests.project import feature_rows
 
 BASE = {
     "storage": "warehouse",
@@ -67,21 +66,7 @@ def test_uris_and_compute_are_filled_and_values_and_sql_are_not(load):
     assert (config.features.key, product.checks["c"].condition) == (("${ENV}",), "id != '${ENV}'")
 
 
-@pytest.mark.parametrize("name", ["${ENV}", "${UNSET}"])
-def test_a_folder_that_a_release_made_under_the_very_name_stays_in_use(
-    load, tmp_path, caplog, name
-):
-    (tmp_path / name / "ensembles").mkdir(parents=True)
-    assert load(storage=name).storage == str(tmp_path / name)
-    assert "exists under that very name" in caplog.text
-
-
-@pytest.mark.slow
-def test_tables_at_a_uri_of_the_very_name_are_not_left_silently(project, monkeypatch):
-    project.write(feature_rows(20))
-    project.settings["storage"] = f"file://{project.folder.parent}/$${{ENV}}"
-    project.pin()
-    monkeypatch.setenv("ENV", "prod")
-    project.settings["storage"] = f"file://{project.folder.parent}/${{ENV}}"
-    with pytest.raises(ConfigError, match=r"There are tables at .*under that very name"):
-        project.features()
+def test_a_folder_that_is_named_like_a_variable_is_kept_by_escaping_it(load, tmp_path):
+    (tmp_path / "${ENV}").mkdir()
+    assert load(storage="${ENV}").storage == str(tmp_path / "prod")
+    assert load(storage="$${ENV}").storage == str(tmp_path / "${ENV}")

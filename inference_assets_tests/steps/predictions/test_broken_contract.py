@@ -94,7 +94,7 @@ def test_a_run_blocks_such_a_member_by_name_until_that_is_only_a_warning(project
         )
         assert (report.rows, report.blockers) == (40, [])
         assert report.metadata["outcome"].endswith(outcome)
-    assert set(project.read("ensembles", "position").format_version) == {3}
+    assert set(project.read("ensembles", "position").format_version) == {5}
 
 
 @pytest.mark.parametrize(
