@@ -6,17 +6,29 @@ import numpy as np
 MOST_SWEPT_LEAVES = 256
 # Leaves are added for this many trees at a time, so a model is padded to a multiple of it.
 TREES_A_GROUP = 4
+# A byte shuffle looks up in 16 bytes. So small trees of float32 also store their leaves as planes:
+# the first bytes of 16 leaves, then their second bytes, and so on.
+LEAVES_A_PLANE = 16
+MOST_LEAVES_IN_PLANES = 64
 
-# The sorted cuts that some models use on one column, as a complete search tree stored by level.
-# A value's rank is 1 + the number of the scale's cuts below it, and a missing one's is 0.
-SCALE = np.dtype([("column", "i8"), ("first_cut", "i8"), ("depth", "i8")])
+# The sorted cuts that some models use on one column. A value's rank is 1 + the number of the
+# scale's cuts below it, and a missing one's is 0. The first five fields are `scales.Buckets`.
+# A bucket's lowest rank is at `origin + bucket` in `buckets`, and `missing` is NaN's own bucket.
+# From that rank, `depth` halvings leave one window of cuts to count.
+SCALE = np.dtype(
+    [(name, "f8") for name in ("low", "high", "center", "knee")]
+    + [(name, "i8") for name in ("shift", "column", "first_cut", "origin", "missing", "depth")]
+)
+# This many cuts are compared with a value at once.
+CUTS_A_WINDOW = 4
 
-# A lane is one signed byte a row, looked up by rank in a table.
+# A lane is one signed byte a row, looked up by rank in a table. It falls as the value rises,
+# because x86 can compare straight from memory only for "less than".
 LANE = np.dtype([("scale", "i8"), ("table", "i8")])
-# In place of a table: the lane before plus one, which wraps missing from highest to lowest.
-PREVIOUS_PLUS_ONE = -1
+# In place of a table: the lane before minus one, which wraps missing from lowest to highest.
+PREVIOUS_MINUS_ONE = -1
 
-# A row waiting at `first_leaf` moves to `right_leaf` when `lane & mask > limit`. The four bytes
+# A row waiting at `first_leaf` moves to `right_leaf` when `lane & mask < limit`. The four bytes
 # are each repeated to fill 32 bits, which x86 can broadcast without an arithmetic unit.
 SWEEP_NODE = np.dtype(
     [(name, "u4") for name in ("lane", "mask", "limit", "first_leaf", "right_leaf")]
@@ -46,6 +58,8 @@ MODEL = np.dtype(
         ("tree_count", "i8"),
         ("first_node", "i8"),
         ("first_leaf_byte", "i8"),
+        ("first_plane", "i8"),
+        ("plane_sets", "i8"),  # for each tree, or 0 if its leaves are not stored as planes
         ("first_set", "i8"),
         ("first_lane", "i8"),
         ("lane_count", "i8"),
@@ -64,15 +78,29 @@ ARRAYS: dict[str, np.dtype] = {
     "reads": np.dtype(bool),  # models by columns
     "scales": SCALE,
     "cuts": np.dtype("f8"),
+    "buckets": np.dtype("u2"),
     "lanes": LANE,
     "tables": np.dtype("i1"),
     "trees": np.dtype("i8"),
     "sweep_nodes": SWEEP_NODE,
     "leaves": np.dtype("u1"),  # float64 or float32, as each model adds
+    "leaf_planes": np.dtype("u1"),
     "walk_nodes": WALK_NODE,
     "walk_values": np.dtype("f8"),  # nodes by lines
     "slots": np.dtype("i8"),
     "sets": np.dtype("u8"),
+}
+# For each array that models have parts of, the field of a model that says where its part starts.
+FIRST_FIELDS = {
+    "lanes": "first_lane",
+    "trees": "first_tree",
+    "sweep_nodes": "first_node",
+    "leaves": "first_leaf_byte",
+    "leaf_planes": "first_plane",
+    "walk_nodes": "first_node",
+    "walk_values": "first_value",
+    "slots": "first_slot",
+    "sets": "first_set",
 }
 # A leaf lookup by permutes loads whole registers, up to this far past a tree's first leaf.
 LEAF_PADDING_BYTES = MOST_SWEPT_LEAVES * 8

@@ -1,15 +1,16 @@
 """Turn forests into the flat arrays that the kernel reads."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
 import numpy as np
 
 from inference_assets.trees import layout
 from inference_assets.trees.forest import Forest
-from inference_assets.trees.pack_sweep import Lane, SetLane, lay_out_sweep, suits_sweep
+from inference_assets.trees.pack_sweep import Lane, SetLane, lay_out_sweep, leaf_planes, suits_sweep
 from inference_assets.trees.pack_walk import lay_out_walk
 from inference_assets.trees.packed import PackedForests
-from inference_assets.trees.scales import share_scales
+from inference_assets.trees.scales import Buckets, Scale, share_scales
 
 
 def pack(forests: Sequence[Forest], inputs: Sequence[Sequence[int]]) -> PackedForests:
@@ -105,19 +106,34 @@ def _add_swept(
     model["tree_count"] = len(swept.split_counts)
     model["first_node"] = arrays.add("sweep_nodes", swept.nodes)
     model["first_leaf_byte"] = arrays.add("leaves", leaves.view(np.uint8))
+    if forest.adds_in_float32 and model["most_leaves"] <= layout.MOST_LEAVES_IN_PLANES:
+        planes = leaf_planes(leaves, swept.split_counts + 1)
+        model["first_plane"] = arrays.add("leaf_planes", planes.ravel())
+        model["plane_sets"] = planes.shape[1]
     return swept.lanes
+
+
+def _add_scale(arrays: _GrowingArrays, scale: Scale) -> tuple[float, ...]:
+    buckets = Buckets.best_for(scale.cuts)
+    lowest, highest = buckets.of(np.array([-np.inf, np.inf]))
+    ranks = 1 + np.searchsorted(buckets.of(scale.cuts), np.arange(lowest, highest + 1))
+    missing = arrays.add("buckets", np.append(0, ranks))
+    depth = ((buckets.most_cuts(scale.cuts) - 1) // layout.CUTS_A_WINDOW).bit_length()
+    # Each cut lies at the rank of the values just below it. No value is above the padding.
+    padded = np.pad(scale.cuts, (1, layout.CUTS_A_WINDOW << depth), constant_values=np.inf)
+    first_cut = arrays.add("cuts", padded)
+    return *astuple(buckets), scale.column, first_cut, missing + 1 - lowest, lowest - 1, depth
 
 
 def _add_lanes(arrays: _GrowingArrays, models: np.ndarray, lanes: list[list[Lane]]) -> None:
     scales, chosen = share_scales(lanes)
-    rows = [(s.column, arrays.add("cuts", s.search_tree()), s.depth) for s in scales]
-    arrays.add("scales", np.array(rows, layout.SCALE))
+    arrays.add("scales", np.array([_add_scale(arrays, scale) for scale in scales], layout.SCALE))
     values = [scale.representatives() for scale in scales]
     for model, own_lanes, scale_of in zip(models, lanes, chosen, strict=True):
         records = []
         for lane in own_lanes:
             if lane is None:
-                records.append((0, layout.PREVIOUS_PLUS_ONE))
+                records.append((0, layout.PREVIOUS_MINUS_ONE))
             else:
                 scale = scale_of[lane.column]
                 records.append((scale, arrays.add("tables", lane.table(values[scale]))))

@@ -8,7 +8,7 @@ from inference_assets.trees import layout
 from inference_assets.trees.forest import Nodes
 from inference_assets.trees.pieces import can_cut, cut_into_pieces
 
-# 254 cuts make 255 intervals, which leaves the highest byte for a missing value.
+# 254 cuts make 255 intervals, which leaves the lowest byte for a missing value.
 CUTS_A_LANE = 254
 LOWEST, HIGHEST = -128, 127
 # The compare is signed, so the top bit is not used.
@@ -29,12 +29,12 @@ class ThresholdLane:
     missing: int
 
     def table(self, values: np.ndarray) -> np.ndarray:
-        return np.append(self.missing, LOWEST + np.searchsorted(self.cuts, values)).astype(np.int8)
+        return np.append(self.missing, HIGHEST - np.searchsorted(self.cuts, values)).astype(np.int8)
 
 
 @dataclass(frozen=True)
 class SetLane:
-    """One bit for each of a few set splits: whether the row goes right."""
+    """One bit for each of a few set splits: whether the row goes left."""
 
     column: int
     sets: list[tuple[np.ndarray, bool]]  # the cuts, and whether missing goes right
@@ -46,7 +46,8 @@ class SetLane:
     def table(self, values: np.ndarray) -> np.ndarray:
         table = np.zeros(len(values) + 1, np.int64)
         for bit, (cuts, missing_right) in enumerate(self.sets):
-            table |= np.append(missing_right, np.searchsorted(cuts, values) & 1) << bit
+            goes_right = np.append(missing_right, np.searchsorted(cuts, values) & 1)
+            table |= (1 - goes_right) << bit
         return table.astype(np.int8)
 
 
@@ -104,6 +105,19 @@ def lay_out_sweep(nodes: Nodes, inputs: np.ndarray) -> SweptForest:
     return SweptForest(lanes, records, np.pad(tree_sizes - 1, padding), leaves)
 
 
+def leaf_planes(leaves: np.ndarray, tree_sizes: np.ndarray) -> np.ndarray:
+    """Lay float32 leaves out as trees by sets of planes by bytes by leaves.
+
+    Each set is stored as its exclusive or with the one before, which `_add_by_shuffles` undoes.
+    """
+    sets = -(-tree_sizes.max() // layout.LEAVES_A_PLANE)
+    padded = np.zeros((len(tree_sizes), sets * layout.LEAVES_A_PLANE), np.float32)
+    padded[np.arange(padded.shape[1]) < tree_sizes[:, None]] = leaves
+    planes = padded.view(np.uint8).reshape(len(padded), sets, layout.LEAVES_A_PLANE, -1)
+    planes[:, 1:] ^= planes[:, :-1].copy()
+    return planes.swapaxes(2, 3)
+
+
 def _add_threshold_lanes(
     lanes: list[Lane], column: int, nodes: Nodes, splits: np.ndarray, records: np.ndarray
 ) -> np.ndarray:
@@ -116,12 +130,12 @@ def _add_threshold_lanes(
         lowest_left = rank[left].min(initial=first + HIGHEST - LOWEST)
         if (rank[here & ~left] < lowest_left).all():
             records["lane"][here], missing_left[here] = len(lanes), False
-            lanes.append(ThresholdLane(column, own_cuts, LOWEST + lowest_left - first))
+            lanes.append(ThresholdLane(column, own_cuts, HIGHEST - (lowest_left - first)))
         else:
             records["lane"][here] = len(lanes) + missing_left[here]
-            lanes += [ThresholdLane(column, own_cuts, HIGHEST), None]
+            lanes += [ThresholdLane(column, own_cuts, LOWEST), None]
     records["mask"] = _repeated(np.array(-1))
-    records["limit"] = _repeated(LOWEST + rank % CUTS_A_LANE + missing_left)
+    records["limit"] = _repeated(HIGHEST - rank % CUTS_A_LANE - missing_left)
     return records
 
 
@@ -132,7 +146,7 @@ def _add_set_lanes(
     keys = [(nodes.cuts_of(split).tobytes(), bool(nodes.missing_right[split])) for split in splits]
     number = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
     records["lane"] = len(lanes) + number // SETS_A_LANE
-    records["mask"] = _repeated(1 << number % SETS_A_LANE)
+    records["limit"] = records["mask"] = _repeated(1 << number % SETS_A_LANE)
     sets = [(np.frombuffer(cuts), missing_right) for cuts, missing_right in numbers]
     lanes.extend(
         SetLane(column, sets[first : first + SETS_A_LANE])

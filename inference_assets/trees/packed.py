@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from inference_assets.trees import layout
-from inference_assets.trees.scorer import Scorer
+from inference_assets.trees.scorer import KernelCall, located_models
 
 # Raise this whenever the layout changes, or a reader would pack some model differently.
-PACK_FORMAT = 4
+PACK_FORMAT = 5
 
 Columns = Sequence[np.ndarray | None]
 
@@ -27,11 +27,7 @@ class PackedForests:
         for name, array in self._arrays.items():
             if array.dtype != layout.ARRAYS[name]:
                 raise ValueError(f"the pack's {name} are not in format {PACK_FORMAT}")
-        self._addresses = {name: array.ctypes.data for name, array in self._arrays.items()}
-        fields = layout.MODEL.names or ()
-        self._models = [dict(zip(fields, m, strict=True)) for m in arrays["models"].tolist()]
-        for at, model in enumerate(self._models):
-            model["bases"] = arrays["models"]["base"][at - model["line"] :][: model["width"]]
+        self._models = located_models(self._arrays)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._arrays,)
@@ -81,7 +77,7 @@ class PackedForests:
         # Neighbours in the pack share their ranks.
         order = sorted(range(len(positions)), key=positions.__getitem__)
         models = [self._models[positions[member]] for member in order]
-        for index, block, response in Scorer(self._addresses, models, addresses, rows).responses():
+        for index, block, response in KernelCall(models, addresses, rows).responses():
             yield order[index], block, response
 
 

@@ -1,4 +1,4 @@
-"""Decide which models share the ranking of a column.
+"""Decide which models share the ranking of a column, and lay out its search.
 
 A wider scale is ranked for more models at once, but lengthens every one of their tables.
 """
@@ -13,6 +13,49 @@ from inference_assets.trees.pack_sweep import Lane
 
 MOST_SHARED_CUTS = 4095
 MOST_TABLE_BYTES_A_COLUMN = 16_384
+_BUCKETS_A_CUT = 4
+# Values beyond this share the outermost buckets, so that no arithmetic on them overflows.
+_HUGE = 1e150
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """Sends values to buckets in their order, so that a search need only cover one bucket's cuts.
+
+    The bits of a double grow as its logarithm does. So buckets are equally wide within `knee` of
+    `center`, and widen beyond it. `kernel/narrow.py` does the same arithmetic.
+    """
+
+    low: float
+    high: float
+    center: float
+    knee: float
+    shift: int
+
+    @classmethod
+    def best_for(cls, cuts: np.ndarray) -> "Buckets":
+        """Try even buckets, and those that suit long tails, for the least crowded."""
+        # The outermost cuts often stand for infinity.
+        inner = np.fmin(cuts[1:-1] if len(cuts) > 2 else cuts, _HUGE).clip(-_HUGE)
+        low, middle, high, last = inner[0], inner[len(inner) // 2], inner[-1], len(inner) - 1
+        near = inner[last * 5 // 8] - inner[last * 3 // 8]
+        choices = []
+        for center, knee in (middle, high - low), (middle, near), (low, inner[last // 16] - low):
+            about = low, high, center, max(knee, 1 / _HUGE)
+            ends = cls(*about, 0).of(np.array([low, high])).tolist()
+            shift = ((ends[1] - ends[0]) // (_BUCKETS_A_CUT * len(cuts))).bit_length()
+            choices.append(cls(*about, shift))
+        return min(choices, key=lambda buckets: buckets.most_cuts(cuts))
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """Return each value's bucket, which is negative below the center."""
+        offsets = np.fmin(values, self.high).clip(self.low) - self.center
+        bits = (np.abs(offsets) + self.knee).view(np.int64) - np.float64(self.knee).view(np.int64)
+        return np.where(offsets < 0, -(bits >> self.shift), bits >> self.shift)
+
+    def most_cuts(self, cuts: np.ndarray) -> int:
+        own = self.of(cuts)
+        return int(np.bincount(own - own[0]).max())
 
 
 @dataclass
@@ -21,20 +64,9 @@ class Scale:
     cuts: np.ndarray
     most_tables: int  # that any one model has on this scale
 
-    @property
-    def depth(self) -> int:
-        return len(self.cuts).bit_length()
-
     def representatives(self) -> np.ndarray:
         """One value of each rank but the missing one."""
         return np.append(self.cuts, np.inf)
-
-    def search_tree(self) -> np.ndarray:
-        """The cuts by level from index 1, so that the children of `i` are `2i` and `2i + 1`."""
-        padded = np.full(1 << self.depth, np.inf)
-        padded[1 : len(self.cuts) + 1] = self.cuts
-        levels = [padded[1 << k :: 2 << k] for k in reversed(range(self.depth))]
-        return np.concatenate([padded[:1], *levels])
 
     def absorb(self, other: "Scale") -> bool:
         cuts = np.union1d(self.cuts, other.cuts)

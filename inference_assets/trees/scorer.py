@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from operator import itemgetter
 from threading import Lock
 from typing import Any
 
@@ -19,6 +20,10 @@ from inference_assets.trees.links import to_response
 BLOCK_ROWS = 4096
 
 Model = dict[str, Any]
+# The first arguments of each kernel, which come from the model.
+_NARROW_FIELDS = itemgetter("lanes", "lane_count", "scales", "cuts", "buckets", "tables")
+_SWEEP_FIELDS = itemgetter("trees", "tree_count", "sweep_nodes", "leaves", "leaf_planes")
+_WALK_FIELDS = itemgetter("trees", "tree_count", "walk_nodes", "walk_values", "width", "sets")
 _looking_up = Lock()
 
 
@@ -32,14 +37,25 @@ def _compile(emit: Callable[..., Code], target: Target, *variant: int) -> Callab
     return machine_code(emit(target, *variant), target)
 
 
-class Scorer:
+def located_models(pack: Mapping[str, np.ndarray]) -> list[Model]:
+    """Return each model's record, with the address of its part of each array under that name."""
+    starts = {name: array.ctypes.data for name, array in pack.items()}
+    models = []
+    for at, record in enumerate(pack["models"].tolist()):
+        model = starts | dict(zip(layout.MODEL.names or (), record, strict=True))
+        for name, first in layout.FIRST_FIELDS.items():
+            model[name] += model[first] * layout.ARRAYS[name].itemsize
+        model["bases"] = pack["models"]["base"][at - model["line"] :][: model["width"]]
+        models.append(model)
+    return models
+
+
+class KernelCall:
     """The scratch memory of one call, so that threads can share a pack."""
 
-    def __init__(
-        self, pack: Mapping[str, int], models: list[Model], columns: np.ndarray, rows: int
-    ) -> None:
-        """`pack` and `columns` hold addresses; the caller keeps their arrays alive."""
-        self._pack, self._models, self._columns, self._rows = pack, models, columns, rows
+    def __init__(self, models: list[Model], columns: np.ndarray, rows: int) -> None:
+        """`models` and `columns` hold addresses; the caller keeps their arrays alive."""
+        self._models, self._columns, self._rows = models, columns, rows
         self._target = current_target()
         # The first node of the forests whose sums are held.
         self._walked: int | None = None
@@ -82,7 +98,6 @@ class Scorer:
         sums = self._sums.view(np.float32 if model["adds_in_float32"] else np.float64)
         if model["is_swept"]:
             sums[: self._stride], self._walked = model["base"], None
-            self._narrow(model, rows)
             self._sweep(model, rows)
         elif self._walked != model["first_node"]:
             self._walk(model, rows, sums[: model["width"] * self._stride])
@@ -92,60 +107,28 @@ class Scorer:
             margins *= model["scale"]
         return to_response(model["link"], margins)
 
-    def _address(self, array: str, index: int) -> int:
-        return self._pack[array] + index * layout.ARRAYS[array].itemsize
-
-    def _narrow(self, model: Model, rows: int) -> None:
-        compiled(emit_narrow, self._target)(
-            self._address("lanes", model["first_lane"]),
-            model["lane_count"],
-            self._pack["scales"],
-            self._pack["cuts"],
-            self._pack["tables"],
-            self._at["columns"],
-            rows,
-            self._at["ranked"],
-            self._at["ranks"],
-            self._stride,
-            self._at["lanes"],
-        )
-
     def _sweep(self, model: Model, rows: int) -> None:
-        in_float32 = model["adds_in_float32"]
-        pairs = register_pairs(self._target, in_float32, model["most_leaves"])
-        compiled(emit_sweep, self._target, in_float32, model["has_sets"], pairs)(
-            self._address("trees", model["first_tree"]),
-            model["tree_count"],
-            self._address("sweep_nodes", model["first_node"]),
-            self._address("leaves", model["first_leaf_byte"]),
-            self._at["lanes"],
-            model["lane_count"],
+        at, in_float32 = self._at, model["adds_in_float32"]
+        compiled(emit_narrow, self._target)(
+            *_NARROW_FIELDS(model),
+            at["columns"],
             rows,
-            self._at["reached"],
-            self._at["sums"],
+            at["ranked"],
+            at["ranks"],
+            self._stride,
+            at["lanes"],
+        )
+        pairs = register_pairs(self._target, in_float32, model["most_leaves"])
+        variant = in_float32, model["has_sets"], pairs, model["plane_sets"]
+        compiled(emit_sweep, self._target, *variant)(
+            *_SWEEP_FIELDS(model), at["lanes"], model["lane_count"], rows, at["reached"], at["sums"]
         )
 
     def _walk(self, model: Model, rows: int, sums: np.ndarray) -> None:
-        width, slots = model["width"], model["slot_count"]
-        sums.reshape(width, -1).T[:] = model["bases"]
-        compiled(emit_keys, self._target)(
-            self._address("slots", model["first_slot"]),
-            slots,
-            self._at["columns"],
-            rows,
-            self._at["keys"],
-        )
+        at, slots = self._at, model["slot_count"]
+        sums.reshape(model["width"], -1).T[:] = model["bases"]
+        compiled(emit_keys, self._target)(model["slots"], slots, at["columns"], rows, at["keys"])
         compiled(emit_walk, self._target, model["adds_in_float32"], model["has_sets"])(
-            self._address("trees", model["first_tree"]),
-            model["tree_count"],
-            self._address("walk_nodes", model["first_node"]),
-            self._address("walk_values", model["first_value"]),
-            width,
-            self._address("sets", model["first_set"]),
-            self._at["keys"],
-            slots,
-            rows,
-            self._stride,
-            self._at["sums"],
+            *_WALK_FIELDS(model), at["keys"], slots, rows, self._stride, at["sums"]
         )
         self._walked = model["first_node"]

@@ -23,7 +23,9 @@ AVX512 = Target(X86, "skylake-avx512", "+avx2,+avx512f,+avx512bw")
 )
 @pytest.mark.parametrize("in_float32", [False, True])
 def test_every_kernel_compiles_and_the_sweep_compares_vectors(target, compare, in_float32):
-    sweep = emit_sweep(target, in_float32, True, register_pairs(target, in_float32, 31))
+    sweep = emit_sweep(
+        target, in_float32, True, register_pairs(target, in_float32, 31), 2 * in_float32
+    )
     assert re.search(compare, assembly(sweep, target))
     for code in (emit_narrow(target), emit_keys(target), emit_walk(target, in_float32, True)):
         # Nothing links against a runtime library, so a call would crash a worker.
@@ -31,13 +33,13 @@ def test_every_kernel_compiles_and_the_sweep_compares_vectors(target, compare, i
 
 
 def test_avx512_finds_leaves_by_permutes():
-    code = emit_sweep(AVX512, False, False, register_pairs(AVX512, False, 31))
+    code = emit_sweep(AVX512, False, False, register_pairs(AVX512, False, 31), 0)
     assert re.search(r"vperm[it]2pd", assembly(code, AVX512))
 
 
 def test_vbmi_moves_a_row_by_a_lookup():
     target = Target(X86, "icelake-server", f"{AVX512.features},+avx512vbmi")
-    code = emit_sweep(target, False, False, register_pairs(target, False, 31))
+    code = emit_sweep(target, False, False, register_pairs(target, False, 31), 0)
     assert "vpermb" in assembly(code, target)
 
 

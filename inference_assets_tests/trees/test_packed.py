@@ -14,12 +14,14 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import inference_assets
+from inference_assets.trees.forest import Forest, Nodes
 from inference_assets.trees.pack import pack
 from inference_assets.trees.packed import PackedForests
 from inference_assets.trees.read import read_forest
 from inference_assets.trees.scorer import BLOCK_ROWS
 from inference_assets.trees.verify import disagreement
 from inference_assets_tests.trees.oracle import (
+    AWKWARD,
     assert_matches,
     kernel_predictions,
     make_data,
@@ -89,6 +91,51 @@ def test_many_thresholds_on_one_feature(trees):
     x, y = make_data(rows=2000, missing=0.1)
     model = ExtraTreesRegressor(trees, max_leaf_nodes=200, random_state=0).fit(x[:, :1], y)
     assert len(np.unique(assert_matches(model).nodes.cuts)) > 150 * trees
+
+
+NORMAL = np.random.default_rng(0).normal(size=900)
+THRESHOLDS = {
+    "one": [0.0],
+    "only infinite": [-np.inf, np.inf],
+    "normal": NORMAL,
+    "long tails": np.append(np.exp(5 * NORMAL), -np.exp(NORMAL)),
+    "every magnitude": np.append(10.0 ** np.arange(-323, 309), -(10.0 ** np.arange(-323, 309))),
+    "denormal": 5e-324 * np.arange(-40, 40),
+    "neighbouring doubles": np.add.outer([-3.0, 1, 1.5], np.arange(300) * 2.0**-51).ravel(),
+    "far from zero": [-np.inf, -1e300, *(1.7e9 + NORMAL), 1e300, np.inf],
+}
+
+
+@pytest.mark.parametrize("name", THRESHOLDS)
+def test_a_value_is_ranked_exactly_however_the_thresholds_lie(name, every_cpu):
+    """Each tree adds one if the value is above its threshold, and a missing value is above all."""
+    cuts = np.unique(THRESHOLDS[name])
+    stumps = Nodes(
+        left=np.column_stack([3 * np.arange(len(cuts)) + 1, np.full((len(cuts), 2), -1)]).ravel(),
+        right=np.column_stack([3 * np.arange(len(cuts)) + 2, np.full((len(cuts), 2), -1)]).ravel(),
+        feature=np.zeros(3 * len(cuts), int),
+        missing_right=np.ones(3 * len(cuts), bool),
+        value=np.tile([0.0, 0, 1], len(cuts)),
+        cover=np.ones(3 * len(cuts)),
+        cut_start=(np.arange(3 * len(cuts) + 1) + 2) // 3,
+        cuts=cuts,
+        roots=3 * np.arange(len(cuts)),
+    )
+    forest = Forest("xgboost", 1, None, {}, True, True, stumps, adds_in_float32=True)
+    beside = [np.nextafter(cuts, side) for side in (-np.inf, np.inf)]
+    values = np.concatenate([cuts, *beside, NORMAL, AWKWARD, [np.nan, -np.nan, np.inf, -np.inf]])
+    expected = np.where(np.isnan(values), len(cuts), np.searchsorted(cuts, values))
+    np.testing.assert_array_equal(kernel_predictions([forest], values[:, None])[0], expected)
+
+
+@pytest.mark.parametrize("leaves", [16, 17, 40, 64, 65])
+def test_float32_leaves_keep_every_bit_at_each_tree_size(leaves, every_cpu):
+    x, y = make_data(rows=2000)
+    options = {"max_leaves": leaves, "max_depth": 0, "grow_policy": "lossguide"}
+    model = xgboost.XGBRegressor(n_estimators=6, **options).fit(x, np.log(y))
+    forest = read_forest(model)
+    assert forest.nodes.tree_sizes().max() == leaves
+    np.testing.assert_array_equal(kernel_predictions([forest], ROWS)[0], model.predict(ROWS))
 
 
 @pytest.mark.parametrize("levels", [40, 60, 120])

@@ -4,7 +4,7 @@ Python `for` unrolls while emitting; `with code.loop(...)` is a loop in the mach
 scalar integer is widened to 64 bits when loaded and narrowed when stored.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -91,11 +91,15 @@ class Value:
     def at_most(self, limit: Any) -> "Value":
         return (self < limit).choose(self, limit)
 
+    def shuffle(self, order: Sequence[int], other: "Value | None" = None) -> "Value":
+        """Pick elements of this vector, or of the other, whose positions follow this one's."""
+        mask = ir.Constant(ir.VectorType(_INDEX, len(order)), list(order))
+        return Value(self.builder, self.builder.shuffle_vector(self.raw, (other or self).raw, mask))
+
     def broadcast(self, count: int) -> "Value":
         empty = ir.Constant(ir.VectorType(self.raw.type, count), ir.Undefined)
         first = self.builder.insert_element(empty, self.raw, _INDEX(0))
-        zeros = ir.Constant(ir.VectorType(_INDEX, count), None)
-        return Value(self.builder, self.builder.shuffle_vector(first, empty, zeros))
+        return Value(self.builder, first).shuffle([0] * count)
 
 
 class Array:
@@ -117,6 +121,10 @@ class Array:
         if self.dtype.kind != "f":
             value = value.convert("trunc", llvm_type(self.dtype))
         (self + index).store(value)
+
+    @property
+    def address(self) -> Value:
+        return Value(self.builder, self.builder.ptrtoint(self.start, INT))
 
     def field(self, name: str) -> "Array":
         dtype, offset = (self.dtype.fields or {})[name][:2]
@@ -196,6 +204,13 @@ class Code:
             self.builder, self.constant(initial) if isinstance(initial, int) else initial
         )
 
+    def scratch(self, dtype: Any, count: int) -> Array:
+        """Reserve an array on the stack."""
+        with self.builder.goto_entry_block():
+            start = self.builder.alloca(llvm_type(np.dtype(dtype), count))
+            start.align = CACHE_LINE
+        return Array(self.builder, self.builder.bitcast(start, _BYTES), dtype)
+
     def array_at(self, address: Value, dtype: Any) -> Array:
         return Array(self.builder, address.convert("inttoptr", _BYTES).raw, dtype)
 
@@ -205,6 +220,11 @@ class Code:
         kind = ir.FunctionType(raws[0].type, [raw.type for raw in raws])
         function = self.module.globals.get(name) or ir.Function(self.module, kind, name)
         return Value(self.builder, self.builder.call(function, raws))
+
+    def count(self, conditions: Value) -> Value:
+        """Return how many of a vector's conditions hold."""
+        bits = conditions.convert("bitcast", ir.IntType(conditions.raw.type.count))
+        return self.call("llvm.ctpop.i64", bits.as_int())
 
     def prefetch(self, array: Array, count: Value) -> None:
         """Start to load `count` elements. They need not exist."""

@@ -13,7 +13,7 @@ import llvmlite.binding as llvm
 from inference_assets.trees.kernel.code import Code
 
 CPU_VARIABLE = "INFERENCE_ASSETS_CPU"
-_X86_LEVELS = {"generic": "", "avx2": "+avx2,+bmi,+bmi2"}
+_X86_LEVELS = {"generic": "", "avx2": "+avx2,+bmi,+bmi2,+popcnt"}
 _compiling = threading.Lock()
 
 
@@ -24,7 +24,7 @@ class Target:
     features: str
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+        return f"+{feature}," in f"{self.features},"
 
     @property
     def vector_bytes(self) -> int:
