@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from inference_assets.cli.running import materialize
+from inference_assets.cli.running import Runner
 from inference_assets.cli.summary import by_ensemble, materialized, print_problems
 from inference_assets.config.product import CHAMPION
 from inference_assets.config.schema import Config
@@ -20,13 +20,15 @@ def evaluate_dates(
     console: Console, config: Config, dates: Sequence[dt.date], products: Sequence[str]
 ) -> bool:
     names, succeeded = {evaluation_name(config, product): product for product in products}, True
-    for date in dates:
-        result = materialize(console, config, names, date, {})
-        for name, metadata in materialized(result).items():
-            for ensemble, metrics in by_ensemble(metadata).items():
-                _print_metrics(console, f"{names[name]}: {ensemble}", metrics, ensemble != CHAMPION)
-        print_problems(console, result)
-        succeeded &= result.success
+    with Runner(console, config) as runner:
+        for date in dates:
+            result = runner.materialize(names, date)
+            for name, metadata in materialized(result).items():
+                for ensemble, metrics in by_ensemble(metadata).items():
+                    title = f"{names[name]}: {ensemble}"
+                    _print_metrics(console, title, metrics, ensemble != CHAMPION)
+            print_problems(console, result)
+            succeeded &= result.success
     return succeeded
 
 

@@ -1,6 +1,7 @@
 """Execute the daily job's steps in processes of their own, so that their jobs run side by side."""
 
-from collections.abc import Callable, Sequence
+import datetime as dt
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from threading import Event, Thread
@@ -22,12 +23,11 @@ def rebuild_job(config_file: str) -> dg.JobDefinition:
 
 def execute_side_by_side(
     config: Config,
-    instance: dg.DagsterInstance,
-    partition_key: str,
-    assets: Sequence[dg.AssetKey],
-    run_config: dict[str, Any],
-    tags: dict[str, str],
+    date: dt.date,
     on_event: Callable[[dg.EventLogEntry], None],
+    instance: dg.DagsterInstance,
+    tags: Mapping[str, str],
+    **options: Any,
 ) -> dg.JobExecutionResult:
     own_tag, done = {_COMMAND_TAG: uuid4().hex}, Event()
 
@@ -50,8 +50,8 @@ def execute_side_by_side(
         follower = Thread(target=follow, daemon=True)
         follower.start()
         try:
-            tags = {"dagster/partition": partition_key, **tags, **own_tag}
-            return dg.execute_job(job, instance, run_config, tags, asset_selection=assets)
+            tags = {"dagster/partition": date.isoformat(), **tags, **own_tag}
+            return dg.execute_job(job, instance, tags=tags, **options)
         finally:
             done.set()
             follower.join()

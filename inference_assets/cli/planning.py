@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from inference_assets.advice.forecast.forecaster import MOST_WORKERS
 from inference_assets.advice.forecast.plan import Plan
 from inference_assets.advice.reports.units import duration, money
-from inference_assets.cli.running import materialize
+from inference_assets.cli.running import Runner
 from inference_assets.cli.summary import materialized, print_problems
 from inference_assets.compute.deployment import serve_alone
 from inference_assets.config.schema import Config
@@ -63,7 +63,8 @@ def run_comparison(
     _make_sample(config, date)
     # Not what lies upstream, so that looking at a date neither lands its rows nor pins its models.
     settings = {"output": str(output.absolute())} | ({"rows": rows} if rows else {})
-    result = materialize(console, config, [COMPARE], date, {COMPARE: settings})
+    with Runner(console, config) as runner:
+        result = runner.materialize([COMPARE], date, {COMPARE: settings})
     print_problems(console, result)
     if report := materialized(result).get(COMPARE):
         console.print(f"\nMeasured: {report['measured']}\nForecast: {report['forecast']}")
@@ -74,8 +75,9 @@ def run_comparison(
 def _make_sample(config: Config, date: dt.date) -> None:
     """The sample's rows and models exist only once they are asked for."""
     if config.sample:
-        quiet, assets = Console(quiet=True), [SAMPLE_ROWS, SAMPLE_MODELS]
-        if not (made := materialize(quiet, config, assets, date, {})).success:
+        with Runner(quiet := Console(quiet=True), config) as runner:
+            made = runner.materialize([SAMPLE_ROWS, SAMPLE_MODELS], date)
+        if not made.success:
             print_problems(quiet, made)
             raise DataError("The sample could not be made. Run `inference-assets demo` first.")
 

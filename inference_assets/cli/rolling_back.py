@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from inference_assets.cli.running import materialize
+from inference_assets.cli.running import Runner
 from inference_assets.cli.summary import print_summary
 from inference_assets.compute.deployment import serve_alone
 from inference_assets.config.schema import Config
@@ -23,17 +23,19 @@ def roll_back(
     about = {"date": dates[-1], "product": product, "dates": dates, "ensemble": ensemble}
     chosen = serve_alone(RollbackRequest(config=config, **about)).result
     pinning, succeeded = ensemble_name(config, product), True
-    for date in dates:
-        if (own := chosen.get(str(date))) is None:
-            console.print(f"{date} was never run, and is left out.")
-            continue
-        _print_choice(console, date, own)
-        # A landed date is scored as it is, since its files may have left the source.
-        assets = [n for n in needed_for(config, [product]) if n != FEATURES or not own["is_landed"]]
-        settings, tags = {pinning: {"roll_back_to": own["to"]}}, {"rollback": own["to"]}
-        result = materialize(console, config, assets, date, settings, tags)
-        print_summary(console, config, date, [product], result)
-        succeeded &= result.success
+    with Runner(console, config) as runner:
+        for date in dates:
+            if (own := chosen.get(str(date))) is None:
+                console.print(f"{date} was never run, and is left out.")
+                continue
+            _print_choice(console, date, own)
+            assets = needed_for(config, [product])
+            if own["is_landed"]:  # It is scored as it is, since its files may have left the source.
+                assets.remove(FEATURES)
+            settings, tags = {pinning: {"roll_back_to": own["to"]}}, {"rollback": own["to"]}
+            result = runner.materialize(assets, date, settings, tags)
+            print_summary(console, config, date, [product], result)
+            succeeded &= result.success
     console.print(
         "\nLater runs of these dates keep those versions, until --refresh-models or a change of "
         "the members. New dates still follow the alias, so move it in the registry too."

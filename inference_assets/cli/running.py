@@ -3,9 +3,9 @@
 import datetime as dt
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn, Self
 from uuid import uuid4
 
 import dagster as dg
@@ -25,7 +25,7 @@ from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.examples import collected_examples
 from inference_assets.orchestration.features import FEATURES, layout_name
 from inference_assets.orchestration.graph import DAILY_JOB, build_definitions, needed_for
-from inference_assets.orchestration.history import dagster_home, databases_kept_open, open_history
+from inference_assets.orchestration.history import dagster_home, open_history
 from inference_assets.orchestration.predictions import predictions_name
 from inference_assets.orchestration.products import PRODUCTS, ops_config
 from inference_assets.orchestration.project import Project
@@ -41,7 +41,7 @@ def run_dates(
     land_again: bool = False,
     accept: Sequence[str] = (),
 ) -> bool:
-    """One run a date. A date that fails does not stop the next."""
+    """Start one run for each date. A date that fails does not stop the next."""
     redo = {"force": force, "accept": list(accept)}
     settings: dict[str, dict] = dict.fromkeys((FEATURES, layout_name(config.layout.scenario)), redo)
     settings[FEATURES] = redo | {"land_again": land_again}
@@ -51,64 +51,84 @@ def run_dates(
         if config.products[product].challengers:
             settings[challengers_name(config, product)] = redo
     succeeded = True
-    for date in dates:
-        with collected_examples() as examples:
-            result = materialize(console, config, needed_for(config, products), date, settings)
-        print_summary(console, config, date, products, result, examples)
-        succeeded &= result.success
+    with Runner(console, config) as runner:
+        for date in dates:
+            with collected_examples() as examples:
+                result = runner.materialize(needed_for(config, products), date, settings)
+            print_summary(console, config, date, products, result, examples)
+            succeeded &= result.success
     return succeeded
 
 
-def materialize(
-    console: Console,
-    config: Config,
-    names: Iterable[str],
+class Runner:
+    """Starts a command's runs, which share its definitions and its open history."""
+
+    def __init__(self, console: Console, config: Config) -> None:
+        self._console, self._config = console, config
+        self._definitions = build_definitions(config)
+        self._daily_job = self._definitions.resolve_job_def(config.scoped(DAILY_JOB))
+
+    def __enter__(self) -> Self:
+        self._instance = open_history(self._config)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._instance.dispose()
+
+    def materialize(
+        self,
+        names: Iterable[str],
+        date: dt.date,
+        settings: Mapping[str, dict] = {},
+        tags: Mapping[str, str] = {},
+    ) -> RunResult:
+        """Run the named assets for the date. `settings` has their config, by their names."""
+        config, job = self._config, self._daily_job
+        assets = set(map(Project(config).key, names))
+        if not assets.issubset(job.asset_layer.executable_asset_keys):
+            job = self._definitions.resolve_implicit_global_asset_job_def()
+        # Dagster would build and snapshot a second job, even for a selection of everything.
+        is_whole_job = assets == set(job.asset_layer.executable_asset_keys)
+        options: dict[str, Any] = {
+            "instance": self._instance,
+            "asset_selection": None if is_whole_job else list(assets),
+            "run_config": {
+                "ops": ops_config(config, settings),
+                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+            },
+            "tags": tags,
+        }
+        self._console.print(f"Running {date}", style="bold")
+        progress = AssetProgress(self._console, config.scoped(PRODUCTS))
+        result: RunResult
+        with progress.shown():
+            if runs_side_by_side(config) and job is self._daily_job:
+                result = execute_side_by_side(config, date, progress.on_event, **options)
+            else:
+                result = _execute_in_process(job, date, progress.on_event, **options)
+        if _was_interrupted(result):  # Dagster has swallowed it, and the next date would start.
+            raise KeyboardInterrupt
+        return result
+
+
+def _execute_in_process(
+    job: dg.JobDefinition,
     date: dt.date,
-    settings: dict[str, dict],
-    tags: dict[str, str] | None = None,
-) -> RunResult:
-    definitions = build_definitions(config)
-    assets = set(map(Project(config).key, names))
-    job = definitions.resolve_job_def(daily := config.scoped(DAILY_JOB))
-    if not assets <= set(job.asset_layer.executable_asset_keys):
-        job = definitions.resolve_implicit_global_asset_job_def()
-    console.print(f"Running {date}", style="bold")
-    progress, run_id = AssetProgress(console, config.scoped(PRODUCTS)), str(uuid4())
-    run_config = {
-        "ops": ops_config(config, settings),
-        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-    }
-    result: RunResult
-    with open_history(config) as instance, progress.shown():
-        if runs_side_by_side(config) and job.name == daily:
-            result = execute_side_by_side(
-                config,
-                instance,
-                date.isoformat(),
-                list(assets),
-                run_config,
-                tags or {},
-                progress.on_event,
-            )
-        else:
-            instance.add_event_listener(run_id, progress.on_event)
-            # Before the first step, Dagster starts helpers that print a traceback on Ctrl-C.
-            with databases_kept_open(config, instance, run_id), ctrl_c_blocked() as unblock:
-                instance.add_event_listener(
-                    run_id, lambda entry: _starts_a_step(entry) and unblock()
-                )
-                result = job.execute_in_process(
-                    instance=instance,
-                    run_id=run_id,
-                    partition_key=date.isoformat(),
-                    asset_selection=list(assets),
-                    raise_on_error=False,
-                    run_config=run_config,
-                    tags=tags,
-                )
-    if _was_interrupted(result):  # Dagster has swallowed it, and the next date would start
-        raise KeyboardInterrupt
-    return result
+    on_event: Callable[[dg.EventLogEntry], None],
+    instance: dg.DagsterInstance,
+    **options: Any,
+) -> dg.ExecuteInProcessResult:
+    instance.add_event_listener(run_id := str(uuid4()), on_event)
+    # Before the first step, Dagster starts helpers that print a traceback on Ctrl-C.
+    with ctrl_c_blocked() as unblock:
+        instance.add_event_listener(run_id, lambda entry: _starts_a_step(entry) and unblock())
+        return job.execute_in_process(
+            instance=instance,
+            run_id=run_id,
+            partition_key=date.isoformat(),
+            raise_on_error=False,
+            **options,
+        )
 
 
 def _starts_a_step(entry: dg.EventLogEntry) -> bool:

@@ -16,7 +16,8 @@ _UNFINISHED = [
 
 
 def partitions_of(config: Config) -> dg.TimeWindowPartitionsDefinition:
-    # Daily's class whatever the cron, since Dagster matches keys only within one class.
+    # Dagster matches keys only within one class, so this is the daily one whatever the cron. Its
+    # `cron_schedule` is not documented, and the calendar's tests fail if an upgrade ignores it.
     try:
         return dg.DailyPartitionsDefinition(
             config.start_date.isoformat(), end_offset=1, cron_schedule=config.dates

@@ -1,17 +1,25 @@
 """The Dagster instance that the command line and the UI share."""
 
 import os
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
 import dagster as dg
+import yaml
 from filelock import FileLock
 
 from inference_assets.config.schema import Config
 from inference_assets.cores import is_alive
+from inference_assets.orchestration.sqlite_history import storage_settings
+
+# With any of these in its dagster.yaml, an instance has chosen its own storage.
+_STORAGE_KEYS = {
+    "storage",
+    "run_storage",
+    "event_log_storage",
+    "schedule_storage",
+    "instance_class",
+}
 
 
 def dagster_home(config: Config) -> Path:
@@ -30,36 +38,12 @@ def open_history(config: Config) -> dg.DagsterInstance:
         # Without settings, a backfill would start ten runs at once.
         if not settings.exists() and (is_ours or not (home / "history").exists()):
             settings.write_bytes(files(__package__).joinpath("dagster.yaml").read_bytes())
-        instance = dg.DagsterInstance.from_config(str(home))
+        chosen = settings.exists() and yaml.safe_load(settings.read_bytes())
+        overrides = {} if _STORAGE_KEYS.intersection(chosen or ()) else storage_settings(home)
+        instance = dg.DagsterInstance.local_temp(str(home), overrides)
         if is_ours:  # another instance's runs may be on other machines
             _fail_killed_runs(instance)
         return instance
-
-
-@contextmanager
-def databases_kept_open(
-    config: Config, instance: dg.DagsterInstance, run_id: str
-) -> Iterator[None]:
-    """Make a run's events cheaper to store, where the history is in SQLite.
-
-    Dagster connects anew for each event, and SQLite folds its write-ahead log into the database
-    whenever the last connection closes. An idle connection spares every event that.
-    """
-    folder, connections = dagster_home(config) / "history" / "runs", list[sqlite3.Connection]()
-
-    def connect(_: dg.EventLogEntry) -> None:
-        """The run's own database is there only after its first event."""
-        files = () if connections else (folder / "index.db", folder / f"{run_id}.db")
-        for file in filter(Path.exists, files):
-            connections.append(sqlite3.connect(file, timeout=30, check_same_thread=False))
-            connections[-1].execute("SELECT count(*) FROM sqlite_master").fetchall()
-
-    instance.add_event_listener(run_id, connect)
-    try:
-        yield
-    finally:
-        for connection in connections:
-            connection.close()
 
 
 def _fail_killed_runs(instance: dg.DagsterInstance) -> None:

@@ -35,6 +35,7 @@ def tick(project, instance, name, date):
     ],
 )
 def test_the_partitions_are_the_crons_days(project, cron, first):
+    """This fails if DailyPartitionsDefinition stops heeding its undocumented `cron_schedule`."""
     project.settings["dates"] = cron
     assert partitions_of(project.config).get_partition_keys()[: len(first)] == first
 

@@ -1,0 +1,128 @@
+"""Dagster's SQLite storage, with its connections kept open.
+
+Dagster makes a new SQLAlchemy engine for every query, so each one connects, compiles its SQL and
+syncs the disk. That took most of a small run. These classes keep one engine for each database.
+They write the same files, which `dev` reads with Dagster's own classes.
+"""
+
+import sqlite3
+from contextlib import AbstractContextManager, closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+import sqlalchemy as sql
+from dagster._core.storage.event_log import SqliteEventLogStorage
+from dagster._core.storage.runs import SqliteRunStorage
+
+_BUSY_SECONDS = 30
+_EVENTS_OF_A_CHECK = dg.DagsterEventType.ASSET_CHECK_EVALUATION, dg.DagsterEventType.STEP_OUTPUT
+_Transaction = AbstractContextManager[sql.Connection]
+
+
+def storage_settings(home: Path) -> dict[str, Any]:
+    """Return the sections of dagster.yaml that put these classes on Dagster's default folders."""
+
+    def section(kind: type, folder: Path) -> dict[str, Any]:
+        return {"module": __name__, "class": kind.__name__, "config": {"base_dir": str(folder)}}
+
+    return {
+        "run_storage": section(RunStorage, home / "history"),
+        "event_log_storage": section(EventLogStorage, home / "history" / "runs"),
+    }
+
+
+class RunStorage(SqliteRunStorage):
+    def __init__(self, conn_string: str, inst_data: Any = None) -> None:
+        self._engine = _engine_for(conn_string)
+        super().__init__(conn_string, inst_data)
+
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> "RunStorage":
+        return cls.from_local(config_value["base_dir"], inst_data)
+
+    def connect(self) -> _Transaction:  # type: ignore[override]
+        return self._engine.begin()
+
+    def dispose(self) -> None:
+        self._engine.dispose()
+
+
+class EventLogStorage(SqliteEventLogStorage):
+    """Keeps the index open, and the database of the run that it created last."""
+
+    _last_run: tuple[str, sql.Engine] | None = None
+    _last_fetch: tuple[object, Any] = None, None
+    _is_storing_checks = False
+
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> "EventLogStorage":
+        return cls(config_value["base_dir"], inst_data)
+
+    def index_connection(self) -> _Transaction:
+        return self._index.begin()
+
+    def run_connection(self, run_id: str | None = None) -> _Transaction:
+        if run_id and not Path(self.path_for_shard(run_id)).exists():
+            self._create_database(run_id)
+        if (last := self._last_run) and last[0] == run_id:
+            return last[1].begin()
+        return super().run_connection(run_id)
+
+    def store_event(self, event: dg.EventLogEntry) -> None:
+        self._is_storing_checks = event.dagster_event_type in _EVENTS_OF_A_CHECK
+        if not self._is_storing_checks:
+            self._last_fetch = None, None
+        super().store_event(event)
+
+    def fetch_materializations(self, *given: Any, **named: Any) -> dg.EventRecordsResult:
+        """Dagster looks up the same materialization for each of an asset's checks in turn."""
+        query, result = self._last_fetch
+        if query != (given, named) or not self._is_storing_checks:
+            result = super().fetch_materializations(*given, **named)
+            self._last_fetch = (given, named), result
+        return result
+
+    def has_table(self, table_name: str) -> bool:
+        return table_name in self._table_names
+
+    def dispose(self) -> None:
+        super().dispose()
+        self._index.dispose()
+        if self._last_run:
+            self._last_run[1].dispose()
+
+    @cached_property
+    def _index(self) -> sql.Engine:
+        return _engine_for(self.conn_string_for_shard("index"))
+
+    @cached_property
+    def _table_names(self) -> set[str]:
+        return set(sql.inspect(self._index).get_table_names())
+
+    def _create_database(self, run_id: str) -> None:
+        """Copy the index's schema in one transaction, where Dagster would load every migration."""
+        with self.index_connection() as index:
+            own = "SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite_%' ORDER BY rowid"
+            schema = index.scalars(sql.text(own)).all()
+            revisions = index.execute(sql.text("SELECT version_num FROM alembic_version")).all()
+        with closing(sqlite3.connect(self.path_for_shard(run_id), _BUSY_SECONDS)) as database:
+            database.executescript(";".join(["PRAGMA journal_mode = WAL", "BEGIN", *schema]))
+            database.executemany("INSERT INTO alembic_version VALUES (?)", revisions)
+            database.commit()
+        if self._last_run:
+            self._last_run[1].dispose()
+        self._last_run = run_id, _engine_for(self.conn_string_for_shard(run_id))
+
+
+def _engine_for(address: str) -> sql.Engine:
+    # An interrupt can keep a connection from returning to the pool, so the pool has no limit.
+    engine = sql.create_engine(address, max_overflow=-1, connect_args={"timeout": _BUSY_SECONDS})
+
+    @sql.event.listens_for(engine, "connect")
+    def sync_only_at_checkpoints(connection: sqlite3.Connection, _: object) -> None:
+        """With a write-ahead log, a kill loses no commit, and a power cut corrupts nothing."""
+        connection.execute("PRAGMA synchronous = NORMAL")
+
+    return engine
