@@ -44,8 +44,8 @@ from inference_assets.spark.session import is_connect, task_slots
 from inference_assets.spark.table import spark_storage
 from inference_assets.spark.tally import slice_of, tally_by
 from inference_assets.steps import checks
-from inference_assets.steps.engine import Lineup
 from inference_assets.steps.messages import CompareRequest, Report
+from inference_assets.steps.predictions.job import ScoringModels
 from inference_assets.steps.predictions.rows import input_rows, product_rows
 
 # Another seed than the salt's, or the sample would fall in only some of the buckets.
@@ -161,8 +161,8 @@ class _Trial:
     def _scored(self, rows: DataFrame, product: str) -> DataFrame:
         count = sum(self.shape.rows[each] for each in self._slices(product))
         ensemble, output = self.ensembles[product], self._outputs[product]
-        lineup = Lineup(ensemble)
-        return scored_rows(rows, self.config, product, self.date, lineup, count, output)
+        models = ScoringModels(ensemble)
+        return scored_rows(rows, self.config, product, self.date, models, count, output)
 
     def _a_few_rows(self, product: str) -> DataFrame:
         ensemble = self.ensembles[product]

@@ -14,7 +14,7 @@ from inference_assets.arrow.audit import DIALECT, audit, validate_checks
 from inference_assets.arrow.census import take_census, tally
 from inference_assets.arrow.frame import arrow_frame
 from inference_assets.arrow.queries import Query
-from inference_assets.arrow.scoring.scorer import ArrowScorer
+from inference_assets.arrow.scoring.products import stage_jobs
 from inference_assets.arrow.sources.formats import format_of
 from inference_assets.arrow.table import ArrowTable
 from inference_assets.config.conditions import Condition
@@ -28,9 +28,10 @@ from inference_assets.lake.census import Census
 from inference_assets.lake.storage import Storage
 from inference_assets.lake.tally import Tally
 from inference_assets.sources.format import SourceFormat
-from inference_assets.steps.engine import Engine, Lineup
+from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.audit import Audit, Profiling
+from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
 from inference_assets.without_spark import keep_pyspark_out_of_mlflow
 
 
@@ -61,14 +62,19 @@ class ArrowEngine(Engine):
     def tally(self, rows: Frame) -> Tally:
         return tally(arrow_frame(rows), self._spill)
 
-    def scorer(
+    def product_input(
         self,
         request: PredictionsRequest,
         census: Census,
-        lineup: Lineup,
+        models: ScoringModels,
         from_features: Callable[[], Frame],
-    ) -> ArrowScorer:
-        return ArrowScorer(request, census, lineup, arrow_frame(from_features()), self._cores)
+    ) -> ProductInput:
+        # The same rows in other files come in another order, and threads number them by segment.
+        files = census.stamp or census.version
+        return ProductInput(from_features(), (files, models.ensemble.is_on_kernel))
+
+    def stage(self, jobs: Sequence[ScoringJob]) -> Iterator[tuple[ScoringJob, Staged | Exception]]:
+        return stage_jobs(jobs, self._cores)
 
     def audit(
         self,

@@ -57,6 +57,10 @@ class ArrowTable(Table):
     def where(self, predicate: str) -> ArrowFrame:
         return Snapshot(self._delta, self.location, self._zone).rows(self._as_stored(predicate))
 
+    @property
+    def deltalake_reads_it(self) -> bool:
+        return True
+
     def literal(self, text: str) -> str:
         return standard_text(text)
 

@@ -1,13 +1,13 @@
 """What an asset needs from the place where its step runs."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import dagster as dg
 from pydantic import PrivateAttr
 
-from inference_assets.steps.messages import Report, Request
+from inference_assets.steps.messages import PredictionsRequest, Report, Request
 
 # Neither is an Exception. Within a step, Dagster raises the second for Ctrl-C and for Terminate.
 INTERRUPTS = KeyboardInterrupt, dg.DagsterExecutionInterruptedError
@@ -30,6 +30,12 @@ class ComputeResource(dg.ConfigurableResource):
         except Exception as error:
             future.set_exception(error)
         return future
+
+    def submit_together(
+        self, requests: Sequence[PredictionsRequest], context: dg.AssetExecutionContext
+    ) -> list[Future[Report]]:
+        """Start on several products of a date, in one scan if they run in one process."""
+        return [self.submit(request, context) for request in requests]
 
     def stop(self) -> None:
         """End what was submitted and is still running, within a few seconds."""

@@ -10,19 +10,17 @@ from dagster_pyspark import LazyPySparkResource
 from pydantic import PrivateAttr
 from pyspark.sql import SparkSession
 
-from inference_assets.compute.dispatch import run_step
 from inference_assets.compute.masking import with_secrets_masked
 from inference_assets.compute.threaded import ThreadedCompute
 from inference_assets.config.compute import Local, SparkCluster
 from inference_assets.config.schema import Config
 from inference_assets.config.secrets import public_settings, secret_settings
 from inference_assets.spark.engine import SparkEngine
-from inference_assets.spark.jobs import cancel_jobs, process_tag, tag_jobs
-from inference_assets.spark.session import is_connect
+from inference_assets.spark.jobs import cancel_jobs, process_tag
 from inference_assets.spark.settings import spark_settings
 from inference_assets.spark.starting import prepare_session
 from inference_assets.spark.warm import warm_session
-from inference_assets.steps.messages import Report, Request
+from inference_assets.steps.messages import Request
 
 
 class SparkCompute(ThreadedCompute):
@@ -39,12 +37,12 @@ class SparkCompute(ThreadedCompute):
         # A sensor's process lives on, and could not change to a Spark of its own.
         self._may_share = context.run is not None
 
-    def _serve(self, request: Request) -> Report:
+    def _engine_for(self, request: Request) -> SparkEngine:
         with self._starting:  # On the main thread, PySpark would take over Dagster's interrupts.
             if self._spark is None:
                 config = request.config
                 self._spark = with_secrets_masked(config, lambda: self._session(config))
-        return serve_on_spark(self._spark, request)
+        return engine_on_this_thread(self._spark)
 
     def _interrupt(self) -> None:
         if self._spark is not None:
@@ -62,12 +60,9 @@ class SparkCompute(ThreadedCompute):
         return self.pyspark.spark_session
 
 
-def serve_on_spark(spark: SparkSession, request: Request) -> Report:
-    if is_connect(spark):
-        # Each step has a thread of its own, and PySpark looks for that thread's active session.
-        cast(Any, spark)._set_default_and_active_session(spark)
-    tag_jobs(spark, process_tag(os.getpid()))
-    return run_step(SparkEngine(spark), request)
+def engine_on_this_thread(spark: SparkSession) -> SparkEngine:
+    (engine := SparkEngine(spark)).adopt_thread()
+    return engine
 
 
 def interrupt_spark(spark: SparkSession) -> None:

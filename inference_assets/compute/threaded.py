@@ -3,17 +3,23 @@
 import logging
 import time
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from threading import Semaphore, Thread
+from typing import Any, TypeVar
 
 import dagster as dg
 from pydantic import PrivateAttr
 
 from inference_assets import locks
+from inference_assets.compute.dispatch import run_step, run_together
 from inference_assets.compute.resource import INTERRUPTS, ComputeResource
-from inference_assets.steps.messages import Report, Request
+from inference_assets.steps.engine import Engine
+from inference_assets.steps.messages import PredictionsRequest, Report, Request
 from inference_assets.stopping import POLL_SECONDS, raise_if_stopping, result_of, stopping
+
+T = TypeVar("T")
 
 # Small jobs mostly wait for their one thread on the driver.
 _STEPS_AT_ONCE = 4
@@ -25,7 +31,7 @@ class ThreadedCompute(ComputeResource):
     """The steps end with the run."""
 
     _places: Semaphore = PrivateAttr(default_factory=lambda: Semaphore(_STEPS_AT_ONCE))
-    _futures: list[Future[Report]] = PrivateAttr(default_factory=list)
+    _futures: list[Future[Any]] = PrivateAttr(default_factory=list)
     _log_handler: logging.Handler | None = PrivateAttr(None)
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
@@ -50,15 +56,32 @@ class ThreadedCompute(ComputeResource):
     def submit(
         self, request: Request, context: dg.AssetExecutionContext | None = None
     ) -> Future[Report]:
+        return self._start(lambda: run_step(self._engine_for(request), request))
+
+    def submit_together(
+        self, requests: Sequence[PredictionsRequest], context: dg.AssetExecutionContext
+    ) -> list[Future[Report]]:
+        def fail_the_rest(whole: Future[None]) -> None:
+            for future in (each for each in futures.values() if not each.done()):
+                future.set_exception(whole.exception())
+
+        if len(requests) < 2:
+            return super().submit_together(requests, context)
+        futures = {request.product: Future[Report]() for request in requests}
+        whole = self._start(lambda: run_together(self._engine_for(requests[0]), requests, futures))
+        whole.add_done_callback(fail_the_rest)
+        return list(futures.values())
+
+    def _start(self, work: Callable[[], T]) -> Future[T]:
         def serve() -> None:
             with self._places:
                 try:
                     raise_if_stopping()
-                    future.set_result(self._serve(request))
+                    future.set_result(work())
                 except BaseException as error:
                     future.set_exception(error)
 
-        self._futures.append(future := Future[Report]())
+        self._futures.append(future := Future[T]())
         # Unlike a pool's threads, one that is left behind does not delay the process's exit.
         Thread(target=serve, daemon=True).start()
         return future
@@ -80,7 +103,8 @@ class ThreadedCompute(ComputeResource):
             holder.join(POLL_SECONDS)
 
     @abstractmethod
-    def _serve(self, request: Request) -> Report: ...
+    def _engine_for(self, request: Request) -> Engine:
+        """Start the engine if need be, and make it ready for the calling thread."""
 
     @abstractmethod
     def _interrupt(self) -> None:

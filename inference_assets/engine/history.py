@@ -43,7 +43,15 @@ class TableHistory(ABC):
     @property
     def is_blank(self) -> bool:
         """Whether nothing was ever written to it, which takes no query to tell."""
-        return not self.exists or (self.version, self._history[0].operation) == (0, "CREATE TABLE")
+        if not self.exists:
+            return True
+        version, _, operation, note = self._history[0]
+        return (version, operation, note) == (0, "CREATE TABLE", None)
+
+    @property
+    def deltalake_reads_it(self) -> bool:
+        """Whether this process has `deltalake`, and the credentials with which that reads it."""
+        return self.is_local
 
     @property
     def version(self) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from pyarrow.fs import FileSelector, FileType
+from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem, PyFileSystem
 
 
 class Store(ABC):
@@ -70,6 +70,13 @@ class DeltalakeStore(Store):
 def store_at(location: str) -> Store:
     """Reach a location from this process, without Spark."""
     return DeltalakeStore(location) if ":/" in location else LocalStore()
+
+
+def file_system(location: str) -> tuple[FileSystem, str]:
+    """Return a file system that reaches the location as `deltalake` does, and its path there."""
+    if ":/" not in location:
+        return LocalFileSystem(), location
+    return PyFileSystem(deltalake_files(location)), path_in_bucket(location)
 
 
 def deltalake_files(uri: str) -> Any:

@@ -42,7 +42,9 @@ def layout_name(scenario: str) -> str:
     return FEATURES if scenario == "none" else f"features_{scenario}"
 
 
-def handed_on(context: dg.AssetExecutionContext, project: Project, scenario: str) -> dict[str, Any]:
+def upstream_metadata(
+    context: dg.AssetExecutionContext, project: Project, scenario: str
+) -> dict[str, Any]:
     """What `features` and the layout last recorded for the date, as a `CountedRequest`'s fields."""
     keys = map(project.key, (FEATURES, layout_name(scenario)))
     features, layout = (last_metadata(context, key) for key in keys)
@@ -131,7 +133,7 @@ def layout_asset(project: Project, scenario: Scenario) -> dg.AssetsDefinition:
         },
     )
     def layout(context: dg.AssetExecutionContext, config: Redo) -> Results:
-        given = handed_on(context, project, scenario)
+        given = upstream_metadata(context, project, scenario)
         request = LayoutRequest(scenario=scenario, force=config.force, **given)
         report, levels = run_step(context, project, request), project.config.check_levels()
         if chosen.is_salted:  # Scoring relies on a salted layout's cap.

@@ -32,7 +32,7 @@ from inference_assets.orchestration.daily import (
     results,
 )
 from inference_assets.orchestration.ensembles import ensemble_asset, ensemble_name, pin
-from inference_assets.orchestration.features import handed_on
+from inference_assets.orchestration.features import upstream_metadata
 from inference_assets.orchestration.predictions import predictions_asset, predictions_name
 from inference_assets.orchestration.project import ProductAsset, Project
 from inference_assets.steps.messages import ChallengersRequest, PredictionsRequest, Report
@@ -124,10 +124,15 @@ class _ProductsStep:
 
     def _predict(self) -> Results:
         names = self._begin(predictions_name, unless_failed=[ensemble_name])
-        for product in self._quickest_first(list(names)):
-            settings = self._settings[names[product]]
-            request = PredictionsRequest(product=product, **self._handed_on, **settings)
-            self._publishing[names[product]] = self._compute.submit(request, self._context)
+        for products in self._passes(list(names)):
+            requests = [
+                PredictionsRequest(
+                    product=each, **self._upstream_metadata, **self._settings[names[each]]
+                )
+                for each in products
+            ]
+            futures = self._compute.submit_together(requests, self._context)
+            self._publishing |= zip(map(names.__getitem__, products), futures, strict=True)
         for name, outcome in _as_they_end(self._publishing):
             yield from self._record(name, outcome)
 
@@ -136,7 +141,9 @@ class _ProductsStep:
         names = self._begin(challengers_name, unless_failed=[ensemble_name, predictions_name])
         futures = {}
         for product, name in names.items():
-            request = ChallengersRequest(product=product, **self._handed_on, **self._settings[name])
+            request = ChallengersRequest(
+                product=product, **self._upstream_metadata, **self._settings[name]
+            )
             futures[product] = self._compute.submit(request, self._context)
         for product, outcome in _as_they_end(futures):
             name = names[product]
@@ -202,27 +209,31 @@ class _ProductsStep:
         for materialization in self._unrecorded():
             self._context.instance.report_runless_asset_event(materialization)
 
-    def _quickest_first(self, products: list[str]) -> list[str]:
-        """Only a few run at once. Those wholly on the kernel go first, and then the smallest."""
-        census = self._handed_on["census"] if len(products) > 1 else None
-        if census is None:
-            return products
-        counted = Census.model_validate(census)
+    def _passes(self, products: list[str]) -> list[list[str]]:
+        """Group the products into passes, the quickest first, since only a few run at once.
 
-        def likely_cost(product: str) -> tuple[bool, int]:
+        Those that are wholly on the kernel share one. Any other may be slow, or hang, and would
+        hold the rest back, so it has its own.
+        """
+        census = self._upstream_metadata["census"] if len(products) > 1 else None
+        if census is None:
+            return [[product] for product in products]
+        counted, costs, on_kernel = Census.model_validate(census), {}, set()
+        for product in products:
             key = self._project.key(ensemble_name(self._config, product))
             pinned = last_metadata(self._context, key)
-            models, rows = (
-                pinned.get("models", 1),
-                counted.keys(self._config.product_value(product)),
-            )
-            return pinned.get("models_on_kernel") != models, models * rows.rows
-
-        return sorted(products, key=likely_cost)
+            models = pinned.get("models", 1)
+            costs[product] = models * counted.keys(self._config.product_value(product)).rows
+            is_limited = self._config.products[product].scoring.max_tasks
+            if pinned.get("models_on_kernel") == models and not is_limited:
+                on_kernel.add(product)
+        in_order = sorted(products, key=costs.__getitem__)
+        shared = [product for product in in_order if product in on_kernel]
+        return [shared, *([product] for product in in_order if product not in on_kernel)]
 
     @cached_property
-    def _handed_on(self) -> dict[str, Any]:
-        return handed_on(self._context, self._project, self._config.layout.scenario)
+    def _upstream_metadata(self) -> dict[str, Any]:
+        return upstream_metadata(self._context, self._project, self._config.layout.scenario)
 
     def _reject_checks_without_their_asset(self) -> None:
         for check in self._context.selected_asset_check_keys:

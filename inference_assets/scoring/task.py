@@ -19,10 +19,10 @@ from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
+from inference_assets.scoring.challengers import InlineChallenger, challenger_columns
 from inference_assets.scoring.gpu_use import gpu_readings
 from inference_assets.scoring.input_sample import INPUT_SAMPLE, InputSampler
 from inference_assets.scoring.records import Meter, TaskRecord
-from inference_assets.scoring.riders import Rider, rider_columns
 from inference_assets.scoring.verdicts import verdicts
 from inference_assets.scoring.worker import freeze_heap, task_ensemble, task_gpu, watched_on_spark
 
@@ -60,7 +60,7 @@ class ScoringTask:
     shipped: Callable[[], Path] | None = None
     # How many reasons each prediction gets.
     top: int | None = None
-    riders: Sequence[Rider] = ()
+    challengers: Sequence[InlineChallenger] = ()
     # The product's rows in all its tasks, if the record is to have a sample of their inputs.
     product_rows: int = 0
     # The checks whose failure does not stop `predictions`.
@@ -73,8 +73,10 @@ class ScoringTask:
         """The columns of `run`, after the copied ones."""
         types = {PREDICTION: self.output, REASON: pa.string()}
         types |= {REASONS: explaining.REASONS} if self.top else {}
-        for position, rider in enumerate(self.riders):
-            types |= zip(rider_columns(position), (rider.output, pa.string()), strict=True)
+        for position, challenger in enumerate(self.challengers):
+            types |= zip(
+                challenger_columns(position), (challenger.output, pa.string()), strict=True
+            )
         return types | {TASK_RECORD: pa.string()}
 
     def predictions(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -109,7 +111,7 @@ class ScoringTask:
         meter, output = Meter(ensemble, self.binding, self.members), None
         sampler = InputSampler(input_columns(self.binding), self.product_rows)
         faults = None if self.tolerated is None else Faults(self.tolerated)
-        riders = [(rider, Faults(self.tolerated or 0)) for rider in self.riders]
+        challengers = [(challenger, Faults(self.tolerated or 0)) for challenger in self.challengers]
         named = (batch.rename_columns(self.columns) for batch in batches)
         with gpu_readings(task_gpu(), self.overrides.watches_gpu) as readings:
             for batch in ensemble.batches(named, self.binding):
@@ -122,8 +124,8 @@ class ScoringTask:
                 seconds, taken = time.perf_counter() - began, batch.as_taken()
                 meter.add(batch.rows, taken, seconds, scores, ensemble.native.backoff)
                 sampler.add(taken)
-                for rider, own_faults in riders:
-                    added += rider.score(batch.rows, own_faults)
+                for challenger, own_faults in challengers:
+                    added += challenger.score(batch.rows, own_faults)
                 output = _numbered([*batch.rows.columns[: self.copied], *added, nothing])
                 yield output
         record = asdict(meter.record(readings)) | {INPUT_SAMPLE: sampler.encoded()}

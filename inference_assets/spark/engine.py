@@ -1,8 +1,10 @@
 """The steps' engine on a Spark session, of any kind."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
@@ -21,19 +23,22 @@ from inference_assets.models.bundle.environment import mismatch
 from inference_assets.spark.audit import DIALECT, audit, summarize, validate_checks
 from inference_assets.spark.census import take_census
 from inference_assets.spark.frame import dataframe
+from inference_assets.spark.jobs import process_tag, tag_jobs
 from inference_assets.spark.scoring.scorer import SparkScorer
-from inference_assets.spark.session import configured, interpreted_if_wide, is_embedded
+from inference_assets.spark.session import configured, interpreted_if_wide, is_connect, is_embedded
 from inference_assets.spark.sources.failures import explained
 from inference_assets.spark.sources.format import SparkFormat
 from inference_assets.spark.sources.formats import format_of
 from inference_assets.spark.table import SparkTable, spark_storage, table_names
 from inference_assets.spark.tally import tally
-from inference_assets.steps.engine import Engine, Lineup
+from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.audit import Audit, Profiling
+from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
 
 # With this, the error of a task whose Python worker died says which model it was running.
 _CRASH_LOGS = {"spark.sql.execution.pyspark.udf.faulthandler.enabled": "true"}
+_PRODUCTS_AT_ONCE = 4
 
 
 class SparkEngine(Engine):
@@ -58,14 +63,33 @@ class SparkEngine(Engine):
     def tally(self, rows: Frame) -> Tally:
         return tally(dataframe(rows), rows.columns)
 
-    def scorer(
+    def product_input(
         self,
         request: PredictionsRequest,
         census: Census,
-        lineup: Lineup,
+        models: ScoringModels,
         from_features: Callable[[], Frame],
-    ) -> SparkScorer:
-        return SparkScorer(self.spark, request, census, lineup, from_features)
+    ) -> ProductInput:
+        return SparkScorer(self.spark, request, census, models, from_features)
+
+    def stage(self, jobs: Sequence[ScoringJob]) -> Iterator[tuple[ScoringJob, Staged | Exception]]:
+        def staged(job: ScoringJob) -> tuple[ScoringJob, Staged | Exception]:
+            try:
+                return job, cast(SparkScorer, job.input).stage(job)
+            except Exception as error:
+                return job, error
+
+        with self.threads(_PRODUCTS_AT_ONCE) as threads:
+            yield from threads.map(staged, jobs) if len(jobs) > 1 else map(staged, jobs)
+
+    def threads(self, count: int) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(count, initializer=self.adopt_thread)
+
+    def adopt_thread(self) -> None:
+        """Let the calling thread use the session, in jobs that a stop can cancel."""
+        if is_connect(self.spark):  # PySpark looks for each thread's own active session.
+            cast(Any, self.spark)._set_default_and_active_session(self.spark)
+        tag_jobs(self.spark, process_tag(os.getpid()))
 
     def audit(
         self,

@@ -1,15 +1,12 @@
 """What the steps need from Spark, or from Arrow on one machine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import pyarrow as pa
+from typing import Any
 
 from inference_assets.config.conditions import Condition
-from inference_assets.config.ensemble import Member
 from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
 from inference_assets.engine.frame import Frame
@@ -18,47 +15,11 @@ from inference_assets.lake.storage import Storage
 from inference_assets.lake.tally import Tally
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.bundle.environment import mismatch
-from inference_assets.models.ensemble import Ensemble
-from inference_assets.scoring.riders import Rider
 from inference_assets.sources.format import SourceFormat
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.audit import Audit, Profiling
+from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
 from inference_assets.steps.predictions.measures import Dialect
-from inference_assets.steps.predictions.staging import Kept, Staging
-
-
-class Staged(NamedTuple):
-    chunks: int
-    is_spread: bool = False
-    warnings: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Lineup:
-    """The models of one pass over a product's rows."""
-
-    ensemble: Ensemble
-    # Those of the config, unless the ensemble was pinned from other ones.
-    members: Sequence[Member] = ()
-    # How many reasons each prediction gets.
-    top: int | None = None
-    # Challengers' inputs, which are read in the same pass.
-    extra_columns: Sequence[str] = ()
-
-
-class Scorer(ABC):
-    """One product's rows, on their way through its models."""
-
-    # Only the columns that are scored or copied.
-    rows: Frame
-    # What decides which rows fall in which chunk. Staging is resumed only while it holds.
-    arrangement: object
-
-    @abstractmethod
-    def stage(
-        self, staging: Staging, kept: Kept, output: pa.DataType, riders: Sequence[Rider]
-    ) -> Staged:
-        """Score and commit the chunks that were not kept."""
 
 
 class Engine(ABC):
@@ -86,13 +47,21 @@ class Engine(ABC):
         """Of every column, as the census's fingerprint is."""
 
     @abstractmethod
-    def scorer(
+    def product_input(
         self,
         request: PredictionsRequest,
         census: Census,
-        lineup: Lineup,
+        models: ScoringModels,
         from_features: Callable[[], Frame],
-    ) -> Scorer: ...
+    ) -> ProductInput:
+        """Open the rows that a product scores, in the feature table or in a layout of it."""
+
+    @abstractmethod
+    def stage(self, jobs: Sequence[ScoringJob]) -> Iterator[tuple[ScoringJob, Staged | Exception]]:
+        """Score and commit the chunks that were not kept, and yield each job as it ends.
+
+        One job's failure is yielded, and does not stop the others.
+        """
 
     @abstractmethod
     def audit(
@@ -117,6 +86,10 @@ class Engine(ABC):
     @abstractmethod
     def serving(self, features: Features, given: dict[str, str]) -> AbstractContextManager[None]:
         """Around a step: settings, other than the `given` ones, and errors that name a remedy."""
+
+    def threads(self, count: int) -> ThreadPoolExecutor:
+        """Make threads on which a step can use the engine."""
+        return ThreadPoolExecutor(count)
 
     def reading(self, rows: Frame) -> AbstractContextManager[None]:
         """Around a pass over every column."""

@@ -15,7 +15,7 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.sources.dates import has_times, rows_on, times_are_cut
 from inference_assets.steps.attempts import Attempts
-from inference_assets.steps.challengers import riding
+from inference_assets.steps.challengers import inline
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import EnsembleRequest, Report, RequirementsRequest
 from inference_assets.steps.pinned import Ensembles
@@ -39,7 +39,7 @@ def pin_ensembles(engine: Engine, request: EnsembleRequest) -> Report:
         if step.new_pins:
             add_pins(step.models.table, request.date, step.new_pins)
     if not step.models.store.shared:  # a job has only the champions' libraries
-        riding.pack_early(Ensembles(engine, request.config, request.date), list(report.parts))
+        inline.pack_early(Ensembles(engine, request.config, request.date), list(report.parts))
     return report
 
 
@@ -99,13 +99,13 @@ class _Pinning:
         if manifest != held:
             pin = models.next_pin(Owner(product), manifest, is_rollback=bool(restored))
         explain = request.config.products[product].explain
-        if explain and not models.reasons_a_row(product, ensemble, pin):
+        if explain and not models.top_reason_count(product, ensemble, pin):
             report.warnings.append("This ensemble cannot be explained, so `reasons` is null.")
         if pin and manifest != held:
             self.new_pins[Owner(product)] = pin
         if pin and pin.rolled_back_from:
             report.metadata["rolled_back_from"] = pin.rolled_back_from
-        self.new_pins |= riding.new_pins(models, product, product in request.refreshed)
+        self.new_pins |= inline.new_pins(models, product, product in request.refreshed)
         return report
 
     def _refuse_to_replace_lost_pins(

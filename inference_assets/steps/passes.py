@@ -1,7 +1,10 @@
-"""A date's seven passes over its rows, in order. Each function is one asset's step.
+"""A date's seven passes over its rows, in order. Each public function is one asset's step.
 
-Passes 5 to 7 read only one product's rows, so all products together count as one each.
+Passes 6 and 7 read only one product's rows, so all products together count as one each.
 """
+
+from collections.abc import Sequence
+from functools import partial
 
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
@@ -11,7 +14,10 @@ from inference_assets.steps.messages import (
     PredictionsRequest,
     Report,
 )
+from inference_assets.steps.predictions.job import ScoringJob, Staged
+from inference_assets.steps.predictions.scoring import DateInputs, stage
 from inference_assets.steps.predictions.step import PredictionsStep
+from inference_assets.steps.predictions.together import Deliver, ProductSteps
 
 
 def land_and_count(engine: Engine, request: FeaturesRequest) -> Report:
@@ -33,10 +39,30 @@ def land_and_count(engine: Engine, request: FeaturesRequest) -> Report:
 
 
 def predict(engine: Engine, request: PredictionsRequest) -> Report:
-    with PredictionsStep(engine, request) as step:
-        if done := step.screen() or step.unchanged():  # A rerun's one pass is in `unchanged`.
-            return done
-        if (staged := step.stage()) is None:  # 5. Stage: score the rows into a scratch table.
-            return step.report
-        audited = step.audit(staged)  # 6. Audit: the stored keys against the census, and a profile.
-        return step.publish(staged, audited)  # 7. Publish: replace the date, unless a check blocks.
+    with PredictionsStep(DateInputs(engine, request), request) as step:
+        if isinstance(prepared := _screen(step), Report):
+            return prepared
+        [(job, staged)] = stage(engine, [prepared])  # 5. Stage: score the rows to a scratch table.
+        return _audit_and_publish(job, staged, step)
+
+
+def predict_together(
+    engine: Engine, requests: Sequence[PredictionsRequest], deliver: Deliver
+) -> None:
+    """Do the same for several products, with one pass 5 for them all. Each fails alone."""
+    with ProductSteps(engine, requests, deliver) as steps:
+        for job, staged in stage(engine, steps.jobs(_screen)):
+            steps.start(job.request.product, partial(_audit_and_publish, job, staged))
+
+
+def _screen(step: PredictionsStep) -> Report | ScoringJob:
+    return step.screen() or step.unchanged() or step.job()  # A rerun's one pass is in `unchanged`.
+
+
+def _audit_and_publish(
+    job: ScoringJob, staged: Staged | Exception, step: PredictionsStep
+) -> Report:
+    if isinstance(staged, Exception):
+        return step.blame_nulls(staged)
+    audited = step.audit(job, staged)  # 6. Audit: the stored keys against the census.
+    return step.publish(job.staging, audited)  # 7. Publish: replace the date, unless it is blocked.

@@ -85,7 +85,7 @@ class Ensembles:
         own = declared.declared(owner.challenger)
         return Pin(manifest, own.id, number, replaced, own.members)
 
-    def reasons_a_row(self, product: str, ensemble: Ensemble, pin: Pin | None) -> int | None:
+    def top_reason_count(self, product: str, ensemble: Ensemble, pin: Pin | None) -> int | None:
         """Refuses a member that has none, unless that would stop a rollback."""
         if (explain := self.config.products[product].explain) is None:
             return None

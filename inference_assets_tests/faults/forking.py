@@ -32,7 +32,11 @@ _EVENTS_KEPT |= {"RUN_START", "RUN_SUCCESS", "RUN_FAILURE", "RUN_CANCELED"}
 _MOMENTS = [
     *(f"deltalake:DeltaTable.{name}" for name in ("create", "delete", "merge", "vacuum")),
     *(f"deltalake:DeltaTable.{name}" for name in ("create_checkpoint", "cleanup_metadata")),
+    "deltalake:DeltaTable.create_write_transaction",
     "pyarrow.parquet:ParquetWriter.write_batch",
+    "pyarrow.parquet:write_table",
+    "inference_assets.engine.files:_link",
+    "inference_assets.arrow.scoring.staging_writer:create_table_with_add_actions",
     "shutil:rmtree",
     "inference_assets.models.workers.process:Worker.call",
     "inference_assets.arrow.table:write_deltalake",

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.arrow.stream import BATCH_BYTES, BATCH_ROWS, Batches
-from inference_assets.cores import on_threads
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.workers import pool
 from inference_assets.scoring.task import ScoringTask
@@ -27,33 +26,30 @@ def scored_in_order(
     cores: int,
     skipped: int = 0,
 ) -> Generator[list[pa.RecordBatch], None, None]:
-    """Each task's output, whose last batch is its record. `count` is the rows to expect.
+    """Yield each task's output, whose last batch is its record. `count` is the rows to expect.
 
     Close it when leaving early, which ends the tasks that are still running.
     """
-    runners, batches = ensemble.bundle.runners, _after(rows.batches(is_ordered=True), skipped)
-    a_core = -(-(count - skipped) // cores)
+    batches, left = _after(rows.batches(is_ordered=True), skipped), count - skipped
     if ensemble.is_on_kernel or not count:
-        size = max(BLOCK_ROWS, min(a_core, _KERNEL_ROWS_TIMES_MODELS // len(runners)))
-        return on_threads(partial(_run, task, ensemble), _pieces(batches, size), cores)
-    timed = time_routes(rows, ensemble)
-    # Each route may apply to every row, unless the routes share the rows out.
-    first, *others = ensemble.bundle.outputs
-    seconds = sum(timed) if others or first.must_combine else max(timed)
-    size = max(1, int(_TASK_SECONDS / max(seconds, 1e-9)))
-    is_small = seconds * (count - skipped) < pool.WORTH_PROCESSES_SECONDS
-    processes = 1 if is_small else task.scoring.usable(cores)
-    pieces = _pieces(batches, size if is_small else min(size, a_core))
-    work, timeout = partial(_in_a_worker, task), task.scoring.timeout_seconds
-    return pool.on_workers(work, pieces, ensemble.folder, timeout, processes)
+        size, seconds = kernel_task_rows(left, len(ensemble.bundle.runners), cores), 0.0
+    else:
+        timed, (first, *others) = time_routes(rows, ensemble), ensemble.bundle.outputs
+        # Each route may apply to every row, unless the routes share the rows out.
+        row_seconds = sum(timed) if others or first.must_combine else max(timed)
+        size, seconds = max(1, int(_TASK_SECONDS / max(row_seconds, 1e-9))), row_seconds * left
+        if seconds >= pool.WORTH_PROCESSES_SECONDS:
+            size = min(size, -(-left // cores))
+    return ensemble.run_tasks(partial(_run, task), _pieces(batches, size), cores, seconds)
+
+
+def kernel_task_rows(row_count: int, model_count: int, cores: int) -> int:
+    """Make tasks small enough to give every core one, and for a stop not to wait long."""
+    return max(BLOCK_ROWS, min(-(-row_count // cores), _KERNEL_ROWS_TIMES_MODELS // model_count))
 
 
 def _run(task: ScoringTask, ensemble: Ensemble, rows: pa.RecordBatch) -> list[pa.RecordBatch]:
     return list(task.run(ensemble, [rows]))
-
-
-def _in_a_worker(task: ScoringTask, rows: pa.RecordBatch) -> list[pa.RecordBatch]:
-    return list(task.audited([rows]))
 
 
 def _after(batches: Iterable[pa.RecordBatch], skipped: int) -> Batches:
@@ -64,7 +60,7 @@ def _after(batches: Iterable[pa.RecordBatch], skipped: int) -> Batches:
 
 
 def _pieces(batches: Iterable[pa.RecordBatch], size: int) -> Batches:
-    """Copies, since a slice would take all of its batch to another process."""
+    """Yield copies, since a slice would take all of its batch to another process."""
     size, held, rows, weight = min(size, BATCH_ROWS), [], 0, 0
     for batch in batches:
         while len(batch):

@@ -16,8 +16,8 @@ from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import NUMBER
+from inference_assets.scoring.challengers import InlineChallenger
 from inference_assets.scoring.probing import output_type
-from inference_assets.scoring.riders import Rider
 from inference_assets.scoring.task import ScoringTask, numbered_names
 from inference_assets.spark.columns import selected
 from inference_assets.spark.frame import SparkFrame
@@ -50,17 +50,21 @@ def score_audited(
     copied: Sequence[str],
     tolerated: int = 0,
     output: pa.DataType = NUMBER,
-    riders: Sequence[Rider] = (),
+    challengers: Sequence[InlineChallenger] = (),
     **extras: Any,
 ) -> DataFrame:
     """The copied columns, a prediction or a reason, and one extra row a task with its record.
 
     `extras` are the optional fields of `ScoringTask`.
     """
-    bindings = [ensemble.bind(frame.columns), *(rider.binding for rider in riders)]
+    bindings = [ensemble.bind(frame.columns), *(challenger.binding for challenger in challengers)]
     frame = selected(frame, dict.fromkeys([*copied, *(n for b in bindings for n in b.values())]))
-    riders = [replace(each, shipped=_shipped(frame, each.folder, each.archive)) for each in riders]
-    task = replace(_task(frame, ensemble, len(copied), tolerated, output), riders=riders, **extras)
+    challengers = [
+        replace(each, shipped=_shipped(frame, each.folder, each.archive)) for each in challengers
+    ]
+    task = replace(
+        _task(frame, ensemble, len(copied), tolerated, output), challengers=challengers, **extras
+    )
     return _map(frame, task, task.audited, task.added)
 
 

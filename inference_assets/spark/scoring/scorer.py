@@ -14,8 +14,8 @@ from inference_assets.engine.sql import is_date
 from inference_assets.errors import DataError
 from inference_assets.lake.census import Census
 from inference_assets.lake.slices import BUCKET
+from inference_assets.scoring.challengers import InlineChallenger
 from inference_assets.scoring.chunks import Cut
-from inference_assets.scoring.riders import Rider
 from inference_assets.spark.columns import column, selected, typed_literal
 from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.jobs import run_together
@@ -27,10 +27,10 @@ from inference_assets.spark.scoring.frames import score_audited
 from inference_assets.spark.session import configured, interpreted_if_wide, task_slots
 from inference_assets.spark.table import spark_storage
 from inference_assets.spark.tally import tally
-from inference_assets.steps.engine import Lineup, Scorer, Staged
 from inference_assets.steps.messages import PredictionsRequest
+from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
 from inference_assets.steps.predictions.rows import input_rows, lay_out_again, staged_columns
-from inference_assets.steps.predictions.staging import Kept, Staging
+from inference_assets.steps.predictions.staging import Staging
 
 # A Spark job within each commit, which would wait behind the other chunks' tasks. It checks Delta's
 # own file list, which the audit does not rely on.
@@ -41,17 +41,17 @@ _NO_CROSS_CHECK = {
 _CHUNKS_IN_FLIGHT = 4
 
 
-class SparkScorer(Scorer):
+class SparkScorer(ProductInput):
     def __init__(
         self,
         spark: SparkSession,
         request: PredictionsRequest,
         census: Census,
-        lineup: Lineup,
+        models: ScoringModels,
         from_features: Callable[[], Frame],
     ) -> None:
         self.spark, self.request, self.census = spark, request, census
-        self.lineup, self.ensemble = lineup, lineup.ensemble
+        self.models, self.ensemble = models, models.ensemble
         self.layout, config = layout_of(request.config), request.config
         self._value = config.product_value(request.product)
         self._about = census.keys(self._value).rows, config.features.identity
@@ -61,20 +61,18 @@ class SparkScorer(Scorer):
             self._given = self._from_layout(from_features)
         else:
             self._given = ProductRows(dataframe(from_features()), *self._about)
-        self.rows = SparkFrame(self._given.rows)
-        self.arrangement = sorted(self._given.buckets.items())
+        super().__init__(SparkFrame(self._given.rows), sorted(self._given.buckets.items()))
 
-    def stage(
-        self, staging: Staging, kept: Kept, output: pa.DataType, riders: Sequence[Rider]
-    ) -> Staged:
+    def stage(self, job: ScoringJob) -> Staged:
+        staging, kept, output, challengers = job.staging, job.kept, job.output, job.challengers
         spark, request, ensemble, given = self.spark, self.request, self.ensemble, self._given
         found = task_slots(spark)
         slots = ensemble.scoring.usable(max(found, self._sized_for or 0))
         with self.layout.scanning(spark):
             chunking = Chunking(given, ensemble, self.layout.settings, slots, kept.cut)
-            about = request.config, request.product, request.date, self.lineup, given.count, output
+            about = request.config, request.product, request.date, self.models, given.count, output
             missing = [n for n in range(chunking.cut.chunks) if n not in kept.chunks]
-            scored = {n: scored_rows(chunking.rows_of(n), *about, riders) for n in missing}
+            scored = {n: scored_rows(chunking.rows_of(n), *about, challengers) for n in missing}
             with interpreted_if_wide(spark, len(given.rows.columns), self.census.keys().rows):
                 self._add(staging, chunking.cut, scored)
         warnings = []
@@ -106,7 +104,7 @@ class SparkScorer(Scorer):
         if layout.cap_blocks and not (cap := files_under_cap(found.files, layout)).passed:
             raise DataError(f"{table.location} is not scored. {cap.description}")
         on_date = table.where(is_date(features.date, date))
-        extras = self.lineup.extra_columns
+        extras = self.models.extra_columns
         rows = dataframe(input_rows(on_date, features, product, self.ensemble, extras))
         facts = note.facts if (note := table.last_note(date)) else {}
         is_current = facts.get("fingerprint") == self.census.fingerprint()
@@ -124,10 +122,10 @@ def scored_rows(
     config: Config,
     product: str,
     date: dt.date,
-    lineup: Lineup,
+    models: ScoringModels,
     count: int,
     output: pa.DataType,
-    riders: Sequence[Rider] = (),
+    challengers: Sequence[InlineChallenger] = (),
 ) -> DataFrame:
     """`rows` may be only a part of the product's, of which there are `count`."""
     features = config.features
@@ -136,8 +134,8 @@ def scored_rows(
         constants[features.product_column] = typed_literal(product, rows, features.product_column)
     tolerated = config.quality.most_rejected(count)
     copied = copied_columns(features)
-    extras = {"members": lineup.members, "top": lineup.top, "product_rows": count}
-    scored = score_audited(rows, lineup.ensemble, copied, tolerated, output, riders, **extras)
+    extras = {"members": models.members, "top": models.top_reason_count, "product_rows": count}
+    scored = score_audited(rows, models.ensemble, copied, tolerated, output, challengers, **extras)
     added = scored.columns[len(copied) :]
     return selected(scored.withColumns(constants), [*staged_columns(features), *added])
 

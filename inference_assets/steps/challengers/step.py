@@ -19,22 +19,24 @@ from inference_assets.lake.census import Census
 from inference_assets.lake.pins import Owner, add_pins
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import storable
-from inference_assets.scoring.riders import rider_columns
+from inference_assets.scoring.challengers import challenger_columns
 from inference_assets.scoring.task import TASK_RECORD
 from inference_assets.steps import checks
 from inference_assets.steps.challengers.disagreement import BesideTheChampion, disagreement
-from inference_assets.steps.challengers.riding import output_like, work_id_of
-from inference_assets.steps.engine import Engine, Lineup
+from inference_assets.steps.challengers.inline import output_like
+from inference_assets.steps.engine import Engine
 from inference_assets.steps.features import census_for
 from inference_assets.steps.levels import would_block
 from inference_assets.steps.messages import ChallengersRequest, Report
 from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.audit import Audit
+from inference_assets.steps.predictions.job import ScoringModels
 from inference_assets.steps.predictions.labels import LABEL
 from inference_assets.steps.predictions.origin import ORIGIN, Origin
 from inference_assets.steps.predictions.rows import lay_out_again
-from inference_assets.steps.predictions.scoring import Pass
-from inference_assets.steps.predictions.staging import Staging
+from inference_assets.steps.predictions.scoring import DateInputs, JobBuilder, stage
+from inference_assets.steps.predictions.staging import CHALLENGER_WORK_IDS, Staging
+from inference_assets.steps.predictions.work_id import challenger_work_id
 
 _RUN_SAYS_WHY = "`inference-assets run` prints examples when it scores them."
 
@@ -131,7 +133,7 @@ class _Challenger:
 
     @cached_property
     def _work_id(self) -> str:
-        return work_id_of(self.request, self.census, self._ensemble)
+        return challenger_work_id(self.request, self.census, self._ensemble)
 
     def _refuse_another_kind(self, ensemble: Ensemble) -> None:
         champion = Origin.of(self.champion.last_note(self.date))
@@ -153,10 +155,13 @@ class _Challenger:
         # A run that was killed while it dropped the table leaves only some of the files.
         with staged.lock(), suppress(*self.engine.errors):
             staged.refresh()
-            riders = {tuple(note.facts.get("riders", ())) for note in staged.notes}
-            if len(riders) != 1 or self._work_id not in (works := riders.pop()):
+            inline = {tuple(note.facts.get(CHALLENGER_WORK_IDS, ())) for note in staged.notes}
+            if len(inline) != 1 or self._work_id not in (works := inline.pop()):
                 return None
-            own, copied = rider_columns(works.index(self._work_id)), self.features.output_columns
+            own, copied = (
+                challenger_columns(works.index(self._work_id)),
+                self.features.output_columns,
+            )
             rows = staged.read_scratch().select([*copied, PREDICTION, *own, TASK_RECORD])
             rows = rows.rename({PREDICTION: LABEL})
             rows = rows.rename(dict(zip(own, (PREDICTION, REASON), strict=True)))
@@ -168,11 +173,14 @@ class _Challenger:
         return None
 
     def _in_its_own_pass(self, scratch: Table) -> dict[str, float]:
-        own = Pass(self.engine, self.request, self.census, Lineup(self._ensemble))
+        inputs, models = DateInputs(self.engine, self.request), ScoringModels(self._ensemble)
+        own = JobBuilder(inputs, self.request, self.census, models)
         champion = storable(self.champion.types[PREDICTION])
-        output = output_like(champion, own.scorer.rows, self._ensemble)
-        staging = Staging(scratch, self.date, digest(self._work_id, own.scorer.arrangement, output))
-        own.stage(staging, output)
+        output = output_like(champion, own.input.rows, self._ensemble)
+        staging = Staging(scratch, self.date, digest(self._work_id, own.input.arrangement, output))
+        [(_, staged)] = stage(self.engine, [own.job(staging, output)])
+        if isinstance(staged, Exception):
+            raise staged
         audited = self.engine.audit(rows := staging.read(), self.features.identity)
         whole = checks.keys_accounted_for(self.expected, audited.keys, lay_out_again(self.request))
         if not whole.passed:

@@ -1,18 +1,23 @@
 """Replace a date's predictions with audited rows, in one commit."""
 
 import datetime as dt
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from inference_assets.config.features import ATTEMPT_ID, ENSEMBLE_ID, PREDICTION, REASON
+from inference_assets.engine.files import data_files, replace_with_files
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import is_date
 from inference_assets.engine.table import Table
 from inference_assets.scoring.task import TASK_RECORD
+from inference_assets.steps.predictions.audit import Audit
 from inference_assets.steps.predictions.labels import LABEL
+from inference_assets.steps.predictions.staging import SCORED, Staging
 
 
 @dataclass(frozen=True)
@@ -31,20 +36,23 @@ class Attempt:
     # The columns that only a scored row has, besides the prediction.
     explaining: tuple[str, ...] = ()
 
-    def publish(self, staged: Frame, any_rejected: bool, **facts: object) -> None:
+    def publish(self, staging: Staging, audited: Audit, **facts: object) -> None:
         """The rejected rows are written first. They count once the predictions' commit names us."""
-        rows = staged.where_null(TASK_RECORD).drop(TASK_RECORD, LABEL)
+        rows = staging.read().where_null(TASK_RECORD).drop(TASK_RECORD, LABEL)
         rows = rows.with_columns({ENSEMBLE_ID: pa.scalar(self.ensemble_id)})
-        scored = rows.where_null(REASON).drop(REASON)
-        scored = self.predictions.prepare(scored, [self.date_column], on_conflict="text")
-        if any_rejected or not self.rejects.exists:
+        as_staged = rows.where_null(REASON).drop(REASON)
+        scored = self.predictions.prepare(as_staged, [self.date_column], on_conflict="text")
+        if audited.rejected or not self.rejects.exists:
             rejected = rows.where_null(REASON, False).drop(PREDICTION, *self.explaining)
             rejected = rejected.with_columns({ATTEMPT_ID: pa.scalar(self.id)})
             rejected = self.rejects.prepare(rejected, [self.date_column], on_conflict="text")
-            if any_rejected:
+            if audited.rejected:
                 self.rejects.replace(rejected, f"{self._on_date} AND {ATTEMPT_ID} = '{self.id}'")
         note = Note(date=self.date, attempt_id=self.id, facts=facts)
-        self.predictions.replace(scored, self._on_date, note)
+        files = _publishable_files(staging.table, as_staged.columns, audited.scored)
+        about = files, as_staged.types, self.date_column, note
+        if not (files and replace_with_files(self.predictions, *about)):
+            self.predictions.replace(scored, self._on_date, note)
 
     def is_published(self) -> bool:
         """Ask the table, since a write that raised or was cancelled may have committed first."""
@@ -77,3 +85,18 @@ class Attempt:
     @property
     def _on_date(self) -> str:
         return is_date(self.date_column, self.date)
+
+
+def _publishable_files(
+    staged: Table, columns: Sequence[str], row_count: int
+) -> dict[str, pq.FileMetaData]:
+    """Find the staged files that are the predictions as they stand, if there are such.
+
+    A label or a challenger's column must not reach the predictions' files, even unlisted.
+    """
+    files = data_files(staged, SCORED) if staged.deltalake_reads_it else {}
+    for footer in files.values():
+        held = {*footer.schema.to_arrow_schema().names} - {REASON, TASK_RECORD}
+        if ENSEMBLE_ID not in held or not held <= {*columns}:
+            return {}
+    return files if sum(footer.num_rows for footer in files.values()) == row_count else {}

@@ -1,17 +1,20 @@
-"""One pass over a product's rows, through its models and into staging."""
+"""Make the jobs of a scoring pass, each resuming where an earlier run stopped, and run them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from threading import Lock
 
 import pyarrow as pa
 
 from inference_assets.engine.frame import Frame
 from inference_assets.lake.census import Census
-from inference_assets.scoring.riders import Rider
-from inference_assets.steps.engine import Engine, Lineup, Staged
+from inference_assets.scoring.challengers import InlineChallenger
+from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
 from inference_assets.steps.messages import PredictionsRequest
+from inference_assets.steps.pinned import Ensembles
+from inference_assets.steps.predictions.job import ScoringJob, ScoringModels, Staged
 from inference_assets.steps.predictions.rows import input_rows
 from inference_assets.steps.predictions.staging import Kept, Staging
 
@@ -19,33 +22,60 @@ from inference_assets.steps.predictions.staging import Kept, Staging
 _LIMITED = Lock()
 
 
-class Pass:
+class DateInputs:
+    """A date's pins and rows, which are opened once for all the products that share a pass."""
+
+    def __init__(self, engine: Engine, request: PredictionsRequest) -> None:
+        self.engine, self._request = engine, request
+        self.models = Ensembles(engine, request.config, request.date)
+        self._rows_by_version: dict[int, Frame] = {}
+        self._opening = Lock()
+
+    def rows(self, census: Census) -> Frame:
+        with self._opening:
+            if census.version not in self._rows_by_version:
+                table = FeatureTable(self.engine, self._request.config, self._request.date)
+                self._rows_by_version[census.version] = table.counted_rows(census)
+            return self._rows_by_version[census.version]
+
+
+class JobBuilder:
+    """Opens one product's rows, from which the caller finds what else the job needs."""
+
     def __init__(
-        self, engine: Engine, request: PredictionsRequest, census: Census, lineup: Lineup
+        self, inputs: DateInputs, request: PredictionsRequest, census: Census, models: ScoringModels
     ) -> None:
         def from_features() -> Frame:
-            rows = FeatureTable(engine, request.config, request.date).counted_rows(census)
-            about = request.config.features, request.product, lineup.ensemble
-            return input_rows(rows, *about, lineup.extra_columns)
+            about = request.config.features, request.product, models.ensemble
+            return input_rows(self._date_rows(), *about, models.extra_columns)
 
-        self._engine, self._request, self.lineup = engine, request, lineup
-        self._census = census
-        self.scorer = engine.scorer(request, census, lineup, from_features)
+        self._engine, self._request, self._census = inputs.engine, request, census
+        self.models, self._date_rows = models, partial(inputs.rows, census)
+        self.input = inputs.engine.product_input(request, census, models, from_features)
 
-    def stage(
-        self, staging: Staging, output: pa.DataType, riders: Sequence[Rider] = ()
-    ) -> tuple[Staged, Kept]:
-        """Score the chunks that no earlier run of the same work left."""
-        engine, identity, kept = self._engine, self._request.config.features.identity, Kept()
+    def job(
+        self, staging: Staging, output: pa.DataType, challengers: Sequence[InlineChallenger] = ()
+    ) -> ScoringJob:
+        """Whatever is staged and cannot be resumed is dropped."""
+        if not (kept := self._kept(staging)).chunks:
+            staging.table.drop()
+        about = self._request, self._census, self.models, self.input, self._date_rows
+        return ScoringJob(*about, output, staging, kept, challengers)
+
+    def _kept(self, staging: Staging) -> Kept:
+        engine, config, kept = self._engine, self._request.config, Kept()
         if not self._request.force:
             # A run that was killed while it dropped the table leaves only some of the files.
             with suppress(*engine.errors):
-                kept = staging.kept(lambda rows: engine.audit(rows, identity))
+                kept = staging.kept(lambda rows: engine.audit(rows, config.features.identity))
         # Rows that failed for a passing reason get another try.
-        expected = self._census.keys(self._request.config.product_value(self._request.product))
-        if kept.audit.rejected > self._request.config.quality.most_rejected(expected.rows):
-            kept = Kept()
-        if not kept.chunks:
-            staging.table.drop()
-        with _LIMITED if self.lineup.ensemble.scoring.max_tasks else nullcontext():
-            return self.scorer.stage(staging, kept, output, riders), kept
+        expected = self._census.keys(config.product_value(self._request.product))
+        return Kept() if kept.audit.rejected > config.quality.most_rejected(expected.rows) else kept
+
+
+def stage(
+    engine: Engine, jobs: Sequence[ScoringJob]
+) -> Iterator[tuple[ScoringJob, Staged | Exception]]:
+    is_limited = any(job.models.ensemble.scoring.max_tasks for job in jobs)
+    with _LIMITED if is_limited else nullcontext():
+        yield from engine.stage(jobs) if jobs else ()

@@ -1,7 +1,7 @@
 """Score one product for one date. `steps.passes` calls these methods in order."""
 
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -16,27 +16,25 @@ from inference_assets.engine.types import type_names
 from inference_assets.errors import ConfigError, DataError, ModelError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.models.ensemble import Ensemble
-from inference_assets.models.pyfunc.output_types import NUMBER, extends, storable
+from inference_assets.models.pyfunc.output_types import extends, storable
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
 from inference_assets.models.routes import refuse_other_cases
 from inference_assets.scoring.coverage import coverage_warnings
 from inference_assets.scoring.probing import output_type
-from inference_assets.scoring.riders import rider_columns
 from inference_assets.steps import checks
 from inference_assets.steps.attempts import RECORD, AttemptRecord, Attempts
-from inference_assets.steps.challengers import riding
-from inference_assets.steps.engine import Engine, Lineup
-from inference_assets.steps.ensemble import describe
+from inference_assets.steps.challengers import inline
 from inference_assets.steps.features import census_for
 from inference_assets.steps.gate.drift import nothing_to_compare
 from inference_assets.steps.gate.gate import Gate
-from inference_assets.steps.gate.profile import Profile, profile_of
+from inference_assets.steps.gate.profile import profile_of
 from inference_assets.steps.messages import Check, PredictionsRequest, Report
-from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.audit import Audit, Profiling
+from inference_assets.steps.predictions.job import ScoringJob, ScoringModels, Staged
 from inference_assets.steps.predictions.labels import LABEL, refuse_an_unfit_label
 from inference_assets.steps.predictions.origin import ORIGIN, Origin
 from inference_assets.steps.predictions.publishing import Attempt
+from inference_assets.steps.predictions.reporting import Reporter
 from inference_assets.steps.predictions.rows import (
     all_null_inputs,
     as_checked,
@@ -44,14 +42,17 @@ from inference_assets.steps.predictions.rows import (
     lay_out_again,
     text_columns,
 )
-from inference_assets.steps.predictions.scoring import Pass
-from inference_assets.steps.predictions.staging import Kept, Staging
+from inference_assets.steps.predictions.scoring import DateInputs, JobBuilder
+from inference_assets.steps.predictions.staging import Staging
 from inference_assets.steps.predictions.summary import (
     add_label_errors,
-    add_task_summary,
     row_warnings,
 )
-from inference_assets.steps.predictions.work_id import work_id_of
+from inference_assets.steps.predictions.work_id import (
+    challenger_work_id,
+    champion_work_id,
+    staging_id,
+)
 from inference_assets.stopping import is_stopping
 
 # A published date keeps these verdicts, since its rows are not scored or profiled again.
@@ -65,37 +66,39 @@ _RECALLED = (
 
 
 class PredictionsStep:
-    """Within `with`, it holds the lock on the product's date."""
+    """Within `with`, or from `lock` to `close`, it holds the lock on the product's date."""
 
-    def __init__(self, engine: Engine, request: PredictionsRequest) -> None:
+    def __init__(self, inputs: DateInputs, request: PredictionsRequest) -> None:
         request = request.model_copy(update={"config": request.config.for_product(request.product)})
-        self.engine, self.request, self.storage = engine, request, engine.storage(request.config)
+        self.engine, self.request, self._inputs = inputs.engine, request, inputs
         self.config, self.date, self.product = request.config, request.date, request.product
         self.features, self.value = self.config.features, self.config.product_value(self.product)
+        self.declared = self.config.products[self.product]
+        self.storage = self.engine.storage(self.config)
         self.predictions = self.storage.predictions(self.product)
         self._rejects = self.storage.rejected(self.product)
         self.scratch = self.storage.staging(self.product, self.date)
-        self.report, self.kept, self._lock = Report(), Kept(), self.scratch.lock()
-        self.declared = self.config.products[self.product]
-        # Whether the staged rows hold challengers' predictions, for their step to publish.
-        self._has_riders = False
-        self._has_outcome = False
+        self._held = ExitStack()
 
     def __enter__(self) -> Self:
-        self._lock.acquire()
-        self.started = time.perf_counter()
+        self.lock()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        try:
-            is_failure = isinstance(error, Exception) and not is_stopping()
-            if is_failure and not self._has_outcome:
+        self.close(error)
+
+    def lock(self) -> None:
+        self._held.enter_context(self.scratch.lock())
+        self._started = time.perf_counter()
+
+    def close(self, error: BaseException | None) -> None:
+        with self._held:
+            has_outcome = "_reporter" in vars(self) and self._reporter.has_outcome
+            if isinstance(error, Exception) and not (is_stopping() or has_outcome):
                 # The error's own words may quote a row, so they are left to Dagster's log.
                 failed = AttemptRecord(run_date=self.date, product=self.product, state="failed")
                 with suppress(Exception):  # The storage may be what failed.
                     self._attempts.add(failed)
-        finally:
-            self._lock.release()
 
     def screen(self) -> Report | None:
         """Stop before anything is scored, if the census shows a fault or no rows."""
@@ -104,11 +107,11 @@ class PredictionsStep:
         gate.judge_census(gone=lacking_inputs(self._ensemble, columns))
         gate.judge_nulls(lacking_inputs(self._ensemble, columns, required=False))
         if gate.is_blocked:
-            return self._blocked()
+            return self._reporter.blocked()
         return None if census.keys(self.value).rows else self._without_rows()
 
     def unchanged(self) -> Report | None:
-        """The report on what an earlier run published of the same work, if that is still whole."""
+        """Report on what an earlier run published of the same work, if that is still whole."""
         gate, last = self._gate, self._gate.published
         if last is None or last.work_id != self._attempt.work_id or self.request.force:
             return None
@@ -121,88 +124,88 @@ class PredictionsStep:
         gate.add(*self._verdicts(audited))
         gate.judge_profile(last.profile)
         gate.recall(_RECALLED)
-        self.report.metadata["outcome"] = "unchanged"
-        record = self._record(earlier, audited, last.profile, last.warnings)
+        self._reporter.report.metadata["outcome"] = "unchanged"
+        record = self._reporter.record(earlier, audited, last.profile, last.warnings)
         if gate.is_news(record):
             self._attempts.add(record)
-        return (
-            self._report_on(record) if gate.is_blocked else self._finish(earlier, audited, record)
-        )
+        if gate.is_blocked:
+            return self._reporter.report_on(record)
+        self.scratch.drop()
+        return self._finish(earlier, audited, record)
 
-    def stage(self) -> Frame | None:
-        """The result is None if the models failed because an input has lost its values."""
+    def job(self) -> ScoringJob | Report:
+        """Say what the engine is to score, after refusing whatever would stop the audit."""
+        rows, models = self._builder.input.rows, self._builder.models
         try:
-            return self._stage()
-        except ModelError:
-            self._gate.judge_nulls(all_null_inputs(self._pass.scorer.rows, self._ensemble))
-            if not self._gate.is_blocked:
-                raise
-        self._blocked()
-        return None
-
-    def _stage(self) -> Frame:
-        scorer, request = self._pass.scorer, self.request
-        output = self._output_type(scorer.rows)
-        riders = riding.riders_of(self._challengers, scorer.rows, output)
+            output = self._output_type(rows)
+        except ModelError as error:
+            return self.blame_nulls(error)
         if label := self.features.label:
-            plans = self._ensemble.bundle.outputs
-            refuse_an_unfit_label(scorer.rows.types[LABEL], output, plans, label)
+            refuse_an_unfit_label(rows.types[LABEL], output, self._ensemble.bundle.outputs, label)
         if self.declared.checks:
-            about = scorer.rows, self.features, output, bool(self._pass.lineup.top)
-            self.engine.validate_checks(as_checked(*about), self.declared.checks)
-        typed = [] if output == NUMBER else [str(output)]
-        riding_now = (each for each in self._challengers if each.id in riders)
-        works = [riding.work_id_of(request, self._census, each) for each in riding_now]
-        work_id = digest(self._attempt.work_id, scorer.arrangement, *typed, *works)
-        staging, self._has_riders = Staging(self.scratch, self.date, work_id, works), bool(works)
-        staged, self.kept = self._pass.stage(staging, output, list(riders.values()))
-        outcome = "spread and scored" if staged.is_spread else "scored"
-        if kept := len(self.kept.chunks):
-            outcome = "resumed" if kept < staged.chunks else "published from staging"
-        self.report.warnings += staged.warnings
-        self.report.metadata |= {
-            "outcome": outcome,
-            "chunks": staged.chunks,
-            "rows_kept_from_staging": self.kept.audit.keys.rows,
-        }
-        return staging.read().drop(*(n for at in range(len(works)) for n in rider_columns(at)))
+            checked = as_checked(rows, self.features, output, bool(models.top_reason_count))
+            self.engine.validate_checks(checked, self.declared.checks)
+        challengers = inline.inline_challengers(self._candidates, rows, output)
+        fitting = (each for each in self._candidates if each.id in challengers)
+        work_ids = [challenger_work_id(self.request, self._census, each) for each in fitting]
+        work_id = staging_id(
+            self._attempt.work_id, self._builder.input.arrangement, output, work_ids
+        )
+        staging = Staging(self.scratch, self.date, work_id, work_ids)
+        return self._builder.job(staging, output, list(challengers.values()))
 
-    def audit(self, staged: Frame) -> Audit:
-        profiling = Profiling(self._census.keys(self.value).rows, self._ensemble.bundle.outputs)
-        return self.engine.audit(staged, self.features.identity, profiling, self.declared.checks)
+    def blame_nulls(self, error: Exception) -> Report:
+        """Raise the error, unless the models failed because an input has lost its values."""
+        if isinstance(error, ModelError):
+            self._gate.judge_nulls(all_null_inputs(self._builder.input.rows, self._ensemble))
+        if not self._gate.is_blocked:
+            raise error
+        return self._reporter.blocked()
 
-    def publish(self, staged: Frame, audited: Audit) -> Report:
+    def audit(self, job: ScoringJob, staged: Staged) -> Audit:
+        self._reporter.add_staging(job, staged)
+        rows, profiling = (
+            job.staging.read(),
+            Profiling(job.row_count, self._ensemble.bundle.outputs),
+        )
+        return self.engine.audit(rows, self.features.identity, profiling, self.declared.checks)
+
+    def publish(self, staging: Staging, audited: Audit) -> Report:
         gate, attempt, bundle = self._gate, self._attempt, self._ensemble.bundle
         gate.add(*self._verdicts(audited, self.scratch.location))
         if audited.keys != self._census.keys(self.value) or audited.non_finite:
             self.scratch.drop()  # Anything else that blocks leaves it, for --accept.
-            return self._blocked()
+            return self._reporter.blocked()
         if not audited.scored:
-            gate.judge_nulls(all_null_inputs(self._pass.scorer.rows, self._ensemble))
-            return self._blocked()
+            gate.judge_nulls(all_null_inputs(self._builder.input.rows, self._ensemble))
+            return self._reporter.blocked()
         for name in bundle.manifest.caseless:  # each task saw only some of the rows
             refuse_other_cases(name, (v for t in audited.tasks for v in t.spellings.get(name, ())))
-        binding = self._ensemble.bind(self._pass.scorer.rows.columns)
+        binding = self._ensemble.bind(self._builder.input.rows.columns)
         key = [name for name in self.features.key if name != self.features.date]
         gate.judge_profile(profile := profile_of(audited, key, text_columns(binding)))
         warnings = row_warnings(audited.tasks) + self._ensemble.absent_inputs(binding)
-        warnings += coverage_warnings(self._pass.lineup.members, [t.gaps for t in audited.tasks])
+        warnings += coverage_warnings(self._builder.models.members, [t.gaps for t in audited.tasks])
         if gate.is_blocked:
-            return self._blocked(profile=profile.anonymous(), rejected_rows=audited.rejected)
+            return self._reporter.blocked(
+                profile=profile.anonymous(), rejected_rows=audited.rejected
+            )
         gate.add(*self._verdicts(audited))
-        record = self._record(attempt, audited, profile.anonymous(), warnings)
+        record = self._reporter.record(attempt, audited, profile.anonymous(), warnings)
         origin = Origin(fingerprint=self._census.fingerprint(self.value), outputs=bundle.outputs)
         facts = {RECORD: record, ORIGIN: origin, "features_version": self._census.version}
         try:
-            attempt.publish(staged, audited.rejected > 0, **facts)
+            attempt.publish(staging, audited, **facts)
             self._attempts.add(record)
+            if not staging.challenger_work_ids:  # Otherwise their step publishes from it next.
+                self.scratch.drop()
             return self._finish(attempt, audited, record)
         except (Exception, KeyboardInterrupt) as error:
             if not attempt.is_published():
                 raise
             # Readers see the rows, so Dagster has to record them whatever happened since.
             cause = "The run was stopped" if is_stopping() else first_line(error).rstrip(".")
-            report = self._report_published(attempt, audited, record)
+            report = self._reporter.published(attempt, audited, record)
             report.warnings.append(f"{cause}, just after publishing. Run it again to tidy up.")
             return report
 
@@ -220,39 +223,42 @@ class PredictionsStep:
         return census_for(self.engine, self.request, self.predictions)
 
     @cached_property
-    def _models(self) -> Ensembles:
-        return Ensembles(self.engine, self.config, self.date)
-
-    @cached_property
     def _ensemble(self) -> Ensemble:
-        if (manifest := self._models.pinned(self.product)) is None:
+        if (manifest := self._inputs.models.pinned(self.product)) is None:
             raise ConfigError(
                 f"The models now configured for {self.product!r} are not pinned for {self.date}. "
                 f"Materialize ensemble_{self.config.suffix(self.product)} for that date first."
             )
-        return self._models.packed(self.product, manifest)
+        return self._inputs.models.packed(self.product, manifest)
 
     @cached_property
-    def _challengers(self) -> list[Ensemble]:
-        return riding.able_to_ride(self._models, self.product, self._census)
+    def _reporter(self) -> Reporter:
+        return Reporter(self._gate, self._attempts, self._ensemble, self._started)
 
     @cached_property
-    def _pass(self) -> Pass:
-        pin, columns = self._models.last_pin(self.product), list(dict(self._census.columns))
-        members = () if pin and pin.rolled_back_from else self.declared.ensemble.members
-        extras = {name for each in self._challengers for name in each.bind(columns).values()}
-        if extras:
-            extras -= {*self.features.output_columns, *self._ensemble.bind(columns).values()}
-        top = self._models.reasons_a_row(self.product, self._ensemble, pin)
-        lineup = Lineup(self._ensemble, members, top, sorted(extras))
-        return Pass(self.engine, self.request, self._census, lineup)
+    def _candidates(self) -> list[Ensemble]:
+        return inline.inline_candidates(self._inputs.models, self.product, self._census)
+
+    @cached_property
+    def _builder(self) -> JobBuilder:
+        ensemble, pin = self._ensemble, self._inputs.models.last_pin(self.product)
+        models = ScoringModels(
+            ensemble,
+            members=() if pin and pin.rolled_back_from else self.declared.ensemble.members,
+            top_reason_count=self._inputs.models.top_reason_count(self.product, ensemble, pin),
+            extra_columns=inline.extra_columns(
+                self._candidates, ensemble, self._census, self.features
+            ),
+        )
+        return JobBuilder(self._inputs, self.request, self._census, models)
 
     @cached_property
     def _attempt(self) -> Attempt:
-        lineup, last = self._pass.lineup, self._gate.published
-        work_id = work_id_of(self.request, self._census, lineup, self._pass.scorer.rows)
+        models, last = self._builder.models, self._gate.published
+        work_id = champion_work_id(self.request, self._census, models, self._builder.input.rows)
         ids = self._ensemble.id, work_id, digest(work_id, last and last.attempt_id)
-        tables, explaining = (self.predictions, self._rejects), (REASONS,) if lineup.top else ()
+        explaining = (REASONS,) if models.top_reason_count else ()
+        tables = self.predictions, self._rejects
         return Attempt(*tables, self.features.date, self.date, *ids, explaining)
 
     def _output_type(self, rows: Frame) -> pa.DataType:
@@ -291,58 +297,11 @@ class PredictionsStep:
         compared = checks.INPUTS_STABLE, checks.PREDICTIONS_STABLE, checks.NULL_RATES_STABLE
         self._gate.add(*self._verdicts(Audit()), *map(nothing_to_compare, compared))
         warning = f"{self.product!r} has no rows for {self.date}, so nothing was written."
-        if self._gate.is_news(record := self._gate.record(warnings=[warning])):
-            self._attempts.add(record)
-        self.report.data_version, self.report.rows = digest("no rows"), 0
-        self.report.metadata["outcome"] = "no rows"
-        return self._report_on(record)
-
-    def _record(
-        self, attempt: Attempt, audited: Audit, profile: Profile, warnings: list[str]
-    ) -> AttemptRecord:
-        ids = {"attempt_id": attempt.id, "work_id": attempt.work_id}
-        found = {"rejected_rows": audited.rejected, "profile": profile, "warnings": warnings}
-        return self._gate.record(seconds=self._seconds, **ids, **found)
-
-    def _blocked(self, **found: object) -> Report:
-        self._attempts.add(record := self._gate.record(seconds=self._seconds, **found))
-        return self._report_on(record)
-
-    def _report_on(self, record: AttemptRecord) -> Report:
-        self._has_outcome, self.report.checks = True, self._gate.checks
-        self.report.warnings += record.warnings
-        self.report.metadata |= {"accepted": record.accepted} if record.accepted else {}
-        return self.report
-
-    @property
-    def _seconds(self) -> float:
-        return time.perf_counter() - self.started
+        return self._reporter.without_rows(warning)
 
     def _finish(self, attempt: Attempt, audited: Audit, record: AttemptRecord) -> Report:
         attempt.delete_other_rejects()
-        if not self._has_riders:
-            self.scratch.drop()
-        errors = record.profile.errors if record.profile else {}
-        add_label_errors(self.report, self.request, attempt, errors)
-        self.report.columns = dict(type_names(self.predictions.read()))
-        return self._report_published(attempt, audited, record)
-
-    def _report_published(self, attempt: Attempt, audited: Audit, record: AttemptRecord) -> Report:
-        """This reads no rows and writes nothing, so it works while the run is stopping."""
-        report, table = self._report_on(record), self.predictions
-        report.data_version, report.rows = attempt.work_id, audited.scored
-        report.metadata |= {
-            "table": table.location,
-            "delta_version": table.version,
-            "attempt_id": attempt.id,
-            "rejected_rows": audited.rejected,
-        }
-        if new_tasks := [task for task in audited.tasks if task not in self.kept.audit.tasks]:
-            add_task_summary(report, audited.tasks, new_tasks, self._seconds)
-        report.metadata |= describe(self._ensemble)
-        if audited.rejected:
-            report.warnings.append(
-                f"Rejected rows: {audited.rejected:,}. {attempt.rejects.location} says why."
-            )
-        report.warnings += table.retyped
-        return report
+        report, errors = self._reporter.report, record.profile.errors if record.profile else {}
+        add_label_errors(report, self.request, attempt, errors)
+        report.columns = dict(type_names(self.predictions.read()))
+        return self._reporter.published(attempt, audited, record)

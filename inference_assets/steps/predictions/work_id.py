@@ -1,20 +1,28 @@
-"""The id that tells whether a date is unchanged. It is stored, so its recipe must stay."""
+"""The ids that tell whether work is unchanged. They are stored, so their recipes must stay."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
 
 from inference_assets.digest import digest
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import type_names
 from inference_assets.lake.census import Census
 from inference_assets.lake.slices import BUCKET
+from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.readings import is_reading
-from inference_assets.steps.engine import Lineup
+from inference_assets.models.pyfunc.output_types import NUMBER
 from inference_assets.steps.messages import PredictionsRequest
+from inference_assets.steps.predictions.job import ScoringModels
 from inference_assets.steps.predictions.rows import converted_inputs
 
 
-def work_id_of(request: PredictionsRequest, census: Census, lineup: Lineup, rows: Frame) -> str:
+def champion_work_id(
+    request: PredictionsRequest, census: Census, models: ScoringModels, rows: Frame
+) -> str:
     """Identify the product's rows, its ensemble and its output columns."""
-    features, ensemble = request.config.features, lineup.ensemble
-    others = {BUCKET, *lineup.extra_columns}
+    features, ensemble = request.config.features, models.ensemble
+    others = {BUCKET, *models.extra_columns}
     # Another date may add a reading to the table. This date's own are in its fingerprint.
     types = [each for each in type_names(rows) if not (each[0] in others or is_reading(each[0]))]
     columns = (types, features.output_columns, features.label)
@@ -22,7 +30,23 @@ def work_id_of(request: PredictionsRequest, census: Census, lineup: Lineup, rows
     has_times = any("timestamp" in dtype for _, dtype in types)
     zone = [features.timezone] if has_times and features.timezone not in (None, "UTC") else []
     converted = converted_inputs(ensemble.bind(rows.columns), rows.types)
-    settings = [*zone, *([lineup.top] if lineup.top else []), *ensemble.bundle.revision]
+    settings = [*zone, *filter(None, [models.top_reason_count]), *ensemble.bundle.revision]
     settings += [converted] if converted else []
     fingerprint = census.fingerprint(request.config.product_value(request.product))
     return digest(request.product, request.date, fingerprint, columns, ensemble.id, *settings)
+
+
+def challenger_work_id(request: PredictionsRequest, census: Census, ensemble: Ensemble) -> str:
+    """Identify the rows, the challenger's models and the output columns."""
+    features, value = request.config.features, request.config.product_value(request.product)
+    columns = census.columns, features.output_columns, features.timezone
+    models = ensemble.id, *ensemble.bundle.revision
+    return digest(request.product, request.date, census.fingerprint(value), columns, *models)
+
+
+def staging_id(
+    work_id: str, arrangement: object, output: pa.DataType, challenger_work_ids: Sequence[str]
+) -> str:
+    """Identify all that must be as it was for staged chunks to be kept."""
+    typed = [] if output == NUMBER else [str(output)]
+    return digest(work_id, arrangement, *typed, *challenger_work_ids)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
@@ -88,16 +89,23 @@ def test_a_bad_run_leaves_the_good_result(published, monkeypatch):
         """The first row, on its way into staging."""
 
         def adding(staging, cut, chunk, scored):
-            rows = collected(scored)
+            return real(staging, cut, chunk, project.frame(spoilt(collected(scored))))
+
+        def write_table(rows, *given, **options):
+            return real_write(
+                spoilt(rows) if "prediction" in rows.column_names else rows, *given, **options
+            )
+
+        def spoilt(rows):
             values = pc.if_else(pc.equal(rows["id"], 0), value, rows[name])
-            rows = rows.set_column(rows.column_names.index(name), name, values)
-            return real(staging, cut, chunk, project.frame(rows))
+            return rows.set_column(rows.column_names.index(name), name, values)
 
         with monkeypatch.context() as patch:
             patch.setattr(Staging, "adding", adding)
+            patch.setattr(pq, "write_table", write_table)
             return failed(project.predict(force=True))
 
-    project, real = published, Staging.adding
+    project, real, real_write = published, Staging.adding, pq.write_table
     assert spoil("id", 6) == ["keys_accounted_for"]  # one lost, and one doubled
     assert spoil("prediction", float("nan")) == ["predictions_finite"]
 

@@ -17,19 +17,23 @@ ROWS = feature_rows(products="A").assign(half="low")
 
 @pytest.fixture
 def stop_after_two_chunks(project, monkeypatch, nothing_is_small):
-    def adding(own, cut, chunk, scored):
-        def interrupt():
-            raise KeyboardInterrupt
+    def interrupt():
+        raise KeyboardInterrupt
 
+    def adding(own, cut, chunk, scored):
         return real(own, cut, chunk, scored) if chunk < 2 else interrupt
+
+    def note(own, cut, chunk, ranges):
+        """Arrow asks for it when a chunk's files are written, and are about to be committed."""
+        return real_note(own, cut, chunk, ranges) if chunk < 2 else interrupt()
 
     def stop():
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(staging.Staging, "adding", adding)
+            patch.setattr(staging.Staging, *("adding", adding) if project.spark else ("note", note))
             patch.setattr(scorer, "_CHUNKS_IN_FLIGHT", 1)
             project.score()
 
-    real = staging.Staging.adding
+    real, real_note = staging.Staging.adding, staging.Staging.note
     project.settings["layout"]["max_rows_per_file"] = 100
     return stop
 
@@ -61,7 +65,8 @@ def test_arrow_resumes_after_the_rows_that_it_staged(project, stop_after_two_chu
         project.write(feature_rows(600)[first : first + 50], mode="append")
     stop_after_two_chunks()
     metadata = project.predict().metadata
-    assert (metadata["outcome"], metadata["rows_kept_from_staging"]) == ("resumed", 200)
+    # A task is two or three files, of which product A has about 37 rows each.
+    assert metadata["outcome"] == "resumed" and 148 <= metadata["rows_kept_from_staging"] <= 226
     project.assert_predicted(feature_rows(600))
 
 
@@ -113,7 +118,7 @@ def test_staging_that_is_damaged_or_from_other_models_is_not_used(
     stop_after_two_chunks()
     scratch = project.table("scratch_staging_a_20260101")
     assert not scratch.has_rows("prediction < 3")
-    next(Path(scratch.location).glob("*.parquet")).unlink()
+    next(Path(scratch.location).glob("*.parquet" if project.spark else "scored*")).unlink()
     assert project.predict().metadata["rows_kept_from_staging"] == 0
     project.assert_predicted(ROWS)
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from inference_assets.digest import digest
+from inference_assets.config.features import Features
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import type_name
 from inference_assets.errors import ModelError, first_line
@@ -15,9 +15,8 @@ from inference_assets.lake.census import Census
 from inference_assets.lake.pins import Owner, Pin
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import extends
+from inference_assets.scoring.challengers import InlineChallenger
 from inference_assets.scoring.probing import output_type
-from inference_assets.scoring.riders import Rider
-from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.pinned import Ensembles
 
 # The longest that a champion waits for its challengers' new trees to be packed.
@@ -48,8 +47,8 @@ def pack_early(models: Ensembles, products: Sequence[str]) -> None:
                     models.store.folder_within(manifest, declared.scoring, seconds, only_trees=True)
 
 
-def able_to_ride(models: Ensembles, product: str, census: Census) -> list[Ensemble]:
-    """Those that are packed, and run none of their own code."""
+def inline_candidates(models: Ensembles, product: str, census: Census) -> list[Ensemble]:
+    """Find the challengers that are packed, and run none of their own code."""
     found = {}
     for name in models.config.products[product].challengers:
         with _left_behind(name):
@@ -60,16 +59,16 @@ def able_to_ride(models: Ensembles, product: str, census: Census) -> list[Ensemb
     return list(found.values())
 
 
-def riders_of(
+def inline_challengers(
     ensembles: Sequence[Ensemble], rows: Frame, champion: pa.DataType
-) -> dict[str, Rider]:
-    """By ensemble id."""
-    riders = {}
+) -> dict[str, InlineChallenger]:
+    """Bind each candidate that fits the rows, and return them by ensemble id."""
+    challengers = {}
     for each in ensembles:
         with _left_behind(each.id):
             binding, output = each.bind(rows.columns), output_like(champion, rows, each)
-            riders[each.id] = Rider(each.folder, each.archive, binding, output)
-    return riders
+            challengers[each.id] = InlineChallenger(each.folder, each.archive, binding, output)
+    return challengers
 
 
 def output_like(champion: pa.DataType, rows: Frame, ensemble: Ensemble) -> pa.DataType:
@@ -81,12 +80,14 @@ def output_like(champion: pa.DataType, rows: Frame, ensemble: Ensemble) -> pa.Da
     return output
 
 
-def work_id_of(request: PredictionsRequest, census: Census, ensemble: Ensemble) -> str:
-    """Identifies the rows, the challenger's models and the output columns."""
-    features, value = request.config.features, request.config.product_value(request.product)
-    columns = census.columns, features.output_columns, features.timezone
-    models = ensemble.id, *ensemble.bundle.revision
-    return digest(request.product, request.date, census.fingerprint(value), columns, *models)
+def extra_columns(
+    candidates: Sequence[Ensemble], champion: Ensemble, census: Census, features: Features
+) -> list[str]:
+    """Name the columns that the pass reads only for the challengers."""
+    columns = list(dict(census.columns))
+    if not (wanted := {name for each in candidates for name in each.bind(columns).values()}):
+        return []
+    return sorted(wanted - {*features.output_columns, *champion.bind(columns).values()})
 
 
 @contextmanager

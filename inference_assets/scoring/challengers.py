@@ -16,8 +16,8 @@ from inference_assets.scoring.verdicts import verdicts
 
 
 @dataclass(frozen=True)
-class Rider:
-    """Wholly on the kernel, so none of its own code runs, and it can neither hang nor crash."""
+class InlineChallenger:
+    """It is wholly on the kernel, so it runs no code of its own and cannot hang or crash."""
 
     folder: Path
     archive: Path | None
@@ -35,8 +35,8 @@ class Rider:
             return pa.nulls(len(rows), self.output), pa.repeat(first_line(error), len(rows))
 
 
-def rider_columns(position: int) -> tuple[str, str]:
-    """Those of its prediction and its reason, in the staged rows."""
+def challenger_columns(position: int) -> tuple[str, str]:
+    """Name the columns of a challenger's prediction and reason in the staged rows."""
     return f"_prediction_{position}", f"_reason_{position}"
 
 

@@ -1,0 +1,59 @@
+"""What a step hands to an engine to have one product's rows scored, and what it gets back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from inference_assets.config.ensemble import Member
+from inference_assets.engine.frame import Frame
+from inference_assets.lake.census import Census
+from inference_assets.models.ensemble import Ensemble
+from inference_assets.scoring.challengers import InlineChallenger
+from inference_assets.steps.messages import PredictionsRequest
+from inference_assets.steps.predictions.staging import Kept, Staging
+
+
+@dataclass(frozen=True)
+class ScoringModels:
+    ensemble: Ensemble
+    # These are the config's, unless the ensemble was pinned from other ones.
+    members: Sequence[Member] = ()
+    top_reason_count: int | None = None
+    # The inline challengers' inputs are read in the same pass.
+    extra_columns: Sequence[str] = ()
+
+
+@dataclass
+class ProductInput:
+    """One product's rows, in only the columns that are scored or copied."""
+
+    rows: Frame
+    # This decides which rows fall in which chunk. Staging is resumed only while it holds.
+    arrangement: object
+
+
+@dataclass(frozen=True, eq=False)
+class ScoringJob:
+    request: PredictionsRequest
+    census: Census
+    models: ScoringModels
+    input: ProductInput
+    # This opens the feature table's rows of the date, of all the products.
+    date_rows: Callable[[], Frame]
+    # The predictions are to have this type.
+    output: pa.DataType
+    staging: Staging
+    kept: Kept
+    challengers: Sequence[InlineChallenger] = ()
+
+    @property
+    def row_count(self) -> int:
+        return self.census.keys(self.request.config.product_value(self.request.product)).rows
+
+
+class Staged(NamedTuple):
+    chunks: int
+    is_spread: bool = False
+    warnings: Sequence[str] = ()
