@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import cast
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.arrow import database
 from inference_assets.arrow.dates import between, dates_of, has_time, within_or_undated
 from inference_assets.arrow.keys import key_matcher
 from inference_assets.arrow.parsing import is_unparsed, parsed_as, unusual_spellings
@@ -25,7 +26,8 @@ from inference_assets.arrow.stream import (
 from inference_assets.arrow.texts import parsed, spelt
 from inference_assets.arrow.types import conformed, merged
 from inference_assets.cores import on_threads
-from inference_assets.engine.changes import Change, Copy, Parse, Search, Spelling, Widen
+from inference_assets.engine.changes import Change, Copy, Parse, Spelling, Widen
+from inference_assets.engine.dialect import DUCKDB, NAMELESS
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types, folded, rounding
 from inference_assets.errors import DataError, first_line
@@ -34,6 +36,8 @@ from inference_assets.sources.text_kinds import Survey, joined, survey_of
 
 
 class ArrowFrame(Frame):
+    dialect = DUCKDB
+
     def __init__(self, types: Types, read: Callable[[Scan], Batches]) -> None:
         self._types, self.read = dict(types), read
 
@@ -104,17 +108,18 @@ class ArrowFrame(Frame):
 
     @contextmanager
     def reader(self) -> Iterator[pa.RecordBatchReader]:
-        """For a native library, which would turn an error in reading into text of its own."""
+        """Give the rows to DuckDB, which would turn an error in reading into text of its own."""
         raised: list[BaseException] = []
 
         def batches() -> Batches:
             try:
-                yield from (batch.cast(schema) for batch in self.batches())
+                yield from (batch.cast(schema) for batch in rows.batches())
             except (Exception, KeyboardInterrupt) as error:
                 raised.append(error)
                 raise
 
-        schema = pa.schema(self.types)
+        rows = self.rename({"": NAMELESS}) if "" in self.types else self
+        schema = pa.schema(rows.types)
         try:
             yield pa.RecordBatchReader.from_batches(schema, batches())
         finally:
@@ -163,6 +168,37 @@ class ArrowFrame(Frame):
             if count <= 0 or size > BATCH_BYTES:
                 break
         return pa.concat_batches(found)
+
+    def aggregate(
+        self,
+        totals: Sequence[str],
+        by: Sequence[str] = (),
+        columns: Sequence[str] = ("*",),
+        has_user_sql: bool = False,
+    ) -> list[tuple[Any, ...]]:
+        sql = _aggregation(totals, by, f"(SELECT {', '.join(columns)} FROM rows)")
+        with self.reader() as reader:
+            return _tuples(database.run(reader, sql, has_user_sql))
+
+    def aggregate_by_key(
+        self,
+        keys: Sequence[str],
+        per_key: Mapping[str, str],
+        totals: Sequence[str],
+        by: Sequence[str] = (),
+    ) -> list[tuple[Any, ...]]:
+        quoted = ", ".join(map(DUCKDB.quote, keys))
+        columns = ", ".join(f"{sql} AS {name}" for name, sql in per_key.items())
+        then = _aggregation(totals, by, "results")
+        with self.reader() as reader:
+            return _tuples(database.run_in_rounds(reader, quoted, columns, then))
+
+    def result_type(self, sql: str, is_aggregate: bool) -> str:
+        return database.result_type(sql, self.types, is_aggregate)
+
+    def has_equal_hashes(self, count: int) -> bool:
+        with self.reader() as reader:
+            return database.has_equal_hashes(reader, self.row_hash(), count)
 
     def where_null(self, name: str, is_null: bool = True) -> "ArrowFrame":
         return self.filter(Filter(name, pc.is_null if is_null else pc.is_valid))
@@ -232,20 +268,6 @@ class ArrowFrame(Frame):
             if len(found) >= most:
                 break
         return list(found)[:most]
-
-    def examples(self, searches: Sequence[Search]) -> list[str | None]:
-        def look(batch: pa.RecordBatch) -> list[str | None]:
-            texts = {name: spelt(batch[name]).unique() for name in batch.column_names}
-            return [_example(texts[search.name], search) for search in searches]
-
-        best: list[str | None] = [None] * len(searches)
-        batches = self.batches({search.name for search in searches})
-        for found in on_threads(look, batches, pa.cpu_count()) if searches else ():
-            pairs = zip(best, found, strict=True)
-            best = [
-                max((text for text in pair if text is not None), default=None) for pair in pairs
-            ]
-        return best
 
     def survey(self, names: Sequence[str]) -> dict[str, Survey]:
         def look(batch: pa.RecordBatch) -> dict[str, Survey]:
@@ -320,6 +342,14 @@ def in_types(rows: ArrowFrame, types: Mapping[str, pa.DataType]) -> ArrowFrame:
     return rows.derive(columns).select(types)
 
 
+def _aggregation(totals: Sequence[str], by: Sequence[str], source: str) -> str:
+    return f"SELECT {', '.join([*by, *totals])} FROM {source} GROUP BY ({', '.join(by)})"
+
+
+def _tuples(table: pa.Table) -> list[tuple[Any, ...]]:
+    return list(zip(*(values.to_pylist() for values in table.columns), strict=True))
+
+
 def _derived(rows: ArrowFrame, name: str, change: Change) -> Derived:
     if isinstance(change, Copy):
         return Derived(change.dtype, change.name, partial(_copied, dtype=change.dtype))
@@ -341,11 +371,3 @@ def _derived(rows: ArrowFrame, name: str, change: Change) -> Derived:
 
 def _copied(values: pa.Array, dtype: pa.DataType) -> pa.Array:
     return spelt(values) if dtype == pa.string() else values.cast(dtype, safe=False)
-
-
-def _example(texts: pa.Array, search: Search) -> str | None:
-    if search.pattern:
-        texts = texts.filter(pc.match_substring_regex(texts, search.pattern))
-    if search.unless:
-        texts = texts.filter(pc.invert(pc.match_substring_regex(texts, search.unless)))
-    return pc.max(texts).as_py()

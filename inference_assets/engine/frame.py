@@ -3,18 +3,26 @@
 import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pyarrow as pa
 
-from inference_assets.engine.changes import Change, Parse, Search
+from inference_assets.engine.changes import Change, Copy, Parse, Search
+from inference_assets.errors import ConfigError
 
 if TYPE_CHECKING:
+    from inference_assets.engine.dialect import Dialect
     from inference_assets.sources.text_kinds import Survey
+
+
+class ExpressionError(ConfigError):
+    """A user's SQL cannot be run. The message is the engine's own."""
 
 
 class Frame(ABC):
     """Nothing is read until a method returns something other than a frame."""
+
+    dialect: ClassVar["Dialect"]
 
     @property
     @abstractmethod
@@ -55,6 +63,44 @@ class Frame(ABC):
     def is_empty(self) -> bool: ...
 
     @abstractmethod
+    def aggregate(
+        self,
+        totals: Sequence[str],
+        by: Sequence[str] = (),
+        columns: Sequence[str] = ("*",),
+        has_user_sql: bool = False,
+    ) -> list[tuple[Any, ...]]:
+        """Run `SELECT by, totals FROM (SELECT columns FROM rows) GROUP BY by`.
+
+        Arrow reads every column of the frame, so select first. With `has_user_sql`, times are in
+        the project's zone, and a value that the SQL fails on raises `ExpressionError`.
+        """
+
+    @abstractmethod
+    def aggregate_by_key(
+        self,
+        keys: Sequence[str],
+        per_key: Mapping[str, str],
+        totals: Sequence[str],
+        by: Sequence[str] = (),
+    ) -> list[tuple[Any, ...]]:
+        """Group the rows into the `per_key` columns, in bounded memory, and `aggregate` those."""
+
+    @abstractmethod
+    def result_type(self, sql: str, is_aggregate: bool) -> str:
+        """Name the type of an expression without reading a row, or raise `ExpressionError`."""
+
+    def row_hash(self, names: Iterable[str] | None = None) -> str:
+        """Return the SQL for a hash of these columns, or of all."""
+        types = self.types
+        return self.dialect.row_hash(types if names is None else {n: types[n] for n in names})
+
+    def has_equal_hashes(self, count: int) -> bool:
+        """Tell whether two of the frame's `count` rows hash alike. If none do, none are equal."""
+        found = self.aggregate(["count(DISTINCT of_row)"], columns=[f"{self.row_hash()} AS of_row"])
+        return found[0][0] < count
+
+    @abstractmethod
     def where_null(self, name: str, is_null: bool = True) -> Self: ...
 
     @abstractmethod
@@ -88,9 +134,21 @@ class Frame(ABC):
     @abstractmethod
     def distinct_texts(self, name: str, most: int) -> list[str | None]: ...
 
-    @abstractmethod
     def examples(self, searches: Sequence[Search]) -> list[str | None]:
         """Return the greatest text that each search finds, in one pass."""
+
+        def greatest(search: Search) -> str:
+            text = self.dialect.quote(search.name)
+            is_found = self.dialect.matches(text, search.pattern)
+            if search.unless:
+                is_found += f" AND NOT {self.dialect.matches(text, search.unless)}"
+            return f"max({text}) FILTER (WHERE {is_found})"
+
+        if not searches:
+            return []
+        texts = {search.name: Copy(search.name, pa.string()) for search in searches}
+        rows = self.select(texts).with_columns(texts)
+        return list(rows.aggregate(list(map(greatest, searches)))[0])
 
     @abstractmethod
     def survey(self, names: Sequence[str]) -> "dict[str, Survey]":

@@ -4,16 +4,19 @@ import datetime as dt
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from operator import and_, or_
-from typing import cast
+from typing import Any, cast
 
 import pyarrow as pa
+from pyspark import errors
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from inference_assets.engine.changes import Change, Copy, Parse, Search, Spelling, Widen
-from inference_assets.engine.frame import Frame
+from inference_assets.engine.changes import Change, Copy, Parse, Spelling, Widen
+from inference_assets.engine.dialect import SPARK
+from inference_assets.engine.frame import ExpressionError, Frame
 from inference_assets.engine.types import rounding
+from inference_assets.errors import first_line
 from inference_assets.sources.dates import AFTER_MIDNIGHT, BAD_DATE, ISO_DATE
 from inference_assets.sources.text_kinds import Survey
 from inference_assets.spark import sampling
@@ -28,8 +31,17 @@ from inference_assets.spark.columns import (
 from inference_assets.spark.parsing import is_unparsed, parsed_as, survey, unusual_spellings
 from inference_assets.spark.types import arrow_type, spark_type, types_of
 
+_BAD_VALUE = (
+    errors.ArithmeticException,
+    errors.ArrayIndexOutOfBoundsException,
+    errors.DateTimeException,
+    errors.NumberFormatException,
+)
+
 
 class SparkFrame(Frame):
+    dialect = SPARK
+
     def __init__(self, native: DataFrame) -> None:
         self.native = native
 
@@ -71,6 +83,42 @@ class SparkFrame(Frame):
                 self.native, {name: _column(self.native, name, changes[name]) for name in changes}
             )
         )
+
+    def aggregate(
+        self,
+        totals: Sequence[str],
+        by: Sequence[str] = (),
+        columns: Sequence[str] = ("*",),
+        has_user_sql: bool = False,
+    ) -> list[tuple[Any, ...]]:
+        groups = self.native.selectExpr(*columns).groupBy(*by)
+        try:
+            return list(map(tuple, groups.agg(*map(F.expr, totals)).collect()))
+        except _BAD_VALUE as error:
+            if has_user_sql:
+                raise ExpressionError(first_line(error)) from error
+            raise
+
+    def aggregate_by_key(
+        self,
+        keys: Sequence[str],
+        per_key: Mapping[str, str],
+        totals: Sequence[str],
+        by: Sequence[str] = (),
+    ) -> list[tuple[Any, ...]]:
+        columns = (F.expr(sql).alias(name) for name, sql in per_key.items())
+        by_key = self.native.groupBy(*map(column, keys)).agg(*columns)
+        return SparkFrame(by_key).aggregate(totals, by)
+
+    def result_type(self, sql: str, is_aggregate: bool) -> str:
+        try:
+            if is_aggregate:
+                tried = self.native.agg(F.expr(sql))
+            else:  # A filter refuses an aggregate, but finds a column that was dropped earlier.
+                tried = self.native.where(f"{sql} IS NULL").selectExpr(sql)
+            return tried.dtypes[0][1]
+        except errors.AnalysisException as error:
+            raise ExpressionError(first_line(error)) from error
 
     def where_null(self, name: str, is_null: bool = True) -> "SparkFrame":
         return SparkFrame(
@@ -128,9 +176,6 @@ class SparkFrame(Frame):
     def distinct_texts(self, name: str, most: int) -> list[str | None]:
         return [text for (text,) in self.native.select(as_text(name)).distinct().take(most)]
 
-    def examples(self, searches: Sequence[Search]) -> list[str | None]:
-        return list(self.native.agg(*map(example_of, searches)).collect()[0])
-
     def where_date_between(self, name: str, first: dt.date, last: dt.date) -> "SparkFrame":
         return SparkFrame(self.native.where(_is_within(self.native, name, first, last)))
 
@@ -173,12 +218,6 @@ def frame_of_keys(spark: SparkSession, keys: pa.Table) -> DataFrame:
     """Its columns are named by position, so that a join with the rows has no name twice."""
     keys = keys.rename_columns([f"_key_{place}" for place in range(keys.num_columns)])
     return spark.createDataFrame(keys, cast(StructType, spark_type(pa.struct(keys.schema))))
-
-
-def example_of(search: Search) -> Column:
-    text = as_text(search.name)
-    is_found = text.rlike(search.pattern)
-    return F.max(F.when(is_found & ~text.rlike(search.unless) if search.unless else is_found, text))
 
 
 def _column(rows: DataFrame, name: str, change: Change) -> Column:
