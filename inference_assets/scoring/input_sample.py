@@ -29,18 +29,22 @@ class InputSampler:
         self._columns = list(dict.fromkeys(columns))
         wanted = np.clip(_MOST_VALUES // max(len(self._columns), 1), _FEWEST_ROWS, _MOST_ROWS)
         self._share = min(1.0, wanted / product_rows) if product_rows else 0.0
+        self._flat: list[str] | None = None
         self._taken: list[pa.RecordBatch] = []
 
     def add(self, batch: pa.RecordBatch) -> None:
         if not (self._share and len(batch)):
             return
         # The seed comes from the first row's key, so that a rerun of the task takes the same rows.
-        first_key = str([column[0] for column in batch.columns[:2] if _is_flat(column.type)])
+        firsts = map(batch.column, range(min(2, batch.num_columns)))
+        first_key = str([column[0] for column in firsts if _is_flat(column.type)])
         random = np.random.default_rng(zlib.crc32(first_key.encode()))
         count = min(len(batch), int(self._share * len(batch) + random.random()))
-        names = [name for name in self._columns if _is_flat(batch.schema.field(name).type)]
-        if count and names:
-            self._taken.append(batch.select(names).take(random.choice(len(batch), count, False)))
+        if self._flat is None:
+            self._flat = [name for name in self._columns if _is_flat(batch.schema.field(name).type)]
+        if count and self._flat:
+            chosen = random.choice(len(batch), count, replace=False)
+            self._taken.append(batch.select(self._flat).take(chosen))
 
     def encoded(self) -> str:
         """Give the sample as text that fits in a task's record."""

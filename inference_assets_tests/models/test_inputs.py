@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression
 
 from inference_assets import InferenceError, load_ensemble
 from inference_assets.models.inputs.batch import Batch
+from inference_assets.models.inputs.binding import Input
 from inference_assets_tests.registry import train_booster, training_frame
 
 ROWS = training_frame(50, seed=9)
@@ -31,6 +32,22 @@ def test_columns_bind_by_name(registry, linear_tree, signed):
     shuffled = ROWS.assign(extra=object(), X=1.0)[["extra", "y", "X", "x"]]
     got = load_on(linear_tree, uri).predict(shuffled)
     np.testing.assert_allclose(got, booster.predict(ROWS), 1e-9)
+
+
+@pytest.mark.parametrize(
+    "types", [("int32", "float32"), ("int64", "float32"), ("int32", "int32"), ("float32",) * 2]
+)
+def test_columns_that_are_converted_together_keep_their_values(types):
+    given = [2**24 + 1, None, -3], [0.5, 7, None]
+    columns = [pa.array(each).cast(to, safe=False) for each, to in zip(given, types, strict=True)]
+    rows = pa.record_batch([*columns, pa.array([1, 2, 3], types[1])], names=["a", "b", "c"])
+    binding = {Input("a", "double"): "a", Input("b"): "b", Input("c"): "c"}
+    for part in rows, rows.slice(1), rows.slice(3):
+        batch = Batch(part, binding)
+        for wanted, name in binding.items():
+            expected = np.array(part[name].to_pylist(), float)
+            np.testing.assert_array_equal(batch.numbers(wanted), expected, strict=True)
+        assert batch.finite_columns == {name for name in "abc" if not part[name].null_count}
 
 
 def test_a_model_without_names_asks_for_them(registry):

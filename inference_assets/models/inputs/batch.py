@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,6 +36,8 @@ ALL_ROWS = slice(None)
 
 T = TypeVar("T")
 
+# Squares that add up to less than this are those of numbers that float32 can hold.
+_MOST_SQUARES = 1e76
 _CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
@@ -49,6 +52,9 @@ class Batch:
         self.rows, self.binding, self._respelt = rows, binding, respelt or {}
         self._readings = {name.casefold(): name for name in binding.values() if is_reading(name)}
         self._cache: dict[tuple[Callable, Input], Any] = {}
+        self._doubles: dict[str, np.ndarray] | None = None
+        # Once `numbers` has been called, columns that are known to hold no missing or huge value.
+        self.finite_columns: set[str] = set()
         # What pipelines' transformers gave, by transform and rows.
         self.transformed: dict[tuple[str, bytes | None], list[tuple[Rows, Any]]] = {}
         # What reached the encoders behind a model's own code: the input, the rows and the values.
@@ -93,6 +99,10 @@ class Batch:
 
     def numbers(self, wanted: Input, rows: Rows = ALL_ROWS) -> np.ndarray:
         """Doubles for the kernel: NaN where missing, and a category as its code."""
+        if self._doubles is None:
+            self._doubles = self._plain_doubles()
+        if (name := self.binding[wanted]) in self._doubles:
+            return self._doubles[name][rows]
         return self._converted(_to_doubles, wanted, rows)
 
     def tensor(self, wanted: Input, rows: Rows = ALL_ROWS) -> np.ndarray:
@@ -128,6 +138,21 @@ class Batch:
 
     def positions(self, rows: Rows) -> np.ndarray:
         return rows if isinstance(rows, np.ndarray) else np.arange(len(self))
+
+    def _plain_doubles(self) -> dict[str, np.ndarray]:
+        """Convert and check the plain columns all at once, since each call takes the GIL anew."""
+        schema, is_plain = self.rows.schema, dict[str, bool]()
+        types = {name: dtype.id for name, dtype in zip(schema.names, schema.types, strict=True)}
+        for wanted, name in self.binding.items():
+            is_plain[name] = is_plain.get(name, True) and types.get(name) in wanted.plain_types
+        # Where the source is text, other readings of a column may take its place.
+        if self._readings or not (names := [name for name in is_plain if is_plain[name]]):
+            return {}
+        tensor = self.rows.select(names).to_tensor(null_to_nan=True, row_major=False)
+        columns = tensor.to_numpy().T.astype(np.float64, copy=False)
+        squares = np.einsum("ij,ij->i", columns, columns)
+        self.finite_columns = set(compress(names, squares < _MOST_SQUARES))
+        return dict(zip(names, columns, strict=True))
 
     def _typed(self, wanted: Input, rows: Rows) -> pa.Array:
         values = self._converted(converted, wanted, rows)

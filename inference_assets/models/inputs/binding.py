@@ -27,6 +27,8 @@ ARROW_TYPES = {
     "datetime": pa.timestamp("ns"),
 }
 
+_NUMBER_TYPES = pa.float64(), pa.float32(), pa.int64(), pa.int32()
+
 # Of difflib's ratio, which is 0.8 for `discount` and `discount_rate`.
 _NEARLY_ALIKE = 0.75
 
@@ -79,6 +81,14 @@ class Input:
     @cached_property
     def use(self) -> Use:
         return "number" if self.tensor and not self.tensor.image else use_of(self.trained_type)
+
+    @cached_property
+    def plain_types(self) -> frozenset[int]:
+        """The ids of the types of column that give the kernel their own numbers, as doubles."""
+        if self.labels is not None or self.encoded is not None or self.tensor:
+            return frozenset()
+        trained = self.trained_type
+        return frozenset(each.id for each in _NUMBER_TYPES if trained in (None, pa.float64(), each))
 
     @property
     def known_labels(self) -> pa.Array | None:

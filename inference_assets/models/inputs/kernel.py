@@ -35,7 +35,7 @@ class KernelInputs:
                     raise
                 values = faults.isolate(wanted.name, partial(batch.numbers, wanted), rows)
             columns[at] = values
-            if at in self._strict:
+            if at in self._strict and batch.binding[wanted] not in batch.finite_columns:
                 with np.errstate(over="ignore"):
                     masks = np.isnan(values), np.isinf(values.astype(np.float32))
                 readers = (
