@@ -5,12 +5,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference_assets.errors import ModelError
-from inference_assets.models.inputs.batch import ALL_ROWS, Rows
+from inference_assets.models.inputs.batch import ALL_ROWS, RowIndex
 from inference_assets.models.members import Members
 from inference_assets.models.pyfunc.output_types import common_type, conform, nan_as_null
 from inference_assets.models.routes import Route
 
-Applied = list[tuple[Route, Rows]]
+Applied = list[tuple[Route, RowIndex]]
 Shape = tuple[int, ...]
 
 _TALLIES_A_BLOCK = 1_000_000

@@ -23,7 +23,7 @@ from inference_assets.models.inputs.batch import ALL_ROWS, Batch
 from inference_assets.models.inputs.binding import Input, bind
 from inference_assets.models.inputs.readings import value_of
 from inference_assets.models.members import Members
-from inference_assets.models.output import Output, covered_by
+from inference_assets.models.output import Output, as_struct, covered_by
 from inference_assets.models.packed import PackedMembers
 from inference_assets.models.parallel import (
     ROWS_A_BATCH,
@@ -102,7 +102,7 @@ class Ensemble:
 
     @property
     def members(self) -> list[dict[str, object]]:
-        """Each pinned model, with the engine that runs it and, if that is pyfunc, the reason."""
+        """Each pinned model, with what runs it, the kernel or pyfunc, and the reason for pyfunc."""
         return [
             {
                 "model": model.uri,
@@ -269,7 +269,7 @@ class Ensemble:
             output.reject_unsound(members, values[name], covered[name])
         any_covered = reduce(np.logical_or, covered.values())
         unserved = {name: any_covered & ~own for name, own in covered.items() if is_named}
-        prediction = _as_struct(values, any_covered, dtype) if is_named else values[name]
+        prediction = as_struct(values, any_covered, dtype) if is_named else values[name]
         row_dependent = [uri for uri, changes in self.native.probed.items() if changes]
         unseen = count_unseen(batch, every_applied, self.bundle.inputs)
         return Scores(prediction, any_covered, unseen, _counted(unserved), row_dependent)
@@ -389,16 +389,6 @@ def _run_in_worker(work: Callable[[Ensemble, T], U], folder: Path, scoring: Scor
 def _score_piece(binding: dict[Input, str], ensemble: Ensemble, table: pa.Table) -> list[Scores]:
     batches = ensemble.batches(table.to_batches(ROWS_A_BATCH), binding)
     return [ensemble.score(batch) for batch in batches]
-
-
-def _as_struct(
-    values: dict[str, pa.Array], covered: np.ndarray, dtype: pa.DataType | None
-) -> pa.Array:
-    """`dtype` may have outputs that only earlier dates had, which are null."""
-    fields = list(dtype) if dtype else [pa.field(name, each.type) for name, each in values.items()]
-    own = {name.casefold(): each for name, each in values.items()}
-    columns = [own.get(f.name.casefold(), pa.nulls(len(covered), f.type)) for f in fields]
-    return pa.StructArray.from_arrays(columns, fields=fields, mask=pa.array(~covered))
 
 
 def _counted(masks: dict[str, np.ndarray]) -> Counter[str]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from inference_assets.models.bundle.contents import SHAP_TREES, Bundle
 from inference_assets.models.explainable import refusal, scale_of
 from inference_assets.models.faults import Faults
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.features import FeatureNamer
 from inference_assets.models.inputs.transformed import Unreadable
@@ -102,7 +102,7 @@ class Explainer:
         return Contributions(names.listed, lines.T, base / divisor)
 
     def _explained(
-        self, call: Call, batch: Batch, rows: Rows, faults: Faults | None, threads: int
+        self, call: Call, batch: Batch, rows: RowIndex, faults: Faults | None, threads: int
     ) -> Iterator[tuple[np.ndarray, dict[int, np.ndarray], float]]:
         """Some rows, the weighted sum of their contributions by column, and the base value."""
         runners, models = self._bundle.runners, self._bundle.manifest.models
@@ -131,7 +131,7 @@ class Explainer:
         return ShapForests(self._folder / SHAP_TREES)
 
 
-def _sound(rows: Rows | None, batch: Batch, faults: Faults | None) -> Rows | None:
+def _sound(rows: RowIndex | None, batch: Batch, faults: Faults | None) -> RowIndex | None:
     """Those of the rows that have not failed, or None if there are none."""
     if rows is not None and faults is not None and faults.failed[rows].any():
         rows = batch.positions(rows)[~faults.failed[rows]]

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from inference_assets.config.secrets import Secrets
 from inference_assets.errors import DataError, ModelError, PredictError
-from inference_assets.models.inputs.batch import Rows
+from inference_assets.models.inputs.batch import RowIndex
 
 T = TypeVar("T")
 
@@ -51,14 +51,16 @@ class Faults:
             # The reason is stored in a table, and a model's error may quote its service's key.
             self.reasons.append(self._secrets.mask(reason)[:_LONGEST_REASON])
 
-    def isolate(self, name: str, call: Callable[[Rows], np.ndarray], rows: Rows) -> np.ndarray:
+    def isolate(
+        self, name: str, call: Callable[[RowIndex], np.ndarray], rows: RowIndex
+    ) -> np.ndarray:
         """What `call` gives for the rows, with NaN for those that fail now or failed before."""
         values = np.full(len(self.failed), np.nan)
         for part, result in self.results(name, lambda part: (part, call(part)), rows):
             values[part] = result
         return values[rows]
 
-    def results(self, name: str, call: Callable[[Rows], T], rows: Rows) -> list[T]:
+    def results(self, name: str, call: Callable[[RowIndex], T], rows: RowIndex) -> list[T]:
         """What `call` gives for parts that together hold every row on which it works."""
         positions = np.arange(len(self.failed))[rows]
         sound, found = positions[~self.failed[rows]], []

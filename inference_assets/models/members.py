@@ -1,4 +1,4 @@
-"""Each member's values for a route's rows, whichever engine runs it."""
+"""Each member's values for a route's rows, whether the kernel or pyfunc runs it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.faults import Faults
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.packed import PackedMembers
 from inference_assets.models.pyfunc.finite import NOT_FINITE, UNSOUND_FIELD, unsound_rows
 from inference_assets.models.pyfunc.native import NativeMembers
@@ -35,7 +35,7 @@ class Members:
     faults: Faults | None
 
     def numbers(
-        self, route: Route, rows: Rows, shape: tuple[int, ...], exact: bool
+        self, route: Route, rows: RowIndex, shape: tuple[int, ...], exact: bool
     ) -> Iterator[tuple[int, np.ndarray]]:
         """Each row has `shape`, and NaN if it fails."""
 
@@ -51,7 +51,9 @@ class Members:
                 values[part] = numbers
             yield member, values[rows]
 
-    def weighted_sum(self, route: Route, rows: Rows, shape: tuple[int, ...], exact: bool) -> Any:
+    def weighted_sum(
+        self, route: Route, rows: RowIndex, shape: tuple[int, ...], exact: bool
+    ) -> Any:
         runners, models, total = self.bundle.runners, self.bundle.manifest.models, 0.0
         if plain := tuple(member for member in route.packed if runners[member].is_plain):
             total += self.packed.weighted_sum(self.batch, plain, rows, self.faults)
@@ -61,8 +63,8 @@ class Members:
         return total
 
     def columns(
-        self, route: Route, rows: Rows, dtype: pa.DataType | None
-    ) -> Iterator[tuple[int, list[tuple[Rows, pa.Array]]]]:
+        self, route: Route, rows: RowIndex, dtype: pa.DataType | None
+    ) -> Iterator[tuple[int, list[tuple[RowIndex, pa.Array]]]]:
         """The outputs as each member gives them, in parts, without the rows that fail."""
 
         def convert(member: int, output: Any, count: int, uri: str) -> tuple[pa.Array, np.ndarray]:
@@ -83,10 +85,10 @@ class Members:
     def _converted(
         self,
         route: Route,
-        rows: Rows,
+        rows: RowIndex,
         convert: Callable[[int, Any, int, str], T],
         values_of: Callable[[T], Any],
-    ) -> Iterator[tuple[int, list[tuple[Rows, T]]]]:
+    ) -> Iterator[tuple[int, list[tuple[RowIndex, T]]]]:
         def read(member: int, output: Any, count: int, uri: str) -> T:
             columns = self.bundle.runners[member].class_columns
             return convert(member, probabilities(output, columns, uri), count, uri)

@@ -114,6 +114,16 @@ class Output:
         return not self._keeps_types and all(fit)
 
 
+def as_struct(
+    values: dict[str, pa.Array], covered: np.ndarray, dtype: pa.DataType | None
+) -> pa.Array:
+    """`dtype` may have outputs that only earlier dates had, which are null."""
+    fields = list(dtype) if dtype else [pa.field(name, each.type) for name, each in values.items()]
+    own = {name.casefold(): each for name, each in values.items()}
+    columns = [own.get(f.name.casefold(), pa.nulls(len(covered), f.type)) for f in fields]
+    return pa.StructArray.from_arrays(columns, fields=fields, mask=pa.array(~covered))
+
+
 def covered_by(applied: Applied, count: int) -> np.ndarray:
     covered = np.zeros(count, bool)
     for _, rows in applied:

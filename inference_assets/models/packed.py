@@ -12,7 +12,7 @@ import pyarrow as pa
 from inference_assets.errors import PredictError
 from inference_assets.models.bundle.contents import TREES, Bundle, Reading
 from inference_assets.models.faults import Faults
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.inputs.kernel import KernelInputs
 from inference_assets.models.inputs.transformed import FeatureMatrix, Unreadable
 from inference_assets.models.pyfunc.native import NativeMembers
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # A call's sums are all held at once.
 _FORESTS_A_CALL = 128
 
-Parts = list[tuple[Rows, Any]]
+Parts = list[tuple[RowIndex, Any]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class PackedMembers:
         self._sums: dict[tuple[int, ...], tuple[Call, np.ndarray]] = {}
 
     def weighted_sum(
-        self, batch: Batch, members: tuple[int, ...], rows: Rows, faults: Faults | None
+        self, batch: Batch, members: tuple[int, ...], rows: RowIndex, faults: Faults | None
     ) -> np.ndarray:
         """For plain members, whose own numbers then need not be held."""
         if members not in self._sums:
@@ -54,7 +54,7 @@ class PackedMembers:
         return self._forests.weighted_sum(columns, call.forests, weights)
 
     def outputs(
-        self, batch: Batch, members: tuple[int, ...], rows: Rows, faults: Faults | None
+        self, batch: Batch, members: tuple[int, ...], rows: RowIndex, faults: Faults | None
     ) -> Iterator[tuple[int, Parts | None]]:
         """Each member's output, in parts, or None where its original must score these rows."""
         for call in self.calls_for(members):
@@ -91,8 +91,8 @@ class PackedMembers:
         return self._calls[members]
 
     def features(
-        self, call: Call, batch: Batch, rows: Rows, faults: Faults | None
-    ) -> Iterator[tuple[Rows, Iterable["Columns"]]]:
+        self, call: Call, batch: Batch, rows: RowIndex, faults: Faults | None
+    ) -> Iterator[tuple[RowIndex, Iterable["Columns"]]]:
         """The kernel's columns for each part of the rows, in one or more blocks."""
         if (reading := call.reading) is None:
             yield rows, [call.inputs.columns(batch, rows, faults)]
@@ -105,7 +105,9 @@ class PackedMembers:
             call.inputs.check(matrix, batch, part, faults)
             yield part, matrix.blocks()
 
-    def _forest_sums(self, call: Call, batch: Batch, rows: Rows, faults: Faults | None) -> Parts:
+    def _forest_sums(
+        self, call: Call, batch: Batch, rows: RowIndex, faults: Faults | None
+    ) -> Parts:
         parts = []
         for part, blocks in self.features(call, batch, rows, faults):
             sums = [self._forests.predict(columns, call.forests) for columns in blocks]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from inference_assets.errors import DataError
 from inference_assets.models.bundle.contents import Bundle
-from inference_assets.models.inputs.batch import ALL_ROWS, Batch, Rows
+from inference_assets.models.inputs.batch import ALL_ROWS, Batch, RowIndex
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.registry.manifest import Condition, Manifest
 
@@ -66,7 +66,7 @@ class Router:
         # For each column and fraction that a condition has named, how it was spelt.
         self._fractions: dict[tuple[str, float], str] = {}
 
-    def rows(self, route: Route) -> Rows | None:
+    def rows(self, route: Route) -> RowIndex | None:
         """Those that it applies to, or None if there are none."""
         if (applies := self.mask(route.when, route.unless)).all():
             return ALL_ROWS

@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference_assets.errors import DataError
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.labels import is_among
 from inference_assets.models.routes import Route
@@ -93,7 +93,7 @@ class UnseenLabels:
 
 def count_unseen(
     batch: Batch,
-    applied: Iterable[tuple[Route, Rows]],
+    applied: Iterable[tuple[Route, RowIndex]],
     inputs: Sequence[Input],
     weights: np.ndarray | None = None,
 ) -> UnseenLabels:
@@ -121,8 +121,8 @@ def count_unseen(
 
 
 def _compared(
-    batch: Batch, applied: Iterable[tuple[Route, Rows]], inputs: Sequence[Input]
-) -> Iterator[tuple[Input, Rows, pa.Array, pa.Array]]:
+    batch: Batch, applied: Iterable[tuple[Route, RowIndex]], inputs: Sequence[Input]
+) -> Iterator[tuple[Input, RowIndex, pa.Array, pa.Array]]:
     """Yield an input, some rows, what the model got for them, and whether it knows each value."""
     for route, rows in applied:
         for wanted in (inputs[position] for position in route.labelled):

@@ -1,22 +1,19 @@
 """Pack a bundle in a worker, so that a model that hangs or crashes takes nothing with it."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING
 
 import yaml
 
 from inference_assets.config.schema import Mlflow
 from inference_assets.errors import ModelError
-from inference_assets.models.registry.manifest import Manifest
+from inference_assets.models.registry.manifest import Manifest, PinnedModel
 from inference_assets.models.workers.pool import in_a_worker, start_a_worker_early
 from inference_assets.stopping import POLL_SECONDS, raise_if_stopping
-
-if TYPE_CHECKING:
-    from inference_assets.models.bundle.store import BundleStore
 
 _TREE_FLAVORS = {"lightgbm", "xgboost", "sklearn"}
 # Each model's folder, by its content id.
@@ -24,7 +21,8 @@ _Files = dict[str, Path]
 
 
 def build_apart(
-    store: "BundleStore",
+    stores: Mlflow,
+    download: Callable[[PinnedModel], Path],
     manifest: Manifest,
     folder: Path,
     timeout_seconds: float,
@@ -44,26 +42,24 @@ def build_apart(
     start_a_worker_early()
     from inference_assets.models.registry.stores import using
 
-    with using(store.mlflow):
-        downloads = _start_downloads(store, manifest)
+    with using(stores):
+        downloads = _start_downloads(download, manifest)
         while not wait([downloads], POLL_SECONDS).done:
             raise_if_stopping()
             check_deadline()
     files = downloads.result()
     if only_trees and not all(map(_may_hold_trees, files.values())):
         raise ModelError("Not every member is a tree model.")
-    job = partial(_build, manifest, files, store.mlflow, folder)
+    job = partial(_build, manifest, files, stores, folder)
     in_a_worker(job, folder, timeout_seconds, check_wanted=check_deadline)
 
 
-def _start_downloads(store: "BundleStore", manifest: Manifest) -> Future[_Files]:
+def _start_downloads(download: Callable[[PinnedModel], Path], manifest: Manifest) -> Future[_Files]:
     """In this process, which has the credentials. Unlike a pool's, its thread delays no exit."""
-    from inference_assets.models.registry.stores import download
 
     def fetch() -> None:
         try:
-            models = manifest.models
-            files.set_result({m.content_id: download(m, store.cache, store.shared) for m in models})
+            files.set_result({model.content_id: download(model) for model in manifest.models})
         except BaseException as error:
             files.set_exception(error)
 

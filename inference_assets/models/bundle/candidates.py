@@ -13,6 +13,7 @@ from inference_assets.models.bundle.contents import Reading
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.transformed import FeatureMatrix
+from inference_assets.models.pyfunc.calls import predict_rows
 from inference_assets.models.pyfunc.logged import LoggedModel
 from inference_assets.models.pyfunc.missing_text import missing_text
 from inference_assets.models.pyfunc.parts import is_library_code
@@ -64,7 +65,7 @@ def _bare(model: LoggedModel, inputs: tuple[Input, ...]) -> Candidate:
     probe = probe_rows(replace(forest, accepts_missing=False) if whole else forest)
     columns = {str(at): each for at, each in enumerate(map(_typed_column, inputs, probe.T))}
     batch = Batch(pa.record_batch(columns), dict(zip(inputs, columns, strict=True)))
-    given = model.predict(batch, inputs, ALL_ROWS, lambda output, *_: np.asarray(output))
+    given = predict_rows(model, batch, inputs, ALL_ROWS, lambda output, *_: np.asarray(output))
     order = np.concatenate([batch.positions(rows) for rows, _ in given]).argsort()
     expected = np.concatenate([output for _, output in given])[order]
     return Candidate(inputs, trees, [batch.numbers(wanted) for wanted in inputs], expected)

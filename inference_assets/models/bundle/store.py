@@ -15,7 +15,7 @@ from inference_assets.models.bundle.apart import build_apart
 from inference_assets.models.bundle.archives import fetched_or_built, is_whole
 from inference_assets.models.bundle.contents import BUNDLE_FORMAT, MODELS
 from inference_assets.models.bundle.environment import requirement_lines
-from inference_assets.models.registry.manifest import Manifest
+from inference_assets.models.registry.manifest import Manifest, PinnedModel
 from inference_assets.models.workers.pool import start_a_worker_early
 from inference_assets.trees.packed import PACK_FORMAT
 
@@ -73,13 +73,10 @@ class BundleStore:
         kept = (self.shared or self.cache) / f"{manifest.id}-requirements.json"
         with suppress(FileNotFoundError, json.JSONDecodeError):
             return json.loads(kept.read_bytes())
-        from inference_assets.models.registry.stores import download, using
+        from inference_assets.models.registry.stores import using
 
         with using(self.mlflow):
-            found = {
-                m.uri: requirement_lines(download(m, self.cache, self.shared))
-                for m in manifest.models
-            }
+            found = {m.uri: requirement_lines(self._download(m)) for m in manifest.models}
         kept.parent.mkdir(parents=True, exist_ok=True)
         kept.write_text(json.dumps(found), encoding="utf-8")
         return found
@@ -91,15 +88,21 @@ class BundleStore:
     def _packed_apart(
         self, manifest: Manifest, scoring: Scoring, seconds: float, only_trees: bool
     ) -> Path:
+        build = partial(build_apart, self.mlflow, self._download)
         limits = scoring.timeout_seconds, seconds, only_trees
-        return self._folder(manifest, lambda to: build_apart(self, manifest, to, *limits))
+        return self._folder(manifest, lambda to: build(manifest, to, *limits))
 
     def _build(self, manifest: Manifest, folder: Path) -> None:
         from inference_assets.models.bundle.packing import build_bundle
-        from inference_assets.models.registry.stores import download, using
+        from inference_assets.models.registry.stores import using
 
         with using(self.mlflow):
-            build_bundle(manifest, partial(download, cache=self.cache, shared=self.shared), folder)
+            build_bundle(manifest, self._download, folder)
+
+    def _download(self, model: PinnedModel) -> Path:
+        from inference_assets.models.registry.stores import download
+
+        return download(model, self.cache, self.shared)
 
 
 def _name(manifest: Manifest) -> str:

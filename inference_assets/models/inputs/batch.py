@@ -30,8 +30,8 @@ from inference_assets.models.inputs.to_text import spelt_as_in_pandas
 from inference_assets.models.inputs.vectors import is_vector, vectors_as_arrays
 from inference_assets.models.pyfunc.output_types import NUMBER
 
-# Row positions within a batch, or ALL_ROWS.
-Rows = np.ndarray | slice
+# The positions of some rows within a batch, or ALL_ROWS.
+RowIndex = np.ndarray | slice
 ALL_ROWS = slice(None)
 
 T = TypeVar("T")
@@ -56,9 +56,9 @@ class Batch:
         # Once `numbers` has been called, columns that are known to hold no missing or huge value.
         self.finite_columns: set[str] = set()
         # What pipelines' transformers gave, by transform and rows.
-        self.transformed: dict[tuple[str, bytes | None], list[tuple[Rows, Any]]] = {}
+        self.transformed: dict[tuple[str, bytes | None], list[tuple[RowIndex, Any]]] = {}
         # What reached the encoders behind a model's own code: the input, the rows and the values.
-        self.received: list[tuple[Input, Rows, pa.Array]] = []
+        self.received: list[tuple[Input, RowIndex, pa.Array]] = []
 
     def __len__(self) -> int:
         return self.rows.num_rows
@@ -71,7 +71,7 @@ class Batch:
         """The reading of the column that this input takes, before it is converted."""
         return _decoded(self._given(wanted))
 
-    def written(self, wanted: Input, rows: Rows) -> pa.Array | None:
+    def written(self, wanted: Input, rows: RowIndex) -> pa.Array | None:
         """The source's own text, where that may differ from what pandas would read."""
         if wanted.use != "any" or not (beside := self._beside(wanted)):
             return None
@@ -97,7 +97,7 @@ class Batch:
         name = self._readings.get(value_of(self.binding[wanted]).casefold())
         return name is not None and self.rows.column(name).null_count < len(self)
 
-    def numbers(self, wanted: Input, rows: Rows = ALL_ROWS) -> np.ndarray:
+    def numbers(self, wanted: Input, rows: RowIndex = ALL_ROWS) -> np.ndarray:
         """Doubles for the kernel: NaN where missing, and a category as its code."""
         if self._doubles is None:
             self._doubles = self._plain_doubles()
@@ -105,7 +105,7 @@ class Batch:
             return self._doubles[name][rows]
         return self._converted(_to_doubles, wanted, rows)
 
-    def tensor(self, wanted: Input, rows: Rows = ALL_ROWS) -> np.ndarray:
+    def tensor(self, wanted: Input, rows: RowIndex = ALL_ROWS) -> np.ndarray:
         """A copy, which the model is free to change."""
         return self._converted(_to_tensor, wanted, rows).copy("K")
 
@@ -113,7 +113,7 @@ class Batch:
         """Make a tensor ahead of its use. Bad rows are left for the model's call to find."""
         self._whole(_to_tensor, wanted)
 
-    def typed(self, inputs: Sequence[Input], rows: Rows) -> dict[Input, pa.Array]:
+    def typed(self, inputs: Sequence[Input], rows: RowIndex) -> dict[Input, pa.Array]:
         """Each column in the model's type, a category as its code, and no absent optional one."""
         bound = filter(self.binding.__contains__, inputs)
         return {wanted: self._typed(wanted, rows) for wanted in bound}
@@ -136,7 +136,7 @@ class Batch:
                     )
         return rows
 
-    def positions(self, rows: Rows) -> np.ndarray:
+    def positions(self, rows: RowIndex) -> np.ndarray:
         return rows if isinstance(rows, np.ndarray) else np.arange(len(self))
 
     def _plain_doubles(self) -> dict[str, np.ndarray]:
@@ -154,7 +154,7 @@ class Batch:
         self.finite_columns = set(compress(names, squares < _MOST_SQUARES))
         return dict(zip(names, columns, strict=True))
 
-    def _typed(self, wanted: Input, rows: Rows) -> pa.Array:
+    def _typed(self, wanted: Input, rows: RowIndex) -> pa.Array:
         values = self._converted(converted, wanted, rows)
         # Another row's 9999-12-31 may have kept the whole column in microseconds.
         is_coarse = is_in_microseconds(values, wanted)
@@ -185,7 +185,9 @@ class Batch:
                 self._cache[key] = convert(self._given(wanted), wanted)
         return self._cache[key]
 
-    def _converted(self, convert: Callable[[pa.Array, Input], T], wanted: Input, rows: Rows) -> T:
+    def _converted(
+        self, convert: Callable[[pa.Array, Input], T], wanted: Input, rows: RowIndex
+    ) -> T:
         if (whole := self._whole(convert, wanted)) is not None:
             return _take(whole, rows)
         # The value at fault may be in a row that this model does not score.
@@ -233,7 +235,7 @@ def _overlaid(values: pa.Array, text: pa.Array | None) -> pa.Array:
     return pc.coalesce(text, spelt_as_in_pandas(values))
 
 
-def _take(values: Any, rows: Rows) -> Any:
+def _take(values: Any, rows: RowIndex) -> Any:
     if isinstance(values, np.ndarray):
         return values[rows]
     return values.take(rows) if isinstance(rows, np.ndarray) else values

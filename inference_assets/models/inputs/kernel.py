@@ -8,7 +8,7 @@ import numpy as np
 from inference_assets.errors import DataError, ModelError
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.faults import Faults
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.inputs.transformed import FeatureMatrix
 
 
@@ -23,7 +23,9 @@ class KernelInputs:
         )
         self._strict = {at for each in self._refusing for m in each for at in runners[m].inputs}
 
-    def columns(self, batch: Batch, rows: Rows, faults: Faults | None) -> list[np.ndarray | None]:
+    def columns(
+        self, batch: Batch, rows: RowIndex, faults: Faults | None
+    ) -> list[np.ndarray | None]:
         bundle = self._bundle
         columns: list[np.ndarray | None] = [None] * len(bundle.inputs)
         for at in self._positions:
@@ -45,7 +47,9 @@ class KernelInputs:
                 self._refuse(masks, readers, place, batch, rows, faults)
         return columns
 
-    def check(self, matrix: FeatureMatrix, batch: Batch, rows: Rows, faults: Faults | None) -> None:
+    def check(
+        self, matrix: FeatureMatrix, batch: Batch, rows: RowIndex, faults: Faults | None
+    ) -> None:
         """For members that read what their transformers give."""
         if self._strict:
             # scikit-learn's trees take NaN only in a dense matrix.
@@ -60,7 +64,7 @@ class KernelInputs:
         refusing: Iterable[Iterable[int]],
         place: str,
         batch: Batch,
-        rows: Rows,
+        rows: RowIndex,
         faults: Faults | None,
     ) -> None:
         for mask, members, kind in zip(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.to_text import is_text
 
@@ -42,7 +42,7 @@ def with_markers(table: pa.Table, columns: dict[str, "pd.Series"]) -> pa.Table:
     return table
 
 
-def restored(column: Any, values: pa.Array, batch: Batch, wanted: Input, rows: Rows) -> Any:
+def restored(column: Any, values: pa.Array, batch: Batch, wanted: Input, rows: RowIndex) -> Any:
     """`column`, which was made of `values`, with the markers that the caller's frame had."""
     import pandas as pd
 

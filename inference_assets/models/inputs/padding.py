@@ -12,18 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference_assets.errors import DataError, ModelError
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.pyfunc.backoff import is_the_services_fault
 from inference_assets.models.pyfunc.outputs import as_column
 
-Predict = Callable[[Batch, Rows, Callable[[Any, int, str], list[str]]], list[tuple[Rows, Any]]]
+Predict = Callable[
+    [Batch, RowIndex, Callable[[Any, int, str], list[str]]], list[tuple[RowIndex, Any]]
+]
 
 _REFUSED = "refused"
 
 
 def with_known_padding(
-    batch: Batch, inputs: Sequence[Input], rows: Rows, predict: Predict
+    batch: Batch, inputs: Sequence[Input], rows: RowIndex, predict: Predict
 ) -> Batch:
     """Returns a batch in which the rows whose padding the model knows have kept it."""
     padded = {each: text for each in inputs if (text := batch.padded(each)) is not None}

@@ -17,6 +17,7 @@ from inference_assets.models.inputs.encoders import encoders_behind_own_code
 from inference_assets.models.inputs.from_text import NUMBER, as_pandas_reads
 from inference_assets.models.inputs.lightgbm_columns import settle_columns
 from inference_assets.models.inputs.names import Names, position_of
+from inference_assets.models.pyfunc.calls import predict_rows
 from inference_assets.models.pyfunc.logged import LoggedModel
 from inference_assets.models.pyfunc.outputs import as_column
 from inference_assets.models.pyfunc.parts import is_library_code, library_of, parts_of
@@ -88,7 +89,7 @@ def with_text_for_encoders(model: LoggedModel, inputs: tuple[Input, ...]) -> tup
         }
         batch = Batch(pa.record_batch(columns), dict(zip(inputs, columns, strict=True)))
         with suppress(InferenceError):
-            model.predict(batch, inputs, ALL_ROWS, partial(as_column, dtype=None))
+            predict_rows(model, batch, inputs, ALL_ROWS, partial(as_column, dtype=None))
         received = (values for each, _, values in batch.received if each.name == inputs[at].name)
         return expected.take(rows % len(expected)).to_pylist() in (v.to_pylist() for v in received)
 
@@ -132,7 +133,9 @@ def _needed(
     def answers(inputs: tuple[Input, ...]) -> pa.Array | None:
         batch = Batch(pa.record_batch(columns), dict(zip(inputs, columns, strict=True)))
         try:
-            return model.predict(batch, inputs, ALL_ROWS, partial(as_column, dtype=None))[0][1]
+            return predict_rows(model, batch, inputs, ALL_ROWS, partial(as_column, dtype=None))[0][
+                1
+            ]
         except InferenceError:
             return None
 

@@ -6,7 +6,7 @@ A row's prediction depends only on that row. `probe` looks for models that break
 from collections.abc import Callable, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,28 +14,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference_assets.errors import PredictError
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.conversion import is_beyond_nanoseconds, is_in_microseconds
 from inference_assets.models.inputs.missing_markers import restored
 from inference_assets.models.inputs.pandas_values import for_pandas, is_whole
 from inference_assets.models.inputs.watched_encoders import receiving, watch_encoders
+from inference_assets.models.pyfunc.logged import Convert, LoggedModel
 from inference_assets.models.pyfunc.missing_text import missing_text, missing_text_in
 from inference_assets.models.pyfunc.parts import is_library_code, parts_of
 
-if TYPE_CHECKING:
-    from inference_assets.models.pyfunc.logged import LoggedModel
-
 T = TypeVar("T")
-# From an output, the number of its rows and the model's URI.
-Convert = Callable[[Any, int, str], T]
 Form = Callable[[pd.DataFrame], Any]
 
 
 class FrameCalls:
     """Where an output could be read in two ways, one more call settles it for the model."""
 
-    def __init__(self, model: "LoggedModel", inputs: Sequence[Input]) -> None:
+    def __init__(self, model: LoggedModel, inputs: Sequence[Input]) -> None:
         self._model, self._inputs = model, inputs
         self._missing_text = missing_text(model.estimator)
         self._is_library_code = is_library_code(model.estimator)
@@ -49,11 +45,13 @@ class FrameCalls:
         self._gives_rows = False
         watch_encoders(model.estimator, inputs)
 
-    def predict(self, batch: Batch, rows: Rows, convert: Convert[T]) -> list[tuple[Rows, T]]:
+    def predict(
+        self, batch: Batch, rows: RowIndex, convert: Convert[T]
+    ) -> list[tuple[RowIndex, T]]:
         """The rows in parts, each with what `convert` makes of its output."""
         return [(part, self._answer(batch, part, convert)) for part in self._parts(batch, rows)]
 
-    def _parts(self, batch: Batch, rows: Rows) -> Sequence[Rows]:
+    def _parts(self, batch: Batch, rows: RowIndex) -> Sequence[RowIndex]:
         """A null makes doubles of an integer column, so rows with the same nulls go together.
 
         So do those whose times, such as 9999-12-31, take their column out of nanoseconds.
@@ -81,7 +79,7 @@ class FrameCalls:
         by_pattern = batch.positions(rows)[np.argsort(patterns, kind="stable")]
         return np.split(by_pattern, np.bincount(patterns).cumsum()[:-1])
 
-    def _answer(self, batch: Batch, rows: Rows, convert: Convert[T]) -> T:
+    def _answer(self, batch: Batch, rows: RowIndex, convert: Convert[T]) -> T:
         positions, uri = batch.positions(rows), self._model.uri
         output = self._call(batch, rows)
         if not self._gives_rows and _is_square(output, len(positions)):
@@ -92,7 +90,7 @@ class FrameCalls:
             output = {k: self._in_row_order(v, batch, positions, k) for k, v in output.items()}
         return convert(self._in_row_order(output, batch, positions), len(positions), uri)
 
-    def _call(self, batch: Batch, rows: Rows) -> Any:
+    def _call(self, batch: Batch, rows: RowIndex) -> Any:
         """The frame is new and typed as in training, and the model is free to change it."""
         columns = {
             wanted.known_as or wanted.name: self._column(batch, wanted, values, rows)
@@ -111,7 +109,7 @@ class FrameCalls:
         ]
         return output
 
-    def _column(self, batch: Batch, wanted: Input, values: pa.Array, rows: Rows) -> Any:
+    def _column(self, batch: Batch, wanted: Input, values: pa.Array, rows: RowIndex) -> Any:
         if self._takes_records:  # pydantic takes None for a missing value, and NaN for a number.
             return pd.Series(values.to_pylist(maps_as_pydicts="strict"), dtype=object)
         column = for_pandas(values, wanted, missing_text_in(wanted, self._missing_text))
@@ -172,7 +170,7 @@ def _is_square(output: Any, rows: int) -> bool:
     return is_line and bool(getattr(first, "ndim", 1)) and len(first) == rows
 
 
-def _form_of(model: "LoggedModel", inputs: Sequence[Input]) -> Form | None:
+def _form_of(model: LoggedModel, inputs: Sequence[Input]) -> Form | None:
     """scikit-learn's vectorizers iterate over what they get, and a frame would give its names."""
     parts = [
         part

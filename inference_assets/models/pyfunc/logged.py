@@ -20,19 +20,17 @@ from inference_assets.config.ensemble import Predict
 from inference_assets.errors import ModelError, PredictError, SetupError, first_line
 from inference_assets.models.bundle.environment import mismatch, requirement_lines
 from inference_assets.models.flavors.loaders import flavor_of
-from inference_assets.models.inputs.batch import Batch, Rows
 from inference_assets.models.inputs.binding import Input
-from inference_assets.models.inputs.padding import with_known_padding
-from inference_assets.models.pyfunc.contract import Convert, FrameCalls
 from inference_assets.models.pyfunc.methods import method_for
 from inference_assets.models.pyfunc.networks import Tensors, network_of, on_gpu
 from inference_assets.models.pyfunc.own_code import OwnCode
 from inference_assets.models.pyfunc.parts import library_of
-from inference_assets.models.pyfunc.pools import PoolCalls
 from inference_assets.models.pyfunc.wrappers import unwrap
 from inference_assets.models.workers.watchdog import running
 
 T = TypeVar("T")
+# From an output, the number of its rows and the model's URI.
+Convert = Callable[[Any, int, str], T]
 
 _LIBRARY_LOADERS = ("mlflow.lightgbm", "mlflow.xgboost", "mlflow.sklearn", "mlflow.catboost")
 
@@ -70,18 +68,20 @@ class LoggedModel:
         # Only pyfunc knows how to pass the defaults of a signature's params.
         self.network = None if metadata.get_params_schema() else network_of(self.loader, wrapper)
         self.schema, self.output_schema = metadata.get_input_schema(), metadata.get_output_schema()
-        self._nested = self._enforce_only_nested()
-        fields = _fields_of_a_row(self.schema) if metadata._is_signature_from_type_hint() else None
+        has_type_hint = metadata.to_dict().get("is_signature_from_type_hint")
+        self._nested = [] if has_type_hint else self._enforce_only_nested()
+        fields = _fields_of_a_row(self.schema) if has_type_hint else None
         # Whether its `predict` takes a list of pydantic models, whose fields are then its columns.
         self.takes_records, self.schema = fields is not None, fields or self.schema
         self.estimator = getattr(wrapper, "python_model", None)
         if self.estimator is None and hasattr(wrapper, "get_raw_model"):
             self.estimator = wrapper.get_raw_model()
-        self._calls: dict[tuple[Input, ...], FrameCalls | PoolCalls] = {}
+        # For each list of inputs, the way to call it that `predict_rows` has chosen.
+        self.predictors: dict[tuple[Input, ...], Callable[..., Any]] = {}
         self._variants: dict[Predict, LoggedModel] = {}
         # Whether a call has been seen to reach for a service.
         self.is_remote = False
-        self._threads = threads
+        self.threads = threads
         self._thread_pools = ThreadpoolController() if threads else None
         if threads and self.native is not None:
             # A home-made pipeline step can predict well and still be unable to list its parameters.
@@ -97,22 +97,6 @@ class LoggedModel:
         """Of the tensors in its signature, if they have names."""
         named = self.schema and self.schema.is_tensor_spec() and self.schema.has_input_names()
         return list(map(str, self.schema.input_names())) if named else []
-
-    def predict(
-        self, batch: Batch, inputs: tuple[Input, ...], rows: Rows, convert: Convert[T]
-    ) -> list[tuple[Rows, T]]:
-        """The rows in parts, each with what `convert` makes of its output."""
-        if inputs and inputs[0].tensor:
-            output = self._from_tensors([batch.tensor(wanted, rows) for wanted in inputs])
-            return [(rows, convert(output, len(batch.positions(rows)), self.uri))]
-        if (calls := self._calls.get(inputs)) is None:
-            calls = self._calls[inputs] = (
-                PoolCalls(self, inputs, self._threads)
-                if self.takes_pools
-                else FrameCalls(self, inputs)
-            )
-        batch = with_known_padding(batch, inputs, rows, calls.predict)
-        return calls.predict(batch, rows, convert)
 
     def giving(self, wanted: Predict | None) -> "LoggedModel":
         """The same model, with the output that a member's `predict` asks for."""
@@ -143,7 +127,7 @@ class LoggedModel:
         """Past MLflow, which would make a frame of them."""
         return self.call(self.function, values)
 
-    def _from_tensors(self, arrays: list[np.ndarray]) -> Any:
+    def on_tensors(self, arrays: list[np.ndarray]) -> Any:
         names = self.tensor_names
         if len(arrays) > max(1, len(names)):  # the columns of one matrix
             arrays = [np.column_stack(arrays)]
@@ -163,11 +147,10 @@ class LoggedModel:
 
     def _enforce_only_nested(self) -> list[Any]:
         """Batch casts scalar columns already. MLflow would refuse categories and null integers."""
-        metadata, schema = self._model.metadata, self.schema
-        has_columns = schema and schema.has_input_names() and not schema.is_tensor_spec()
-        if not has_columns or metadata._is_signature_from_type_hint():
+        schema = self.schema
+        if not schema or not schema.has_input_names() or schema.is_tensor_spec():
             return []
-        metadata.signature.inputs = None
+        self._model.metadata.signature.inputs = None
         return [spec for spec in schema.inputs if not isinstance(spec.type, DataType)]
 
     def _enforced(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -180,7 +163,7 @@ class LoggedModel:
         """Rows still go through MLflow, which fits them to the signature."""
         other = copy(self)
         other.method, other.function, other.output_schema = method, function, None
-        other._model, other._calls, other._variants = copy(self._model), {}, {}
+        other._model, other.predictors, other._variants = copy(self._model), {}, {}
         other._model._predict_fn = function
         return other
 
@@ -191,7 +174,7 @@ class LoggedModel:
                 running(self.uri, "predicting"),
                 self._code.importable(),
                 on_gpu(self.loader, self._gpu),
-                pools.limit(limits=self._threads) if pools else nullcontext(),
+                pools.limit(limits=self.threads) if pools else nullcontext(),
             ):
                 return predict(given)
         except Exception as error:

@@ -12,7 +12,7 @@ from inference_assets.config.scoring import Scoring
 from inference_assets.errors import InferenceError
 from inference_assets.models.bundle.contents import MODELS, Bundle
 from inference_assets.models.faults import Faults
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.pyfunc.backoff import Backoff
 from inference_assets.models.pyfunc.cache import ModelCache, share_of_memory
 from inference_assets.models.pyfunc.outputs import as_column
@@ -50,8 +50,8 @@ class NativeMembers:
         return self.cache.get((self._folder, self._threads, self._gpu), folder, load, self._budget)
 
     def transformed(
-        self, batch: Batch, member: int, rows: Rows, faults: Faults | None
-    ) -> list[tuple[Rows, Any]]:
+        self, batch: Batch, member: int, rows: RowIndex, faults: Faults | None
+    ) -> list[tuple[RowIndex, Any]]:
         """What a pipeline's transformers give, in parts, without the rows that fail."""
         model = self.loaded(member).transformers
         parts = self._sound(model, batch, member, rows, faults, lambda given, *_: given.features)
@@ -66,19 +66,19 @@ class NativeMembers:
         self,
         batch: Batch,
         member: int,
-        rows: Rows,
+        rows: RowIndex,
         faults: Faults | None,
         convert: Callable[[Any, int, str], T],
         values_of: Callable[[T], Any],
-    ) -> list[tuple[Rows, T]]:
+    ) -> list[tuple[RowIndex, T]]:
         """What `convert` makes of a member's outputs, in parts, without the rows that fail."""
         runner = self._bundle.runners[member]
         model = self.loaded(member).giving(runner.predict)
 
-        def call(part: Rows, faults: Faults | None = None) -> list[tuple[Rows, T]]:
+        def call(part: RowIndex, faults: Faults | None = None) -> list[tuple[RowIndex, T]]:
             return self._sound(model, batch, member, part, faults, convert)
 
-        def values(parts: list[tuple[Rows, T]]) -> list[tuple[Rows, Any]]:
+        def values(parts: list[tuple[RowIndex, T]]) -> list[tuple[RowIndex, Any]]:
             return [(part, values_of(each)) for part, each in parts]
 
         if not self.probes or model.uri in self.probed or model.is_remote:
@@ -97,14 +97,18 @@ class NativeMembers:
         model: "LoggedModel",
         batch: Batch,
         member: int,
-        rows: Rows,
+        rows: RowIndex,
         faults: Faults | None,
         convert: Callable[[Any, int, str], T],
-    ) -> list[tuple[Rows, T]]:
+    ) -> list[tuple[RowIndex, T]]:
+        from inference_assets.models.pyfunc.calls import predict_rows
+
         inputs = tuple(self._bundle.inputs[at] for at in self._bundle.runners[member].inputs)
 
-        def call(part: Rows) -> list[tuple[Rows, T]]:
-            return self.backoff.call(model.uri, lambda: model.predict(batch, inputs, part, convert))
+        def call(part: RowIndex) -> list[tuple[RowIndex, T]]:
+            return self.backoff.call(
+                model.uri, partial(predict_rows, model, batch, inputs, part, convert)
+            )
 
         found = [call(rows)] if faults is None else faults.results(model.uri, call, rows)
         return [part for parts in found for part in parts]

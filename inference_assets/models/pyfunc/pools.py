@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference_assets.errors import DataError, first_line
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.names import position_of
 from inference_assets.models.inputs.pandas_values import for_pandas
-from inference_assets.models.pyfunc.contract import Convert
+from inference_assets.models.pyfunc.logged import Convert, LoggedModel
 from inference_assets.models.pyfunc.output_types import is_number, nan_as_null
-
-if TYPE_CHECKING:
-    from inference_assets.models.pyfunc.logged import LoggedModel
 
 T = TypeVar("T")
 
@@ -37,8 +34,8 @@ _NO_LABEL = "a label that no model has seen"
 
 
 class PoolCalls:
-    def __init__(self, model: "LoggedModel", inputs: Sequence[Input], threads: int | None) -> None:
-        self._model, self._inputs, self._threads = model, inputs, threads or -1
+    def __init__(self, model: LoggedModel, inputs: Sequence[Input]) -> None:
+        self._model, self._inputs, self._threads = model, inputs, model.threads or -1
         if len(inputs) != len(own := model.native.feature_names_):  # a signature may have more
             names = [each.known_as or each.name for each in inputs]
             places = (position_of(name, names) for name in own)
@@ -51,7 +48,9 @@ class PoolCalls:
         # For each category that has held a null, the markers that the model has learnt.
         self._markers: dict[int, list[str]] = {}
 
-    def predict(self, batch: Batch, rows: Rows, convert: Convert[T]) -> list[tuple[Rows, T]]:
+    def predict(
+        self, batch: Batch, rows: RowIndex, convert: Convert[T]
+    ) -> list[tuple[RowIndex, T]]:
         count, places = len(batch.positions(rows)), range(len(self._inputs))
         others = {at for own in self._places.values() for at in own}
         # CatBoost has its own way from a time to a number.
@@ -115,12 +114,12 @@ class PoolCalls:
             label for label, own in zip(labels, leaves, strict=True) if (own != leaves[0]).any()
         ]
 
-    def _other(self, batch: Batch, at: int, rows: Rows) -> Any:
+    def _other(self, batch: Batch, at: int, rows: RowIndex) -> Any:
         wanted = self._inputs[at]
         (values,) = batch.typed([wanted], rows).values()
         return for_pandas(values, wanted, None)
 
-    def _category(self, batch: Batch, at: int, rows: Rows, features: pd.DataFrame) -> Any:
+    def _category(self, batch: Batch, at: int, rows: RowIndex, features: pd.DataFrame) -> Any:
         """Without a signature, 007 or NA stays as it is written if the model has learnt it so."""
         wanted = self._inputs[at]
         if (written := batch.written(wanted, rows)) is None:

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.errors import InferenceError, ModelError, some_of
-from inference_assets.models.inputs.batch import Batch, Rows
+from inference_assets.models.inputs.batch import Batch, RowIndex
 
-Parts = Sequence[tuple[Rows, Any]]
+Parts = Sequence[tuple[RowIndex, Any]]
 
 ROWS_SCORED_ALIKE = "rows_scored_alike"
 
@@ -44,7 +44,7 @@ def requests_made() -> Requests:
 
 
 def depends_on_batch(
-    batch: Batch, first: Parts, call: Callable[[Rows], Parts], is_network: bool
+    batch: Batch, first: Parts, call: Callable[[RowIndex], Parts], is_network: bool
 ) -> bool | None:
     """Tell whether a model repeats its answers, and yet changes them with the rows beside them.
 

@@ -76,7 +76,7 @@ def _import_mlflow() -> None:
     """Every job needs it, and a worker is often started before its first job is known."""
     keep_pyspark_out_of_mlflow()
     gc.disable()
-    import_module("inference_assets.models.pyfunc.logged")
+    import_module("inference_assets.models.pyfunc.calls")
     gc.freeze()
     gc.enable()
 

@@ -63,12 +63,12 @@ def target_named(name: str) -> Target:
 def machine_code(code: Code, target: Target) -> Callable[..., None]:
     """A function that takes integers and addresses, and releases the GIL while it runs."""
     with _compiling:
-        engine = llvm.create_mcjit_compiler(*_optimized(code, target))
-        engine.finalize_object()
-        address = engine.get_function_address("kernel")
+        jit = llvm.create_mcjit_compiler(*_optimized(code, target))
+        jit.finalize_object()
+        address = jit.get_function_address("kernel")
     kinds = [ctypes.c_void_p if is_array else ctypes.c_int64 for is_array in code.is_array]
     function: Any = ctypes.CFUNCTYPE(None, *kinds)(address)
-    function.engine = engine  # owns the memory that the code is in
+    function.jit = jit  # owns the memory that the code is in
     return function
 
 
