@@ -14,20 +14,21 @@ DateCount = Annotated[int, Field(ge=1, le=366)]
 
 # These prove that no row is lost, so they always block and cannot be accepted.
 FIXED_CHECKS = ("keys_accounted_for", "predictions_finite", "few_rows_rejected")
-ADJUSTABLE_CHECKS = (
-    "inputs_present",
-    "rows_as_expected",
-    "inputs_stable",
-    "keys_unique",
-    "rows_scored_alike",
-    "predictions_stable",
-    "null_rates_stable",
-    "rows_have_a_product",
-    "files_under_cap",
-    "tasks_balanced",
-    "challengers_scored",
-    "predictions_identical",
-)
+# Each of the others has this level, unless `quality.checks` gives it another.
+DEFAULT_LEVELS: dict[str, Level] = {
+    "inputs_present": "block",
+    "rows_as_expected": "block",
+    "inputs_stable": "block",
+    "keys_unique": "block",
+    "rows_scored_alike": "block",
+    "predictions_stable": "warn",
+    "null_rates_stable": "warn",
+    "rows_have_a_product": "warn",
+    "files_under_cap": "block",
+    "tasks_balanced": "warn",
+    "challengers_scored": "warn",
+    "predictions_identical": "warn",
+}
 
 
 class ProductQuality(Section):
@@ -59,7 +60,7 @@ class Quality(Section):
 
 def why_not_adjustable(names: Iterable[str], own_checks: Collection[str]) -> str | None:
     """Explain the first name that `quality.checks` and `--accept` cannot take, if there is one."""
-    known = [*ADJUSTABLE_CHECKS, *own_checks]
+    known = [*DEFAULT_LEVELS, *own_checks]
     for name in names:
         if name in FIXED_CHECKS:
             is_rejects = name == "few_rows_rejected"

@@ -18,6 +18,8 @@ Filter = tuple[str, Literal["=", ">=", "<="], str | dt.date]
 
 # Each append is a file, so the files are merged after so many.
 _APPENDS_BETWEEN_COMPACTIONS = 100
+# A file of this size is merged no more, so a compaction does not rewrite every earlier date.
+_COMPACTED_BYTES = 2**21
 # Statistics would copy long texts into the log.
 _PROPERTIES = {COLUMNS_WITH_STATISTICS: "2"}
 
@@ -40,7 +42,11 @@ class SmallTable:
     def append(self, rows: pa.Table, partition_by: Sequence[str]) -> None:
         table = self.table
         with table.lock():
-            self.refresh()
+            table.refresh()
+            if vars(self).get("_local"):
+                self._local.update_incremental()  # Opening it again would replay its whole log.
+            else:
+                self.refresh()
             self.check_is_ours()
             if table.is_local:
                 version = self._append_locally(rows, partition_by)
@@ -49,8 +55,8 @@ class SmallTable:
                 table.append(table.prepare(given, partition_by, properties=_PROPERTIES))
                 version = table.version
             if version % _APPENDS_BETWEEN_COMPACTIONS == 0:
-                self._local.optimize.compact() if table.is_local else table.compact()
-            self.refresh()
+                self._compact()
+            table.refresh()
 
     def check_is_ours(self) -> None:
         if self.table.is_local:
@@ -84,6 +90,12 @@ class SmallTable:
             )
         write_deltalake(self._local, rows, mode="append")
         return self._local.version()
+
+    def _compact(self) -> None:
+        if self.table.is_local:
+            self._local.optimize.compact(target_size=_COMPACTED_BYTES)
+        else:
+            self.table.compact()
 
     def _sql(self, condition: Filter) -> str:
         name, comparison, value = condition

@@ -1,5 +1,6 @@
 """Each product's predictions."""
 
+from inference_assets.config.quality import DEFAULT_LEVELS
 from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
@@ -21,7 +22,6 @@ _CHECKS = {
     checks.PREDICTIONS_STABLE: "The predictions are spread as on a date of the baseline.",
     checks.NULL_RATES_STABLE: "Each input is null about as often as on a date of the baseline.",
 }
-_WARNINGS = checks.PREDICTIONS_STABLE, checks.NULL_RATES_STABLE
 
 
 def predictions_name(config: Config, product: str) -> str:
@@ -32,7 +32,7 @@ def predictions_asset(project: Project, product: str) -> ProductAsset:
     declared, scenario = project.config.products[product], project.config.layout.scenario
     for taken in declared.checks.keys() & _CHECKS.keys():
         raise ConfigError(f"products.{product}.checks.{taken} is a built-in check. Rename yours.")
-    levels = {name: "warn" if name in _WARNINGS else "block" for name in _CHECKS}
+    levels = {name: DEFAULT_LEVELS.get(name, "block") for name in _CHECKS}
     levels |= {name: "block" if own.blocking else "warn" for name, own in declared.checks.items()}
     levels |= project.config.check_levels(product)
     spec = project.spec(
@@ -41,7 +41,7 @@ def predictions_asset(project: Project, product: str) -> ProductAsset:
         after=[layout_name(scenario), ensemble_name(project.config, product)],
         automation_condition=after_our_assets(project),
         kinds={project.config.engine, "deltalake"},
-        description=f"One row a key of product {product}, with its prediction and ensemble_id.",
+        description=f"Product {product}'s predictions, one row per key, with its ensemble_id.",
         metadata=project.location(name)
         | ({"cluster": declared.cluster} if declared.cluster else {}),
     )

@@ -31,7 +31,6 @@ def keys_accounted_for(expected: Tally, found: Tally, remedy: str) -> Check:
     return Check(
         name=KEYS_ACCOUNTED_FOR,
         passed=found == expected,
-        blocking=True,
         description=f"Each of the {expected.rows:,} input keys is there once."
         if found == expected
         else f"The keys of the {found.rows:,} rows differ from those of the feature table's "
@@ -70,7 +69,6 @@ def rows_have_a_product(rows: Mapping[Slice, int], config: Config) -> Check:
     return Check(
         name=ROWS_HAVE_A_PRODUCT,
         passed=not strays,
-        blocking=False,
         description=f"{sum(strays.values()):,} rows are not scored, because their product is not "
         f"configured: {some_of(sorted(strays, key=lambda name: -strays[name]))}. "
         "Add it under `products`, or leave its rows out of the source."
@@ -84,7 +82,6 @@ def predictions_finite(count: int) -> Check:
     return Check(
         name=PREDICTIONS_FINITE,
         passed=not count,
-        blocking=True,
         description=f"{count:,} predictions are NaN or infinite. Score again with --force."
         if count
         else "No prediction is NaN or infinite.",
@@ -96,7 +93,6 @@ def rows_scored_alike(members: Sequence[str]) -> Check:
     return Check(
         name=ROWS_SCORED_ALIKE,
         passed=not members,
-        blocking=True,
         description=describe_batch_dependence(members)
         if members
         else "No member's answers changed with the order or grouping of the rows.",
@@ -118,7 +114,6 @@ def few_rows_rejected(
     return Check(
         name=FEW_ROWS_REJECTED,
         passed=passed,
-        blocking=True,
         description=description,
         metadata={"rejected_rows": rejected, "rejected_share": rejected / max(rows, 1)},
         examples=list(reasons),
@@ -147,7 +142,6 @@ def challengers_scored(problems: Sequence[str], reasons: Sequence[str] = ()) -> 
     return Check(
         name=CHALLENGERS_SCORED,
         passed=not problems,
-        blocking=False,
         description=" ".join(problems) or "Every challenger was scored.",
         examples=list(reasons),
     )
@@ -157,7 +151,6 @@ def predictions_identical(differing: Sequence[str]) -> Check:
     return Check(
         name=PREDICTIONS_IDENTICAL,
         passed=not differing,
-        blocking=False,
         description=f"The scenarios' predictions differ for {some_of(differing)}. Look for a "
         "member that is random, or whose result for a row depends on the rest of its batch."
         if differing

@@ -3,8 +3,9 @@
 import datetime as dt
 from typing import Any, ClassVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from inference_assets.config.quality import DEFAULT_LEVELS
 from inference_assets.config.schema import Config, Scenario
 from inference_assets.lake.census import Census
 from inference_assets.lake.read_back import ReadBack
@@ -199,7 +200,7 @@ class Check(BaseModel):
     name: str
     passed: bool
     # Whether a failure stops the run, or only warns.
-    blocking: bool
+    blocking: bool = Field(default_factory=lambda own: DEFAULT_LEVELS.get(own["name"]) != "warn")
     # This and the metadata are stored, so neither holds a key or a row's values.
     description: str
     metadata: dict[str, Any] = {}

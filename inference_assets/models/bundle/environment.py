@@ -19,6 +19,7 @@ _RUNTIME = re.compile(r"pyspark(-.*)?|py4j|delta-spark|databricks-connect|dagste
 _INDEX_OPTION = re.compile(r"(-i|-f|--index-url|--extra-index-url|--find-links)[ =]")
 # A password or a token, which a warning must not show.
 _LOGIN = re.compile(r"://(?!git@)[^/]*@")
+_NAME, _VERSION = re.compile(r"(?m)^Name: *(\S+)"), re.compile(r"(?m)^Version: *(\S+)")
 _MOST_SHOWN = 6
 
 
@@ -35,9 +36,13 @@ def belongs_to_the_runtime(name: str) -> bool:
 
 @cache
 def installed_versions() -> dict[str, str]:
-    # A distribution parses its file again for each attribute that is read.
-    found = (each.metadata for each in reversed(list(distributions())))
-    return {each["Name"]: each["Version"] for each in found if "Name" in each}
+    """`Distribution.metadata` would also parse every package's README, which is much slower."""
+    versions = {}
+    for each in reversed(list(distributions())):
+        text = next(filter(None, map(each.read_text, ("METADATA", "PKG-INFO", ""))), "")
+        if (name := _NAME.search(text)) and (version := _VERSION.search(text)):
+            versions[name[1]] = version[1]
+    return versions
 
 
 def mismatch(

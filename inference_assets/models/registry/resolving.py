@@ -42,7 +42,10 @@ def content_id_of(model: ModelVersion) -> str:
 
 
 class Registry:
-    """MLflow's current registry, which is listed once however many ensembles are pinned."""
+    """MLflow's current registry, which is asked each question once however many ensembles ask."""
+
+    def __init__(self) -> None:
+        self._versions: dict[tuple[str | None, ...], ModelVersion] = {}
 
     @cached_property
     def _client(self) -> mlflow.MlflowClient:
@@ -104,7 +107,9 @@ class Registry:
     def _resolve(self, member: Member, name: str, keys: dict[str, str]) -> PinnedModel:
         uri, version, content_id = name, None, digest(name)
         if parts := _registered(member):
-            found = self._version(member, name, *parts.group("alias", "version", "stage"))
+            wanted = (name, *parts.group("alias", "version", "stage"))
+            if (found := self._versions.get(wanted)) is None:
+                found = self._versions[wanted] = self._version(member, *wanted)
             version, content_id = str(found.version), content_id_of(found)
             uri = f"models:/{name}/{version}"
         elif name.startswith("runs:/"):

@@ -56,7 +56,6 @@ def tasks_balanced(
     return Check(
         name=TASKS_BALANCED,
         passed=ratio <= _TOLERATED_IMBALANCE,
-        blocking=False,
         description="No task would hold the other cores up."
         if ratio <= _TOLERATED_IMBALANCE
         else f"The largest task of {worst!r} has {ratio:.1f} times its share of the rows, so other "

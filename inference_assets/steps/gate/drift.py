@@ -17,7 +17,7 @@ _INPUTS_SHOWN = 3
 
 
 def nothing_to_compare(name: str) -> Check:
-    return Check(name=name, passed=True, blocking=False, description="There is nothing to compare.")
+    return Check(name=name, passed=True, description="There is nothing to compare.")
 
 
 def predictions_stable(
@@ -39,7 +39,6 @@ def predictions_stable(
     return Check(
         name=PREDICTIONS_STABLE,
         passed=shift <= limit,
-        blocking=False,
         description=description,
         metadata={"shift": shift, "limit": limit, "previous_date": str(nearest)},
     )
@@ -76,7 +75,6 @@ def null_rates_stable(now: Profile, earlier: Earlier, limit: float) -> Check:
     return Check(
         name=NULL_RATES_STABLE,
         passed=not moved,
-        blocking=False,
         description=f"The share of nulls moved since {max(earlier)}: {', '.join(shown)}. Check "
         "the source, or raise quality.max_null_rate_shift."
         if moved

@@ -44,7 +44,6 @@ def inputs_present(
     return Check(
         name=INPUTS_PRESENT,
         passed=not findings,
-        blocking=True,
         description=f"In {product!r}, the input {_listed(findings)}. {remedy}"
         if findings
         else "Every input of the models is there.",
@@ -84,7 +83,6 @@ def inputs_stable(product: str, moves: Mapping[str, Move], examples: Sequence[st
     return Check(
         name=INPUTS_STABLE,
         passed=not shown,
-        blocking=True,
         is_minor=not plain,
         description=f"In {product!r}, the input {findings}. {remedy}"
         if shown

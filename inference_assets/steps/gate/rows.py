@@ -30,7 +30,7 @@ def rows_as_expected(
     def verdict(passed: bool, description: str, is_minor: bool = False) -> Check:
         figures = {"rows": rows} | ({"expected_rows": round(expected)} if baseline else {})
         about = {"description": description, "metadata": figures, "is_minor": is_minor}
-        return Check(name=ROWS_AS_EXPECTED, passed=passed, blocking=True, **about)
+        return Check(name=ROWS_AS_EXPECTED, passed=passed, **about)
 
     counted = f"{product!r} has {f'{rows:,}' if rows else 'no'} rows for {date}"
     against_the_date = f"{counted}, where {published_rows:,} are published for it."
