@@ -46,7 +46,8 @@ class Faults:
 
     def reject(self, rows: np.ndarray, reason: str) -> None:
         """A row keeps its first reason. `rows` is a mask or positions."""
-        if len(new := np.arange(len(self.failed))[rows][~self.failed[rows]]):
+        positions = np.flatnonzero(rows) if rows.dtype == bool else rows
+        if len(new := positions[~self.failed[positions]]):
             self.failed[new], self.codes[new] = True, len(self.reasons)
             # The reason is stored in a table, and a model's error may quote its service's key.
             self.reasons.append(self._secrets.mask(reason)[:_LONGEST_REASON])

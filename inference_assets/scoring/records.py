@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from inference_assets.config.ensemble import Member
 from inference_assets.models.ensemble import Ensemble, Scores
+from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.pyfunc.backoff import Backoff
 from inference_assets.models.pyfunc.cache import WORKER_MODELS
@@ -73,7 +74,7 @@ class Meter:
 
     def add(
         self,
-        batch: pa.RecordBatch,
+        batch: Batch,
         taken: pa.RecordBatch,
         model_seconds: float,
         scores: Scores | None,
@@ -88,10 +89,10 @@ class Meter:
             self._row_dependent = scores.row_dependent
         self._retries += backoff.retries
         self._backoff_seconds += backoff.seconds
-        for name in self._missing:
+        for name in self._missing.keys() - batch.finite_columns:
             self._missing[name] += _count_missing(taken[name])
         if names := list(dict.fromkeys(self._routing.values())):
-            grouped = pa.table(batch.select(names)).group_by(names, use_threads=False)
+            grouped = pa.table(batch.rows.select(names)).group_by(names, use_threads=False)
             self._groups.append(grouped.aggregate([([], "count_all")]))
 
     def record(self, gpu_readings: Sequence[float]) -> TaskRecord:

@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -85,9 +85,7 @@ class ScoringTask:
             if output.column(-1).null_count:
                 yield output.select(range(self.copied + 1))
             else:
-                record = json.loads(output.column(-1)[0].as_py())
-                del record[INPUT_SAMPLE]
-                self._judge(TaskRecord(**record))
+                self._judge(record_in(output))
 
     def _judge(self, record: TaskRecord) -> None:
         reject_batch_dependence(record.row_dependent, self.accepted)
@@ -122,13 +120,13 @@ class ScoringTask:
                     scores = ensemble.score(batch, faults, self.output)
                     added = [*verdicts(scores, faults), *self._reasons(ensemble, batch, faults)]
                 seconds, taken = time.perf_counter() - began, batch.as_taken()
-                meter.add(batch.rows, taken, seconds, scores, ensemble.native.backoff)
+                meter.add(batch, taken, seconds, scores, ensemble.native.backoff)
                 sampler.add(taken)
                 for challenger, own_faults in challengers:
                     added += challenger.score(batch.rows, own_faults)
-                output = _numbered([*batch.rows.columns[: self.copied], *added, nothing])
+                output = _numbered([*map(batch.rows.column, range(self.copied)), *added, nothing])
                 yield output
-        record = asdict(meter.record(readings)) | {INPUT_SAMPLE: sampler.encoded()}
+        record = vars(meter.record(readings)) | {INPUT_SAMPLE: sampler.encoded()}
         if output is not None:
             blanks = [pa.nulls(1, field.type) for field in output.schema][:-1]
             yield _numbered([*blanks, pa.array([json.dumps(record)])])
@@ -146,6 +144,13 @@ class ScoringTask:
         if self.overrides.threads:  # another count loads the models again, which is not to be timed
             ensemble.load_members()
         return ensemble
+
+
+def record_in(last: pa.RecordBatch) -> TaskRecord:
+    """Read the record from a task's last batch, without its sample of the inputs."""
+    record = json.loads(last.column(-1)[0].as_py())
+    del record[INPUT_SAMPLE]
+    return TaskRecord(**record)
 
 
 def numbered_names(count: int) -> list[str]:
