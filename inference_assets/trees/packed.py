@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from inference_assets.trees import layout
-from inference_assets.trees.scorer import KernelCall, located_models
+from inference_assets.trees.driver import KernelCall, located_models
 
 # Raise this whenever the layout changes, or a reader would pack some model differently.
 PACK_FORMAT = 5

@@ -9,10 +9,10 @@ import numpy as np
 
 from inference_assets.cores import on_threads
 from inference_assets.trees import layout
+from inference_assets.trees.driver import compiled
 from inference_assets.trees.kernel import shap as kernel
 from inference_assets.trees.kernel.code import CACHE_LINE
 from inference_assets.trees.kernel.target import current_target
-from inference_assets.trees.scorer import compiled
 
 # Enough rows to repay each leaf's table, few enough for their sums to stay in cache.
 BLOCK_ROWS = 4096

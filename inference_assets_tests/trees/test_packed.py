@@ -14,11 +14,11 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import inference_assets
+from inference_assets.trees.driver import BLOCK_ROWS
 from inference_assets.trees.forest import Forest, Nodes
 from inference_assets.trees.pack import pack
 from inference_assets.trees.packed import PackedForests
 from inference_assets.trees.read import read_forest
-from inference_assets.trees.scorer import BLOCK_ROWS
 from inference_assets.trees.verify import disagreement
 from inference_assets_tests.trees.oracle import (
     AWKWARD,

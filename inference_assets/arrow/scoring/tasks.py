@@ -11,7 +11,7 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.workers import pool
 from inference_assets.scoring.task import ScoringTask
 from inference_assets.scoring.timing import time_routes
-from inference_assets.trees.scorer import BLOCK_ROWS
+from inference_assets.trees.driver import BLOCK_ROWS
 
 # Long enough to outweigh the way to a process and back, and short enough to end together.
 _TASK_SECONDS = 1.0
