@@ -20,7 +20,7 @@ from benchmarks import workload
 from benchmarks.hardware import describe
 from benchmarks.logged_models import Case, frame_of, logged
 from inference_assets.models.ensemble import Ensemble
-from inference_assets.trees import scorer
+from inference_assets.trees import driver
 from inference_assets.trees.pack_shap import save_for_shap
 from inference_assets.trees.read import read_forest
 
@@ -31,7 +31,7 @@ IS_MESSY = {"LightGBM, 31 leaves": False, "the same, 10% missing, 4 categorical"
 
 def measure(case: Case, folder: Path) -> str:
     bundle, (model,), rows = logged(case, folder).folder, case.models, case.frame.to_numpy("f8")
-    scorer._compile.cache_clear()
+    driver._compile.cache_clear()
     began = time.process_time()
     save_for_shap([read_forest(model)], [range(rows.shape[1])], folder / "laid out")
     ours = Ensemble(bundle).explain(case.frame, threads=1)

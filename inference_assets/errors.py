@@ -1,10 +1,14 @@
 """Errors that a user can mend. Each message names the cause and the remedy."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 MASK = "***"
+# It is in the environment, which threads share and our workers take from their caller.
+_WITHOUT_CONFIG = "INFERENCE_ASSETS_WITHOUT_CONFIG"
 _LOGIN = re.compile(
     r"(?i)(://[^/:@\s]*:)[^/\s]+(?=@)"
     r"|([?&;](?:password|pwd|(?:access_)?token|secret|api_?key|sig|x-(?:amz|goog)-signature)=)"
@@ -39,6 +43,37 @@ class ThrottledError(ModelError):
 
 class SetupError(InferenceError):
     """The machine lacks something that Spark or a model needs."""
+
+
+@contextmanager
+def without_config() -> Iterator[None]:
+    """Let remedies name the arguments of `score`, and not the keys of a config."""
+    os.environ[_WITHOUT_CONFIG] = "1"
+    try:
+        yield
+    finally:
+        del os.environ[_WITHOUT_CONFIG]
+
+
+def setting(key: str, argument: str) -> str:
+    """Name a setting in a remedy as this user would give it."""
+    return argument if _WITHOUT_CONFIG in os.environ else key
+
+
+def source_option(name: str) -> str:
+    return setting(f"features.source.options.{name}", f"--option {name}")
+
+
+def combine_setting(how: str) -> str:
+    return setting(f"`combine: {how}`", f"--combine {how}")
+
+
+def timezone_setting() -> str:
+    return setting("`features.timezone`", "--timezone")
+
+
+def source_path() -> str:
+    return setting("features.source.path", "INPUT")
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -179,9 +179,9 @@ def test_packed_trees_score_without_mlflow_spark_or_dagster(registry):
     booster = train_booster()
     script = """
 import sys, pathlib, pyarrow
-from inference_assets.models.ensemble import Ensemble
+from inference_assets.scoring.task import Ensemble
 print(Ensemble(pathlib.Path(sys.argv[1])).predict(pyarrow.table({"x": [0.5], "y": [1.5]}))[0])
-print({"mlflow", "pyspark", "dagster", "lightgbm"} & set(sys.modules))"""
+print({"mlflow", "pyspark", "dagster", "lightgbm", "xgboost", "sklearn"} & set(sys.modules))"""
     command = [sys.executable, "-c", script, load_ensemble([registry.add(booster)]).folder]
     value, imported = subprocess.check_output(command, text=True).splitlines()
     assert float(value) == pytest.approx(booster.predict([[0.5, 1.5]])[0], 1e-9)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from inference_assets.errors import ModelError, some_of
+from inference_assets.errors import ModelError, combine_setting, some_of
 from inference_assets.models.bundle.contents import OutputPlan
 from inference_assets.models.pyfunc.classes import Classes, Target, align
 from inference_assets.models.pyfunc.probabilities import Columns
@@ -65,7 +65,7 @@ def _refuse_labels(targets: Mapping[str, Target], combine: str) -> None:
         if target.gives == "label" and not set(labels) <= {0, 1, "0", "1"}:
             raise ModelError(
                 f"{uri} gives one of the classes {some_of(labels)}, and the {combine} of classes "
-                "need not be a class. Set `combine: vote`, or give its member "
+                f"need not be a class. Set {combine_setting('vote')}, or give its member "
                 "`predict: probability`."
             )
 
@@ -74,8 +74,8 @@ def _refuse_numbers(targets: Mapping[str, Target]) -> None:
     for uri, target in targets.items():
         if target.kind and target.gives != "label":
             raise ModelError(
-                f"`combine: vote` counts labels, but {uri} gives numbers. Remove its `predict`, or "
-                "combine with mean."
+                f"{combine_setting('vote')} counts labels, but {uri} gives numbers. Remove its "
+                "`predict`, or combine with mean."
             )
     labelled = ((uri, each.classes[0]) for uri, each in targets.items() if each.classes)
     if len(by_kind := {isinstance(own[0], str): (uri, own) for uri, own in labelled}) > 1:

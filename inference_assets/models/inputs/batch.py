@@ -9,7 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference_assets.errors import ConfigError, DataError, first_line
+from inference_assets.errors import (
+    ConfigError,
+    DataError,
+    first_line,
+    source_option,
+    timezone_setting,
+)
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.conversion import (
     converted,
@@ -196,16 +202,14 @@ class Batch:
             return convert(values, wanted)
         except _CAST_ERRORS as error:
             kind = wanted.dtype or {"time": "dates or times"}.get(wanted.use, "numbers")
-            options = (
-                "dateFormat or .timestampFormat"
-                if wanted.use == "time"
-                else "decimal or .nullValue"
-            )
+            is_time = wanted.use == "time"
+            options = ("dateFormat", "timestampFormat") if is_time else ("decimal", "nullValue")
+            one, other = map(source_option, options)
             raise DataError(
                 f"The column {self.binding[wanted]!r} is {values.type}, but a model takes it "
                 f"as {'categories' if wanted.labels else kind}: {first_line(error)}. Correct or "
-                f"cast the column in the source; in CSV, features.source.options.{options} may "
-                "tell how it is written."
+                f"cast the column in the source; in CSV, {one} or {other} may tell how it is "
+                "written."
             ) from error
 
 
@@ -215,7 +219,7 @@ def _reject_offsets(name: str, times: pa.Array | None, wanted: Input) -> None:
         return
     raise ConfigError(
         f"The column {name!r} holds {times.drop_null()[0].as_py()!r}, and a model does not say "
-        "whether it was trained on that hour or on UTC's. Set `features.timezone` to the zone "
+        f"whether it was trained on that hour or on UTC's. Set {timezone_setting()} to the zone "
         "that its training saw, such as Europe/Paris or UTC."
     )
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from inference_assets.errors import ModelError, PredictError, first_line
+from inference_assets.errors import ModelError, PredictError, combine_setting, first_line
 from inference_assets.models.pyfunc.output_types import conform, nan_as_null, storable
 
 # The key in a frame's `attrs` that names the column to take where one number is needed.
@@ -32,7 +32,8 @@ def as_numbers(
             (output,) = _from_values(output).flatten()
     remedy = (
         "One number a row is needed to combine members, or to add to a table of numbers. Wrap "
-        "the model in a PythonModel that returns that, or keep its output with `combine: none`."
+        "the model in a PythonModel that returns that, or keep its output with "
+        f"{combine_setting('none')}."
     )
     try:
         values = np.asarray(output, dtype=np.float64)
@@ -47,7 +48,8 @@ def as_numbers(
         raise ModelError(f"{uri} returned shape {values.shape} for {rows} rows. {remedy}")
     if exact and (np.abs(values) > 2**53).any() and np.asarray(output).dtype.kind in "iu":
         raise PredictError(
-            f"{uri} returned a whole number too large for a double. Set `combine: none` to keep it."
+            f"{uri} returned a whole number too large for a double. "
+            f"Set {combine_setting('none')} to keep it."
         )
     return values.reshape(rows, *shape)
 

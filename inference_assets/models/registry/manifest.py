@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from inference_assets.config.ensemble import Combine, Predict
 from inference_assets.config.image import Image
 from inference_assets.digest import digest
-from inference_assets.errors import ModelError
+from inference_assets.errors import ModelError, combine_setting
 
 # Column -> the values, as text, of the rows that a model applies to. Empty means every row.
 Condition = dict[str, tuple[str | None, ...]]
@@ -75,8 +75,9 @@ def in_lower_case(when: Condition, columns: Collection[str]) -> Condition:
 def refuse_double_use(manifest: Manifest) -> None:
     if manifest.combine == "none" and any(map(manifest.must_combine, manifest.outputs)):
         raise ModelError(
-            "With `combine: none` a row takes one model's output, but two models can apply to the "
-            "same row. Narrow their names or their `when`, give each an `output`, or combine them."
+            f"With {combine_setting('none')} a row takes one model's output, but two models can "
+            "apply to the same row. Narrow their names or their `when`, give each an `output`, or "
+            "combine them."
         )
     uses = defaultdict[tuple[str, str | None], list[PinnedModel]](list)
     for model in manifest.models:
