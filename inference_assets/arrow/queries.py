@@ -26,9 +26,7 @@ class Query:
     ) -> None:
         self.name = {name: f"_column_{place}" for place, name in enumerate(rows.types)}
         self.name |= {name: name for name in unchanged if name in rows.types}
-        self._rows, self._spill = rows, spill
-        # DuckDB refuses a bare offset, and drops the minutes of one that follows "UTC".
-        self._zone = f"GMT{zone}" if zone.startswith(("+", "-")) else zone
+        self._rows, self._spill, self._zone = rows, spill, zone
 
     def row_hash(self, names: Iterable[str]) -> str:
         """Independent of the columns' order, and of columns that are null in the row."""
@@ -58,20 +56,10 @@ class Query:
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
-        cores, rows = pa.cpu_count(), self._rows.rename(self.name)
-        with TemporaryDirectory(dir=self._spill) as folder, rows.reader() as reader:
-            settings = {
-                "threads": cores,
-                "memory_limit": f"{max(_FEWEST_MEGABYTES, _MEGABYTES_A_CORE * cores)}MB",
-                "temp_directory": folder,
-                "preserve_insertion_order": False,
-                "autoinstall_known_extensions": False,
-            }
-            with duckdb.connect(config=settings) as database:
-                database.execute("SET enable_progress_bar = false")
-                database.execute(f"SET TimeZone = {standard_text(self._zone)}")
-                # Given the reader itself, DuckDB would read ahead without bound.
-                yield database, database.from_arrow(reader.__arrow_c_stream__())
+        rows = self._rows.rename(self.name)
+        with rows.reader() as reader, connect(self._spill, self._zone) as database:
+            # Given the reader itself, DuckDB would read ahead without bound.
+            yield database, database.from_arrow(reader.__arrow_c_stream__())
 
     def _hash(self, name: str) -> str:
         value, dtype = self.name[name], str(self._rows.types[name])
@@ -79,6 +67,26 @@ class Query:
         hashed = f"{value}::VARCHAR" if dtype.count("list<") + dtype.count("map<") > 1 else value
         named = f"hash(xor(hash({hashed}), {int(digest(name), 16)}::UBIGINT))"
         return f"CASE WHEN {value} IS NULL THEN 0::UBIGINT ELSE {named} END"
+
+
+@contextmanager
+def connect(spill: Path | None, zone: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Open a database whose memory is bounded, and which downloads no extension."""
+    cores = pa.cpu_count()
+    # DuckDB refuses a bare offset, and drops the minutes of one that follows "UTC".
+    zone = f"GMT{zone}" if zone.startswith(("+", "-")) else zone
+    with TemporaryDirectory(dir=spill) as folder:
+        settings: dict[str, Any] = {
+            "threads": cores,
+            "memory_limit": f"{max(_FEWEST_MEGABYTES, _MEGABYTES_A_CORE * cores)}MB",
+            "temp_directory": folder,
+            "preserve_insertion_order": False,
+            "autoinstall_known_extensions": False,
+        }
+        with duckdb.connect(config=settings) as database:
+            database.execute("SET enable_progress_bar = false")
+            database.execute(f"SET TimeZone = {standard_text(zone)}")
+            yield database
 
 
 def type_sql(dtype: pa.DataType) -> str:

@@ -87,15 +87,15 @@ def _features(source: Source, timezone: str | None) -> Features:
 def _source(name: str, options: Sequence[str]) -> Source:
     if re.search(r"[*?]", name) and not os.path.lexists(name) and ":/" not in name:
         if not (kind := format_by_name(name)):
-            raise ConfigError(f"End the pattern {name!r} in .parquet or .csv, or name a folder.")
+            raise ConfigError(f"End {name!r} in .parquet, .csv or .jsonl, or name a folder.")
         source = Source(format=kind, path=name)
     elif ":/" in name:
         source = Source(format=format_by_name(name) or "delta", path=name)
     elif (source := guess_source(name)).table:
         raise ConfigError(f"There is no file or folder {name!r}. Correct the name.")
-    if source.format not in ("delta", "parquet", "csv"):
+    if source.format not in ("delta", "parquet", "csv", "json"):
         raise ConfigError(
-            f"score reads Parquet, CSV or a Delta table. For {source.format}, use `init` and `run`."
+            f"score reads Parquet, CSV, JSON or Delta. For {source.format}, use `init` and `run`."
         )
     if line := next(beyond_arrow(source := with_options(source, parse_options(options))), None):
         raise ConfigError(f"Only Spark can follow {line}. Leave it out, or use `init` and `run`.")

@@ -18,6 +18,7 @@ _OF_FILES = ("recursiveFileLookup", "pathGlobFilter")
 _OPTIONS = {
     "delta": (),
     "parquet": _OF_FILES,
+    "json": _OF_FILES,
     "csv": (
         *("sep", "delimiter", "header", "quote", "multiLine", "encoding", "charset", "nullValue"),
         *("decimal", "dateFormat", "timestampFormat", "inferSchema", "totalRow", *_OF_FILES),
@@ -50,22 +51,22 @@ class Arrow(Section):
         return " Only Spark has it. Remove it." if is_sparks else super()._remedy_for(key)
 
 
-def beyond_arrow(source: Source, section: str = "features") -> Iterator[str]:
-    """Each line of the source that only Spark can follow."""
-    if source.format not in _OPTIONS:
-        kind = "table" if source.table else "sql" if source.sql else f"format: {source.format}"
-        yield f"{section}.source.{kind}"
-        return
+def beyond_arrow(source: Source, key: str = "features.source") -> Iterator[str]:
+    """Yield each line of the source that only Spark can follow. Its tables are not looked at."""
     if source.packages:
-        yield f"{section}.source.packages"
+        yield f"{key}.packages"
+    if source.format not in _OPTIONS:
+        if not source.sql:
+            yield f"{key}.table" if source.table else f"{key}.format: {source.format}"
+        return
     if source.ddl and not (source.format == "csv" and _is_flat(source.ddl)):
-        yield f"{section}.source.schema"
+        yield f"{key}.schema"
     known = set(map(str.casefold, _OPTIONS[source.format]))
     for name in (*source.options, *source.options_from_env):
         value = source.options.get(name)
         is_default = (name.casefold(), str(value).lower()) == ("mergeschema", "true")
         if not is_default and not (name.casefold() in known and _is_plain(name.casefold(), value)):
-            yield f"{section}.source.options.{name}"
+            yield f"{key}.options.{name}"
 
 
 def declared_types(ddl: str) -> dict[str, "pa.DataType"]:

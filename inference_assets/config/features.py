@@ -31,6 +31,26 @@ class Source(AliasedSection):
     table: Text | None = None
     sql: Location | None = None
     dates_sql: Location | None = None
+    # What `sql` and `dates_sql` read, by the names that they use.
+    tables: dict[Text, "Source"] = {}
+
+    def with_tables(self, key: str) -> dict[str, "Source"]:
+        """Return this source and its named tables, by their keys in the config."""
+        return {key: self, **{f"{key}.tables.{name}": each for name, each in self.tables.items()}}
+
+    @field_validator("tables")
+    @classmethod
+    def _check_tables(cls, tables: dict[str, "Source"]) -> dict[str, "Source"]:
+        for name, table in tables.items():
+            if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+                raise ValueError(f"{name!r} is no name for SQL. Use only letters, digits and _.")
+            if table.sql:
+                raise ValueError(f"{name} cannot be a query. Put it in a WITH of the main one.")
+            if table.packages:
+                raise ValueError(f"{name} cannot have packages. Put them beside `sql`.")
+        if len(set(map(str.lower, tables))) < len(tables):
+            raise ValueError("two names differ only in case, which SQL ignores. Rename one.")
+        return tables
 
     @field_validator("format")
     @classmethod
@@ -63,6 +83,8 @@ class Source(AliasedSection):
             raise ValueError("give exactly one of format (with path), table or sql.")
         if self.dates_sql and not self.sql:
             raise ValueError("dates_sql goes with sql; other sources list their own. Remove it.")
+        if self.tables and not self.sql:
+            raise ValueError("tables goes with sql, whose query reads them. Remove it.")
         if self.format is None and (self.path or has_options or self.ddl):
             raise ValueError("path, options and schema go with format. Remove them.")
         if self.format in FILE_FORMATS and self.path is None:

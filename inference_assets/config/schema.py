@@ -118,6 +118,12 @@ class Config(Section):
         return {"features": self.features.source, **labels}
 
     @property
+    def inputs(self) -> dict[str, Source]:
+        """Return every source and each of its named tables, by their keys in the config."""
+        found = (source.with_tables(f"{name}.source") for name, source in self.sources.items())
+        return {key: source for each in found for key, source in each.items()}
+
+    @property
     def label_columns(self) -> dict[str, str]:
         """For each product that late labels evaluate."""
         column = self.labels.column if self.labels else {}
@@ -208,27 +214,28 @@ class Config(Section):
     def _check_what_only_spark_can_do(self) -> Self:
         if not isinstance(self.compute, Arrow):
             return self
-        lines = [line for name, each in self.sources.items() for line in beyond_arrow(each, name)]
+        lines = [line for key, each in self.inputs.items() for line in beyond_arrow(each, key)]
         lines += [] if isinstance(self.storage, str) else ["storage.schema"]
         lines += [f"layout.scenario: {name}" for name in [self.layout.scenario] if name != "none"]
         if lines:
             raise ValueError(
                 f"{' and '.join(f'`{line}`' for line in lines)} cannot go with `compute.kind: "
-                "arrow`, which reads a Delta path, Parquet or CSV, and lays nothing out. Change "
-                "that, or write `compute: {kind: local}` to run on Spark."
+                "arrow`, which reads Delta, Parquet, CSV or JSON from a path, and lays nothing "
+                "out. Change that, or write `compute: {kind: local}` to run on Spark."
             )
         return self
 
     @model_validator(mode="after")
     def _check_source_is_never_written(self) -> Self:
-        source, storage = self.features.source, self.storage
-        place = source.path or source.table or ""
+        storage = self.storage
         root = f"{storage.rstrip('/')}/" if isinstance(storage, str) else f"{storage.name}."
         ours = [f"features_{scenario}" for scenario in SCENARIOS]
-        if source.path and source.format != "delta":
+        if self.features.source.format != "delta" and not self.features.source.table:
             ours.append("features")
-        if place.casefold() in [f"{root}{name}".casefold() for name in ours]:
-            raise ValueError(f"a run writes to {place}, your source. Choose another `storage`.")
+        for source in self.features.source.with_tables("source").values():
+            place = source.path or source.table or ""
+            if place.casefold() in [f"{root}{name}".casefold() for name in ours]:
+                raise ValueError(f"a run writes to {place}, your source. Choose another `storage`.")
         return self
 
     @model_validator(mode="after")

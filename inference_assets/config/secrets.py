@@ -63,7 +63,7 @@ class Secrets:
         if config is None:
             return cls(found)
         variables = [*getattr(config.compute, "secrets", ())]
-        for source in config.sources.values():
+        for source in config.inputs.values():
             variables += source.options_from_env.values()
             found += _secrets_in("", source.options) + _secrets_in("", source.path)
         for value in filter(None, map(os.environ.get, variables)):

@@ -130,7 +130,7 @@ class FeatureTable:
     def _look(self) -> object:
         """List the source anew, with a reader that has remembered nothing of it."""
         if self._has_looked:
-            self._reader = self._engine.reader(self._features)
+            self._reader = replace(self._reader)
             del self._source_version
         self._has_looked = True
         return self._source_version
@@ -262,7 +262,8 @@ class FeatureTable:
         config = self._config
         given = [each.spark_config for each in (config.compute, *config.clusters.values())]
         sql = sorted(pair for each in given for pair in each.items() if "spark.sql." in pair[0])
-        settings = config.model_dump(include={"features"}), sql
+        features = config.features.model_dump(exclude={"source": {"tables"}})  # in the version
+        settings = {"features": features}, sql
         return digest(self.table.stamp(self._date), self._date, self._source_version, settings)
 
     def _on_the_date(self, rows: Frame) -> Frame:

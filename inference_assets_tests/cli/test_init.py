@@ -172,14 +172,14 @@ def test_what_is_ambiguous_is_asked_for(init, refusal, project):
 
 
 def test_a_mistake_writes_nothing(refusal, command, project):
-    for name in ("data/a.csv", "mixed/a.csv", "mixed/notes.txt", "a.xlsx", "a [1].json"):
+    for name in ("data/a.csv", "mixed/a.csv", "mixed/notes.txt", "a.xlsx", "a [1].orc"):
         (project.folder / name).parent.mkdir(exist_ok=True)
         (project.folder / name).write_text("id,x\n")
     for arguments, message in [
         (["rows.csv"], "no file or folder 'rows.csv'"),
         (["featurs"], "no file, folder or table 'featurs'"),
         (["a.xlsx"], "no file whose ending"),
-        (["a [1].json"], "for a pattern"),
+        (["a [1].orc"], "for a pattern"),
         (["mixed"], "holds 'notes.txt'"),
         (["s3a://bucket/rows"], "local copy"),
         (["data", "--model", "demand"], "Did you mean 'models:/demand@champion'"),

@@ -59,6 +59,12 @@ def test_rows_keep_their_order_and_their_values(score, monkeypatch, stored):
     np.testing.assert_allclose(got["prediction"], BOOSTER.predict(frame), 1e-12)
 
 
+def test_json_lines_are_scored_in_their_order(score):
+    pd.read_csv("rows.csv").to_json("rows.jsonl", orient="records", lines=True)
+    assert (score("rows.csv", "a.csv")[0], score("rows.jsonl", "b.csv")[0]) == (0, 0)
+    assert pd.read_csv("b.csv").prediction.tolist() == pd.read_csv("a.csv").prediction.tolist()
+
+
 def test_models_are_combined_and_named_outputs_are_json_in_a_csv(score, registry):
     ones = registry.add_function(lambda frame: np.ones(len(frame)))
     score("rows.csv", "out.csv", "--model", ones, "--combine", "sum")
@@ -93,7 +99,7 @@ def test_a_mistake_leaves_every_file_as_it_was(score, registry):
         "open.csv": 'x,y,note\n1,2,"a\n3,4,b\n5,6,"c\n',
         "scored.csv": "x,y,Prediction\n1,2,3\n",
         "few.csv": "x,z\n1,2\n",
-        "rows.json": "{}",
+        "rows.orc": "",
         "folder/a.csv": CSV,
     }
     Path("folder").mkdir()
@@ -108,7 +114,7 @@ def test_a_mistake_leaves_every_file_as_it_was(score, registry):
         (["rows.csv", "out.xlsx"], "End its name in .parquet or .csv"),
         (["rows.csv", "nowhere/out.csv"], "no folder nowhere"),
         (["rowz", "out.csv"], "no file or folder 'rowz'"),
-        (["rows.json", "out.csv"], "For json, use `init`"),
+        (["rows.orc", "out.csv"], "For orc, use `init`"),
         (["rows.csv", "out.csv", "--keep", "cod"], "Did you mean 'code'"),
         (["late.csv", "out.csv"], "Expected 2 columns, got 3"),
         (["na.csv", "out.csv"], "set --option nullValue to '?'"),

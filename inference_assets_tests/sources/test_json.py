@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pytest
@@ -10,6 +11,7 @@ DATED = [row | {"day": "2026-01-02"} for row in ROWS]
 LINES = "".join(json.dumps(row) + "\n" for row in DATED)
 
 
+@pytest.mark.both_engines
 @pytest.mark.parametrize(
     "text",
     [LINES, json.dumps(DATED), "\ufeff\n" + json.dumps(DATED, indent=2)],
@@ -34,6 +36,7 @@ def test_utf16_is_checked_for_a_second_value_too(engine, tmp_path):
         read(LINES)
 
 
+@pytest.mark.both_engines
 def test_pythons_nan_and_a_comma_after_each_line_are_read(engine, tmp_path):
     (tmp_path / "rows.json").write_text(LINES.replace("null", "NaN").replace("\n", ",\n"))
     assert [row["id"] for row in read_day(engine, format="json", path=str(tmp_path))] == [1, 2]
@@ -56,3 +59,42 @@ def test_json_that_would_lose_rows_is_refused(engine, tmp_path, texts, options, 
         (tmp_path / f"{number}.json").write_text(text)
     with pytest.raises(DataError, match=message):
         read_day(engine, format="json", path=str(tmp_path), options=options)
+
+
+@pytest.mark.both_engines
+@pytest.mark.slow_on_spark
+def test_types_hold_the_values_of_every_file(engine, tmp_path):
+    first = {"id": 1, "n": 1, "code": "007", "mixed": 7, "tags": [], "at": {"x": 1}, "no": None}
+    second = {"id": 2**62 + 1, "n": 0.5, "mixed": "a", "tags": [3], "at": {"y": "2026-01-01"}}
+    (tmp_path / "a.jsonl").write_text(json.dumps(first | {"day": "2026-01-02"}) + "\r\n\r\n")
+    with gzip.open(tmp_path / "b.jsonl.gz", "wt") as file:
+        json.dump(second | {"day": "2026-01-02T08:00:00", "late": "1" * 30}, file)
+    rows = read_day(engine, format="json", path=str(tmp_path))
+    assert rows == [
+        first | {"mixed": "7", "at": {"x": 1, "y": None}, "late": None},
+        second | {"at": {"x": None, "y": "2026-01-01"}, "code": None, "no": None, "late": "1" * 30},
+    ]
+    assert (list(rows[0]), type(rows[0]["n"])) == (sorted(rows[0]), float)
+
+
+@pytest.mark.on_arrow
+@pytest.mark.parametrize("kind", ["arrow"])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (LINES.replace("\n", "", 1).encode(), "one value a line"),
+        (LINES.replace("\n", ",", 1).encode(), "one value a line"),
+        (json.dumps(DATED, indent=2).encode() * 2, "one array a file"),
+        (LINES[:-5].encode(), "not valid JSON"),
+        (f"{LINES}7".encode(), "not objects"),
+        (LINES.encode("utf-16"), "cannot be read"),
+        (LINES.replace("0.5", "9" * 20).encode(), "too long for a 64-bit integer"),
+        (LINES.replace("x", "X", 1).encode(), "share a name"),
+        (b"\n", "The source is empty"),
+    ],
+    ids=range(9),
+)
+def test_arrow_refuses_json_that_would_lose_rows_or_digits(engine, tmp_path, text, message):
+    (tmp_path / "rows.jsonl").write_bytes(text)
+    with pytest.raises(DataError, match=message):
+        read_day(engine, format="json", path=str(tmp_path))

@@ -2,7 +2,8 @@ import datetime as dt
 
 import pytest
 
-from inference_assets.spark.sources.query import with_run_date
+from inference_assets.sources.query import with_run_date
+from inference_assets.sources.query_inputs import reads_only
 
 
 @pytest.mark.parametrize(
@@ -22,3 +23,24 @@ from inference_assets.spark.sources.query import with_run_date
 def test_only_the_parameter_becomes_a_date(before):
     bound = with_run_date(f"{before} day=:run_date AND 'a'", dt.date(2026, 1, 2))
     assert bound == f"{before} day=DATE '2026-01-02' AND 'a'"
+
+
+@pytest.mark.parametrize(
+    ("query", "is_known"),
+    [
+        ("WITH a AS (SELECT * FROM Items) SELECT pmod(current_price, 2) FROM a, range(3)", True),
+        ("SELECT id, n FROM items LATERAL VIEW explode(list) AS n WHERE day = :run_date", True),
+        ("SELECT * FROM items WHERE id IN (SELECT id FROM sales)", False),
+        ("WITH sales AS (SELECT * FROM sales) SELECT * FROM sales", False),
+        ("SELECT * FROM items, main.items", False),
+        ("SELECT * FROM delta.`/items`", False),
+        ("SELECT * FROM read_files('items')", False),
+        ("SELECT current_date FROM items", False),
+        ("SELECT unix_timestamp() FROM items", False),
+        ("SELECT now() FROM items", False),
+        ("SELECT our_function(id) FROM items", False),
+        ("SELECT FROM WHERE (", False),
+    ],
+)
+def test_a_query_that_reads_more_than_its_tables_is_told(query, is_known):
+    assert reads_only(query, ["items"], lambda name: name in ("pmod", "now")) == is_known

@@ -31,6 +31,7 @@ OWN_REQUIREMENTS = (
     "pyarrow>=18",
     "pydantic>=2.10,<3",
     "pyyaml>=6",
+    "sqlglot>=30",
     "tenacity>=9",
     "threadpoolctl>=3.5",
 )

@@ -68,7 +68,7 @@ def refuse_local_places(config: Config) -> None:
         return  # the Files API refuses it before any job starts
     places = {
         "storage": config.storage,
-        **{f"{name}.source.path": source.path for name, source in config.sources.items()},
+        **{f"{key}.path": source.path for key, source in config.inputs.items()},
         "mlflow.tracking_uri": config.mlflow.tracking_uri,
         "mlflow.registry_uri": config.mlflow.registry_uri,
     }
@@ -91,12 +91,12 @@ def refuse_packages_on_serverless(config: Config) -> None:
 def refuse_variables_on_serverless(config: Config) -> None:
     settings = settings_of(config)
     named = (
-        (key, n) for key, each in config.sources.items() for n in each.options_from_env.values()
+        (key, n) for key, each in config.inputs.items() for n in each.options_from_env.values()
     )
-    for section, name in named:
+    for key, name in named:
         if settings.cluster is None and name not in settings.secrets:
             raise ConfigError(
-                f"{section}.source.options_from_env names {name}, but a serverless job gets none "
+                f"{key}.options_from_env names {name}, but a serverless job gets none "
                 f"of your variables. Put it in a secret scope, and set compute.secrets to "
                 f"{{{name}: SCOPE/KEY}}."
             )

@@ -1,5 +1,7 @@
 """Which `SparkFormat` reads a config's source."""
 
+from functools import partial
+
 from pyspark.sql import SparkSession
 
 from inference_assets.config.features import Features
@@ -29,4 +31,6 @@ def format_of(spark: SparkSession, features: Features) -> SparkFormat:
     source = features.source
     if source.format:
         return FORMATS.get(source.format, SparkFormat)(features, spark)
-    return Query(features, spark) if source.sql else CatalogTable(features, spark)
+    if source.sql:
+        return Query(features, spark, reader_of=partial(format_of, spark))
+    return CatalogTable(features, spark)

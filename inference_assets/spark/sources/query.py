@@ -1,68 +1,63 @@
-"""A file of the user's SQL."""
+"""A file of the user's SQL, which Spark runs."""
 
 import datetime as dt
 import re
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from inference_assets.engine.frame import Frame
-from inference_assets.errors import ConfigError, DataError
-from inference_assets.sources.options import read_query
-from inference_assets.spark.frame import SparkFrame
+from inference_assets.errors import DataError
+from inference_assets.sources.query import QueryFormat, with_run_date
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.session import task_slots
 from inference_assets.spark.sources.failures import spark_message
 from inference_assets.spark.sources.format import SparkFormat
 
-_TOKENS = re.compile(
-    r"""
-    \br'[^']*' | \br"[^"]*" | '(?:\\.|[^'\\])*' | "(?:\\.|[^"\\])*" | `[^`]*`
-    | --[^\n]* | /\*.*?\*/
-    | (?P<parameter> (?<![\w:`\])]) :run_date\b )  # after a name, it is a path into JSON
-    """,
-    re.VERBOSE | re.DOTALL | re.IGNORECASE,
-)
 _MULTIPLIES = re.compile(r"\b(Generate|CartesianProduct|BroadcastNestedLoopJoin)\b")
 
 
-class Query(SparkFormat):
+@dataclass
+class Query(QueryFormat, SparkFormat):
     @property
-    def is_dated(self) -> bool:
-        return super().is_dated or self._text(dt.date.min) != self._text(dt.date.max)
-
-    def _open(self, date: dt.date) -> Frame:
-        return SparkFrame(self.spark.sql(self._text(date)))
-
-    def open_dates(self, today: dt.date) -> tuple[Frame, str]:
-        if self.source.dates_sql is None:
-            return super().open_dates(today)
-        try:
-            rows = self.spark.sql(read_query(Path(self.source.dates_sql), "dates_sql"))
-            names = rows.columns
-        except (PySparkException, Py4JJavaError) as error:
-            said = f"The dates cannot be read: {spark_message(error)}"
-            raise DataError(f"{said} Correct features.source.dates_sql.") from error
-        if len(names) != 1:
-            raise ConfigError(
-                f"features.source.dates_sql returns {len(names)} columns. Select only the date."
-            )
-        return SparkFrame(rows), names[0]
+    def spark_settings(self) -> dict[str, str]:  # type: ignore[override]
+        readers = (each for each in self._readers.values() if isinstance(each, SparkFormat))
+        return {key: value for each in readers for key, value in each.spark_settings.items()}
 
     def is_narrow(self, rows: DataFrame, date: dt.date) -> bool:
         if super().is_narrow(rows, date):
             return True
-        few_files = len(rows.inputFiles()) < task_slots(self.spark)
-        plan = self.spark.sql(f"EXPLAIN {self._text(date)}").collect()[0][0]
+        few_files, text = len(rows.inputFiles()) < task_slots(self.spark), self._text()
+        plan = self._sql("EXPLAIN ", text, self._tables_in(text, date), date).collect()[0][0]
         if _MULTIPLIES.search(plan):  # Spark merges a shuffle's small tasks, blind to what follows
             return few_files or "Exchange hashpartitioning" in plan
         return few_files and "Join" in plan
 
-    def _text(self, date: dt.date) -> str:
-        return with_run_date(read_query(Path(str(self.source.sql))), date)
+    def _is_built_in(self, function: str) -> bool:
+        """A function of the catalog may read other tables, or be replaced."""
+        return (function,) in self.spark.sql("SHOW SYSTEM FUNCTIONS").collect()
 
+    def _run(self, key: str, text: str, tables: Mapping[str, Frame], date: dt.date) -> Frame:
+        try:
+            rows = self._sql("", text, tables, date)
+            _ = rows.columns  # Spark Connect finds mistakes only when it is asked.
+        except (PySparkException, Py4JJavaError) as error:
+            cause = f"The query cannot be read: {spark_message(error)}"
+            raise DataError(f"{cause} Correct features.source.{key}.") from error
+        return SparkFrame(rows)
 
-def with_run_date(query: str, date: dt.date) -> str:
-    """Not as a parameter, which a Spark Connect server with Delta's parser leaves unbound."""
-    return _TOKENS.sub(lambda token: f"DATE '{date}'" if token["parameter"] else token[0], query)
+    def _sql(self, verb: str, text: str, tables: Mapping[str, Frame], date: dt.date) -> DataFrame:
+        """PySpark gives each frame a temporary view of a unique name, for just this call.
+
+        The date is no parameter, which a Spark Connect server with Delta's parser leaves unbound.
+        """
+        text = with_run_date(text, date)
+        if not tables:
+            return self.spark.sql(verb + text)
+        named = ", ".join(f"`{name}` AS (SELECT * FROM {{table_{name}}})" for name in tables)
+        escaped = text.replace("{", "{{").replace("}", "}}")
+        frames = {f"table_{name}": dataframe(rows) for name, rows in tables.items()}
+        return self.spark.sql(f"{verb}WITH {named} SELECT * FROM ({escaped}\n)", None, **frames)

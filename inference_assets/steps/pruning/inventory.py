@@ -32,7 +32,7 @@ class Stored(NamedTuple):
 
 def our_tables(engine: Engine, config: Config) -> Iterator[Stored]:
     storage, names = engine.storage(config), sorted(engine.table_names(config))
-    sources = {_same(each.path or each.table or "") for each in config.sources.values()}
+    sources = {_same(each.path or each.table or "") for each in config.inputs.values()}
     suffixes = {None, *map(config.suffix, config.products)}
     for kind, pattern in _KINDS.items():
         for found in filter(None, (re.fullmatch(pattern, name) for name in names)):

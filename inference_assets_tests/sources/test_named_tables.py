@@ -1,0 +1,232 @@
+"""A SQL source that reads named tables, on either engine."""
+
+import datetime as dt
+import math
+from decimal import Decimal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from inference_assets.config.features import Source
+from inference_assets.errors import ConfigError, DataError
+from inference_assets.steps import messages
+from inference_assets_tests.project import DAY, NEXT_DAY, collected, feature_rows
+
+pytestmark = [pytest.mark.both_engines, pytest.mark.slow_on_spark]
+
+QUERY = """
+-- It's the price's change since the day before :run_date; {a remark}
+WITH today AS (SELECT * FROM Items WHERE day = :run_date)
+SELECT t.id, t.line, t.half, t.day, t.x - b.x AS x, s."Floor Area" AS y,
+    s.store, ':run_date' AS note
+FROM today t
+JOIN items b ON b.id = t.id AND b.day = date_sub(:run_date, 1)
+JOIN stores s ON s.store = t.store;  -- the end
+"""
+# Each has another value, or none, if it is given to DuckDB as it is.
+EXPRESSIONS = {
+    "n / 2": 3.5,
+    "n div 2": 3,
+    "pmod(-n, 3)": 2,
+    "small / 3": pytest.approx(pa.scalar(0.1, pa.float32()).as_py() / 3, rel=1e-12),
+    "cast(x AS int)": 2,
+    "cast(-price AS bigint)": -1,
+    "int('12') + cast(n > 1 AS int) + coalesce(cast(NULL AS int), 0)": 13,
+    "try_cast('a' AS int)": None,
+    "sum(n) OVER ()": 8,
+    "sum(price) OVER ()": Decimal("1.50"),
+    "row_number() OVER (ORDER BY x)": 2,
+    "row_number() OVER (ORDER BY x DESC)": 1,
+    "percentile(n, 0.5) OVER ()": 4.0,
+    "dayofweek(day)": 5,
+    "extract(dow FROM day)": 5,
+    "date_part('dow', day)": 5,
+    "weekday(day)": 3,
+    "day - INTERVAL 1 DAY": dt.date(2025, 12, 31),
+    "date_add(:run_date, n)": dt.date(2026, 1, 8),
+    "add_months(day, 1)": dt.date(2026, 2, 1),
+    "trunc(day + 40, 'MM')": dt.date(2026, 2, 1),
+    "datediff(day, '2025-12-30')": 2,
+    "hour(at)": 5,
+    "to_date(at)": NEXT_DAY,
+    "date_format(at, 'yyyy-MM-dd HH')": "2026-01-02 05",
+    "date_trunc('day', at)": dt.datetime(2026, 1, 1, 15, tzinfo=dt.UTC),
+    "at + INTERVAL 1 DAY": dt.datetime(2026, 1, 2, 20, tzinfo=dt.UTC),
+    "ln(n - 7)": None,
+    "log(n)": pytest.approx(math.log(7)),
+    "isnan(sqrt(-n))": True,
+    "concat(`a name`, NULL)": None,
+    "split(`a name`, '_')[0]": "a",
+    "list[0] + element_at(list, 2)": 30,
+    r"""'aXb' LIKE 'a\\_b' OR "a name" NOT LIKE 'a\\_b'""": False,
+}
+
+
+@pytest.fixture
+def query(project):
+    """Gives the project three dates of `items` in Delta, `stores` as CSV, and the query."""
+    days = [DAY - dt.timedelta(1), DAY, NEXT_DAY]
+    items = pd.concat([feature_rows(20, day, seed) for seed, day in enumerate(days)])
+    project.items = items.assign(store=["007", "7"] * 30)
+    project.write(project.items)
+    (project.folder / "stores.csv").write_text("store;Floor Area\n007;1,5\n7;2,5\n", "utf-8-sig")
+    tables = {
+        "items": {"format": "delta", "path": "source"},
+        "stores": {"format": "csv", "path": "stores.csv"},
+    }
+
+    def write(text, **more):
+        (project.folder / "features.sql").write_text(text)
+        project.settings["features"]["source"] = {"sql": "features.sql", "tables": tables | more}
+
+    write(QUERY)
+    return write
+
+
+def opened(project):
+    features = project.config.features
+    with project.engine.serving(features, {}):
+        return collected(project.engine.reader(features).open(DAY))
+
+
+def test_a_date_is_scored_from_a_join_and_lands_again_only_after_a_change(project, query):
+    def lands():
+        before = project.table("features").version
+        project.features()
+        return project.table("features").version > before
+
+    project.score()
+    before, today = (project.items[20 * n : 20 * n + 20] for n in (0, 1))
+    project.assert_predicted(today.assign(x=today.x - before.x, y=[1.5, 2.5] * 10))
+    landed = project.read("features")
+    assert (set(landed.store), set(landed.note)) == ({"007", "7"}, {":run_date"})
+    assert not lands()
+    project.write(project.items[:1].assign(id=99), mode="append")
+    assert (lands(), lands()) == (True, False)
+    (project.folder / "stores.csv").write_text("store\tFloor Area\n007\t1.25\n7\t3\n")
+    assert lands()
+    query(QUERY.replace("t.x - b.x", "t.x"))
+    assert (lands(), lands()) == (True, False)
+    query(QUERY.replace("t.x - b.x", "year(current_date)"))
+    assert (lands(), lands()) == (True, True)
+
+
+def test_a_change_in_an_earlier_dates_folder_changes_the_version(project, query):
+    def version():
+        return project.engine.reader(project.config.features).version(DAY)
+
+    query(QUERY, items={"format": "parquet", "path": "files"})
+    project.items.to_parquet(project.folder / "files", partition_cols=["day"], index=False)
+    before = version()
+    project.items[:1].to_parquet(project.folder / "files", partition_cols=["day"], index=False)
+    assert None is not before != version()
+
+
+def test_the_dialects_agree(project, query):
+    columns = {
+        "n": [7, 1],
+        "x": [2.7, None],
+        "small": pa.array([0.1, None], pa.float32()),
+        "price": pa.array([Decimal("1.50"), None], pa.decimal128(10, 2)),
+        "day": [DAY, DAY],
+        "at": pa.array([dt.datetime(2026, 1, 1, 20), None], pa.timestamp("us", "UTC")),
+        "a name": ["a_b", None],
+        "list": [[10, 20], [1, 2]],
+    }
+    pq.write_table(pa.table(columns), project.folder / "t.parquet")
+    project.settings["features"]["timezone"] = "Asia/Tokyo"
+    selected = ", ".join(f"{sql} AS c{number}" for number, sql in enumerate(EXPRESSIONS))
+    query(
+        f"SELECT * FROM (SELECT /*+ REPARTITION(2) */ {selected}, n FROM t) WHERE n = 7",
+        t={"format": "parquet", "path": "t.parquet"},
+    )
+    rows = opened(project)
+    assert dict(zip(EXPRESSIONS, rows.to_pylist()[0].values(), strict=False)) == EXPRESSIONS
+    assert rows.schema.types[list(EXPRESSIONS).index("sum(n) OVER ()")] == pa.int64()
+
+
+def test_the_sensor_finds_the_dates_and_the_fingerprint_of_what_lands(project, query):
+    (project.folder / "dates.sql").write_text("SELECT DISTINCT day FROM items")
+    project.settings["features"]["source"]["dates_sql"] = "dates.sql"
+    dates = project.step(messages.DatesRequest, NEXT_DAY, since=DAY).result["dates"]
+    assert dates == [str(DAY), str(NEXT_DAY)]
+    found = project.step(messages.SourceRequest, NEXT_DAY, dates=[DAY]).result
+    assert found == {str(DAY): project.features().data_version}
+
+
+def test_a_mistake_is_named_and_nothing_lands(project, query):
+    rest = "id, line, half, day FROM items"
+    for text, message in [
+        ("SELECT * FROM itemz", r"itemz.*features\.source"),
+        (f"SELECT nothing, {rest}", r"nothing.*features\.source\.sql"),
+        (f'SELECT {rest} WHERE line = "A"', r"\bA\b.*features\.source\.sql"),
+        (f"SELECT id AS ID, {rest}", "share a name"),
+        (f"SELECT 1 / id AS x, {rest}", "(?i)divi.* by.zero"),
+        (f"SELECT cast(line AS int) AS x, {rest}", r"'A'.*features\.source"),
+        ("DELETE FROM items", r"features\.source\.sql"),
+        (f"SELECT {rest}; DROP TABLE items", r"features\.source\.sql"),
+        ("SELECT * FROM gone", r"nowhere.*features\.source\.tables\.gone"),
+    ]:
+        query(text, **{"gone": {"format": "csv", "path": "nowhere"}} if "gone" in text else {})
+        with pytest.raises((ConfigError, DataError), match=message):
+            project.features()
+    assert project.table("features").is_blank
+
+
+@pytest.mark.one_engine
+@pytest.mark.on_arrow
+@pytest.mark.parametrize("kind", ["arrow"])
+@pytest.mark.parametrize("stored", ["delta", "parquet"])
+def test_arrow_reads_only_the_dates_that_the_query_needs(project, query, stored):
+    from deltalake import write_deltalake
+
+    folder, rows = project.folder / "by_day", pa.table(project.items.reset_index(drop=True))
+    if stored == "delta":
+        write_deltalake(folder, rows, partition_by="day")
+    else:
+        pq.write_to_dataset(rows, folder, ["day"])
+    (other,) = (folder / f"day={NEXT_DAY}").iterdir()
+    other.write_bytes(b"PAR1" + b"\xff" * 900 + other.read_bytes()[904:])  # all but its footer
+    items = {"format": stored, "path": "by_day"}
+    week = """
+        SELECT id, line, half, max(day) AS day, sum(x) AS x FROM items
+        WHERE day BETWEEN :run_date - INTERVAL 7 DAYS AND :run_date GROUP BY ALL
+    """
+    for text in (QUERY, "SELECT * FROM items", week):
+        query(text, items=items)
+        assert project.features().rows == 20
+    expected = project.items[:40].groupby("id").x.sum()
+    assert project.read("features").x.tolist() == pytest.approx(expected.tolist())
+    with pytest.raises(DataError, match=r"by_day.* cannot be read"):
+        project.features(NEXT_DAY)
+
+
+@pytest.mark.one_engine
+@pytest.mark.on_arrow
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_arrow_refuses_what_it_cannot_run_as_spark_would(project, query):
+    for text, message in [
+        (f"SELECT * FROM read_csv('{project.folder}/stores.csv')", "features.source.tables"),
+        ("SELECT hash(id) AS h FROM items", "other values than on Spark"),
+        ("SELECT INTERVAL 1 DAY AS i", "Make it a number"),
+    ]:
+        query(text)
+        with pytest.raises(DataError, match=message):
+            opened(project)
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ({"table": "a", "tables": {"t": {"table": "b"}}}, "tables goes with sql"),
+        ({"sql": "a", "tables": {"a b": {"table": "b"}}}, "no name for SQL"),
+        ({"sql": "a", "tables": {"t": {"sql": "b"}}}, "cannot be a query"),
+        ({"sql": "a", "tables": {"t": {"table": "b"}, "T": {"table": "c"}}}, "only in case"),
+    ],
+)
+def test_tables_that_make_no_sense_are_refused(source, message):
+    with pytest.raises(ValueError, match=message):
+        Source.model_validate(source)
