@@ -53,7 +53,7 @@ class ArrowEngine(Engine):
         return list(store_at(root := str(config.storage)).listing(root))
 
     def reader(self, features: Features) -> SourceFormat:
-        return format_of(features, features.timezone or "UTC")
+        return format_of(features, features.timezone or "UTC", self._spill)
 
     def census(self, rows: Frame, features: Features, version: int) -> Census:
         census = take_census(arrow_frame(rows), features, version, self._spill)

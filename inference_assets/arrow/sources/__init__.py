@@ -1,1 +1,1 @@
-"""Delta, Parquet and CSV, as Arrow streams."""
+"""Delta, Parquet, CSV, JSON and SQL, as Arrow streams."""

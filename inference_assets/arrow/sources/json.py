@@ -40,8 +40,9 @@ class Json(Files):
     def _open(self, date: dt.date) -> ArrowFrame:
         with duckdb.connect() as database:
             structure = self._structure(database)
-            if not structure:
-                return ArrowFrame.of(pa.table({}))
+        if not structure:
+            return ArrowFrame.of(pa.table({}))
+        with duckdb.connect() as database:
             empty = _typed(database, pa.table({"line": pa.array([], pa.string())}), structure)
         types = {field.name: stored_type(field.type, self.zone) for field in empty.schema}
         self.notes = self.listing.notes
@@ -55,8 +56,8 @@ class Json(Files):
 
         try:
             with ArrowFrame({"line": pa.string()}, lambda _: batches()).reader() as reader:
-                lines = database.from_arrow(reader.__arrow_c_stream__())
-                ((found, too_long),) = lines.query("lines", _SURVEY).fetchall()
+                database.from_arrow(reader.__arrow_c_stream__()).create_view("lines")
+                ((found, too_long),) = database.sql(_SURVEY).fetchall()
         except duckdb.Error as error:
             raise self._not_json(first_line(error)) from error
         if too_long:

@@ -15,8 +15,8 @@ from inference_assets.compute.databricks.placement import cluster_for, job_optio
 from inference_assets.compute.databricks.uploads import upload_code, upload_launcher
 from inference_assets.compute.databricks.volume import Volume
 from inference_assets.digest import digest
+from inference_assets.sources.options import read_query
 from inference_assets.spark.settings import SESSION_SETTINGS
-from inference_assets.spark.sources.query import read_query
 from inference_assets.steps import messages
 from inference_assets.steps.messages import Report, Request
 
