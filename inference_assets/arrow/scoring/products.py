@@ -19,8 +19,9 @@ from inference_assets.steps.predictions.labels import LABEL, label_column
 from inference_assets.steps.predictions.rows import product_rows, staged_columns
 from inference_assets.stopping import result_of
 
-# Each product is called once for a batch, so a scan that many share wants large ones.
+# Each product is called once for a task, so a scan that many share wants large tasks.
 MOST_TASK_ROWS = 4 * BATCH_ROWS
+_SMALL_BATCH_ROWS = 16_384
 
 
 def stage_jobs(
@@ -155,6 +156,6 @@ def _shared_scan(products: Sequence[_Product], cores: int) -> SharedScan:
 
 def _coalesced(batches: Sequence[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
     """Join the small batches, on which a call of the models would cost more than a copy."""
-    small = [batch for batch in batches if len(batch) < BATCH_ROWS // 4]
-    large = [batch for batch in batches if len(batch) >= BATCH_ROWS // 4]
+    small = [batch for batch in batches if len(batch) < _SMALL_BATCH_ROWS]
+    large = [batch for batch in batches if len(batch) >= _SMALL_BATCH_ROWS]
     return [*large, pa.concat_batches(small)] if len(small) > 1 else batches

@@ -1,5 +1,6 @@
 """Read a date's rows once, on every core, and deal them out to the products."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from threading import Condition
@@ -10,8 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference_assets.arrow.frame import ArrowFrame
-from inference_assets.arrow.stream import BATCH_BYTES, Scan, Segment
+from inference_assets.arrow.stream import BATCH_BYTES, BATCH_ROWS, Scan, Segment
 from inference_assets.arrow.texts import spelt
+
+# Small batches stay in the processor's cache, but each product's part of one has a fixed cost.
+_ROWS_A_PRODUCT = BATCH_ROWS // 4
 
 
 class RowRange(NamedTuple):
@@ -76,7 +80,7 @@ class SharedScan:
                 share = shares.setdefault(product, Share())
                 share.batches.append(batch)
                 share.ranges.append(row_range)
-                rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+                rows, size = rows + len(batch), size + batch.nbytes
         return shares
 
     def _next_batch(self) -> _Routed | None:
@@ -100,21 +104,20 @@ class SharedScan:
 
     def _routed_batches(self, segment: Segment) -> Iterator[_Routed]:
         names = list(dict.fromkeys(name for each in self._subscribers for name in each.columns))
-        scan = Scan(names, is_ordered=True, most_rows=self._task_rows, segment=segment)
-        seen = {each.product: 0 for each in self._subscribers}
-        for batch in self._rows.read(scan):
-            routed = []
-            for (product, columns, skipped), own in zip(
-                self._subscribers, self._rows_by_product(batch), strict=True
-            ):
-                start, seen[product] = seen[product], seen[product] + len(own)
-                row_range = RowRange(segment.name, start, seen[product])
-                if len(own := _without(own, start, skipped.get(segment.name, ()))):
-                    rows = batch.select(columns)
-                    routed.append(
-                        (product, row_range, rows if len(own) == len(rows) else rows.take(own))
-                    )
-            yield routed
+        most_rows = min(self._task_rows, max(BATCH_ROWS, _ROWS_A_PRODUCT * len(self._subscribers)))
+        seen = Counter[str]()
+        for batch in self._rows.read(Scan(names, (), True, most_rows, segment=segment)):
+            wanted = []
+            for each, own in zip(self._subscribers, self._rows_by_product(batch), strict=True):
+                first = seen[each.product]
+                seen[each.product] += len(own)
+                if len(own := _without(own, first, each.skipped.get(segment.name, ()))):
+                    wanted.append((each, RowRange(segment.name, first, seen[each.product]), own))
+            parts = _split(batch, [own for _, _, own in wanted])
+            yield [
+                (each.product, row_range, part.select(each.columns))
+                for (each, row_range, _), part in zip(wanted, parts, strict=True)
+            ]
 
     def _rows_by_product(self, batch: pa.RecordBatch) -> list[np.ndarray]:
         count = len(self._subscribers)
@@ -125,6 +128,14 @@ class SharedScan:
         places = found.fill_null(count).to_numpy().astype(np.int16)  # NumPy sorts these by radix.
         ends = np.bincount(places, minlength=count).cumsum()[:count]
         return np.split(places.argsort(kind="stable"), ends)[:count]
+
+
+def _split(batch: pa.RecordBatch, parts: Sequence[np.ndarray]) -> list[pa.RecordBatch]:
+    """Take all the parts' rows at once, which is several times quicker than a part at a time."""
+    if all(len(part) == len(batch) for part in parts):
+        return [batch] * len(parts)
+    taken, ends = batch.take(np.concatenate(parts)), np.cumsum([len(part) for part in parts])
+    return [taken[end - len(part) : end] for part, end in zip(parts, ends, strict=True)]
 
 
 def _without(own: np.ndarray, first: int, skipped: Sequence[RowRange]) -> np.ndarray:

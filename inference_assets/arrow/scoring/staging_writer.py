@@ -55,10 +55,12 @@ class StagingWriter:
     def add(self, batches: Sequence[pa.RecordBatch], ranges: Sequence[RowRange] = ()) -> None:
         """Take all of a task's output, whose columns are in the order of the writer's types."""
         typed = [list(map(conformed, each.columns, self._types.values())) for each in batches]
+        # This is a copy, since a slice of the keys would keep every product's keys in memory.
+        rows = pa.concat_batches([pa.record_batch(each, list(self._types)) for each in typed])
         with self._holding:
-            self._held += [pa.record_batch(columns, list(self._types)) for columns in typed]
+            self._held.append(rows)
             self._ranges += ranges
-            self._held_bytes += sum(batch.nbytes for batch in batches)
+            self._held_bytes += rows.nbytes
             seconds = max(self._shortest_seconds, CHUNK_SHARE * (self._chunk_began - self._began))
             is_due = time.monotonic() - self._chunk_began >= seconds
             if not is_due and self._held_bytes < self._most_bytes:
