@@ -73,9 +73,8 @@ def test_a_run_reads_the_features_once_for_the_census_and_once_for_all_products_
 def test_the_published_files_are_the_audited_ones_and_readers_can_skip_them(project):
     project.write(pd.concat([ROWS, feature_rows(date=NEXT_DAY)]))
     project.score(NEXT_DAY)
-    project.score()
     project.settings["products"]["A"]["checks"] = {"never": "prediction < -1000"}
-    assert project.predict(force=True).blockers
+    assert project.score().blockers
     (staged,) = Path(project.table("scratch_staging_a_20260101").location).glob("scored*")
     inode = staged.stat().st_ino
     assert not project.predict(accept=["never"]).blockers

@@ -20,14 +20,18 @@ def drivers():
         yield [stack.enter_context(Driver()) for _ in range(5)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kind", "scenario"), [*(("spark", s) for s in SCENARIOS), ("arrow", "none")]
+    ("kind", "scenario"),
+    [*(pytest.param("spark", s, marks=pytest.mark.slow) for s in SCENARIOS), ("arrow", "none")],
 )
 def test_four_dates_at_once_on_new_tables_and_one_of_them_twice(project, drivers, scenario):
     rows = pd.concat(feature_rows(date=date, seed=date.day) for date in DATES)
     project.write_parquet(rows)
     project.settings["layout"]["scenario"] = scenario
+    # The model is packed once here, for another storage, so that no driver starts a worker.
+    project.settings["storage"] = "elsewhere"
+    project.pin()
+    project.settings["storage"] = "warehouse"
     for driver, date in zip(drivers, [*DATES, DATES[0]], strict=True):
         driver.start(project, date)
     assert None not in [driver.finish() for driver in drivers]
