@@ -206,6 +206,55 @@ def test_arrow_reads_only_the_dates_that_the_query_needs(project, query, stored)
 @pytest.mark.one_engine
 @pytest.mark.on_arrow
 @pytest.mark.parametrize("kind", ["arrow"])
+def test_skipping_files_loses_no_row(project, query):
+    import duckdb
+    from deltalake import write_deltalake
+
+    days = [dt.date(1800, 1, 1), DAY, NEXT_DAY, dt.date(2026, 1, 9), dt.date.max, None]
+    times = [day and dt.datetime(min(day.year, 2500), day.month, day.day, 23) for day in days]
+    rows = pa.table({"id": range(6), "day": days, "time": times, "text": [*"abcde", None]})
+    write_deltalake(project.folder / "skipped", rows, partition_by=["day", "text"])
+    conditions = [
+        "day >= :run_date",
+        "day < :run_date + 1",
+        "day <> :run_date",
+        "day IS NULL OR day = :run_date",
+        "day IN (:run_date, :run_date + 8)",
+        "NOT day BETWEEN :run_date AND :run_date + 1",
+        "day = :run_date OR id = 4",
+        "time >= :run_date + 1 AND time < :run_date + 2",
+        "text > 'b' OR text IS NULL",
+        "day IN (SELECT max(day) FROM t WHERE id < 3)",
+    ]
+    parts = (f"SELECT {n} AS n, id FROM t WHERE {each}" for n, each in enumerate(conditions))
+    query(text := " UNION ALL ".join(parts), t={"format": "delta", "path": "skipped"})
+    with duckdb.connect() as database:
+        database.from_arrow(rows).create("t")
+        expected = database.sql(text.replace(":run_date", f"DATE '{DAY}'")).fetchall()
+    assert sorted(tuple(row.values()) for row in opened(project).to_pylist()) == sorted(expected)
+
+
+@pytest.mark.one_engine
+@pytest.mark.on_arrow
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_the_commands_work_and_an_erased_key_does_not_return(project, query, command):
+    def run(*arguments):
+        project.save()
+        status, output, errors = command(*arguments, "--config", project.path)
+        return status, output + errors
+
+    query(QUERY.replace("date_sub(:run_date, 1)", ":run_date"))
+    assert run("doctor")[0] == run("run", "--date", DAY)[0] == 0
+    assert run("prune", "--key", "id=4", "--yes")[0] == 0
+    assert "as they were before an erasure" in run("run", "--date", DAY)[1]
+    (project.folder / "stores.csv").write_text("store,Floor Area\n007,1\n7,3\n")
+    assert "may still hold those who were erased" in run("run", "--date", DAY)[1]
+    assert 4 not in {*project.read("features").id, *project.read("predictions_a").id}
+
+
+@pytest.mark.one_engine
+@pytest.mark.on_arrow
+@pytest.mark.parametrize("kind", ["arrow"])
 def test_arrow_refuses_what_it_cannot_run_as_spark_would(project, query):
     for text, message in [
         (f"SELECT * FROM read_csv('{project.folder}/stores.csv')", "features.source.tables"),
