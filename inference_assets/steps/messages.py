@@ -13,8 +13,9 @@ from inference_assets.models.registry.manifest import Manifest
 
 
 class Request(BaseModel):
-    # The function that serves it, by name, so that loading the assets imports no MLflow.
-    step: ClassVar[str]
+    """`compute.dispatch` has the step that serves each kind."""
+
+    # What a Databricks job of it is called.
     title: ClassVar[str]
     # If so, a project on Arrow serves it on local Spark.
     needs_spark: ClassVar[bool] = False
@@ -26,7 +27,7 @@ class Request(BaseModel):
 
 
 class FeaturesRequest(Request):
-    step, title = "steps.passes:land_and_count", "features"
+    title = "features"
 
     # The date's last census, which is kept if nothing has changed.
     earlier: Census | None = None
@@ -46,14 +47,14 @@ class CountedRequest(Request):
 
 
 class LayoutRequest(CountedRequest):
-    step, title = "spark.layouts.step:lay_out", "layout"
+    title = "layout"
     needs_spark = True
 
     scenario: Scenario
 
 
 class PredictionsRequest(CountedRequest):
-    step, title = "steps.passes:predict", "predictions"
+    title = "predictions"
 
     product: str
     # The checks to publish in spite of.
@@ -61,7 +62,7 @@ class PredictionsRequest(CountedRequest):
 
 
 class ChallengersRequest(PredictionsRequest):
-    step, title = "steps.challengers.step:score_challengers", "challengers"
+    title = "challengers"
 
 
 class ProductRequest(Request):
@@ -71,17 +72,17 @@ class ProductRequest(Request):
 
 
 class EvaluationRequest(ProductRequest):
-    step, title = "steps.evaluation.step:evaluate", "evaluation"
+    title = "evaluation"
 
 
 class ExplainRequest(ProductRequest):
-    step, title = "steps.explanation:explain_row", "explain"
+    title = "explain"
 
     keys: dict[str, list[str]]
 
 
 class RollbackRequest(Request):
-    step, title = "steps.rollback:choose_ensembles", "rollback"
+    title = "rollback"
 
     product: str
     dates: list[dt.date]
@@ -89,7 +90,7 @@ class RollbackRequest(Request):
 
 
 class PruneRequest(Request):
-    step, title = "steps.pruning.step:prune", "prune"
+    title = "prune"
     uses_storage = False
 
     # Otherwise it only says what would go.
@@ -103,7 +104,7 @@ class PruneRequest(Request):
 
 
 class EnsembleRequest(Request):
-    step, title = "steps.ensemble:pin_ensembles", "ensemble"
+    title = "ensemble"
 
     products: list[str]
     # Those whose members are to be resolved again.
@@ -116,7 +117,7 @@ class EnsembleRequest(Request):
 
 
 class RequirementsRequest(Request):
-    step, title = "steps.ensemble:find_requirements", "requirements"
+    title = "requirements"
 
     products: list[str]
     of_challengers: bool = False
@@ -125,14 +126,14 @@ class RequirementsRequest(Request):
 class DatesRequest(Request):
     """This and the requests for observations below only look, and their `date` is today."""
 
-    step, title = "steps.observation:list_dates", "observation"
+    title = "observation"
     uses_storage = False
 
     since: dt.date
 
 
 class SourceRequest(Request):
-    step, title = "steps.observation:fingerprint_source", "observation"
+    title = "observation"
     uses_storage = False
 
     dates: list[dt.date]
@@ -147,7 +148,7 @@ class SourceLook(BaseModel):
 
 
 class WatchRequest(Request):
-    step, title = "steps.observation:watch_source", "observation"
+    title = "observation"
     uses_storage = False
 
     # The dates to look at, each with its last look if it had one.
@@ -155,7 +156,7 @@ class WatchRequest(Request):
 
 
 class RegistryRequest(Request):
-    step, title = "steps.observation:find_moved_aliases", "aliases"
+    title = "aliases"
     uses_storage = False
 
     # For each product that has one, the date whose pinned versions to compare with.
@@ -163,7 +164,7 @@ class RegistryRequest(Request):
 
 
 class PlanRequest(Request):
-    step, title = "advice.plan:plan", "plan"
+    title = "plan"
     uses_storage = False
     needs_spark = True
 
@@ -173,7 +174,7 @@ class PlanRequest(Request):
 
 
 class CompareRequest(Request):
-    step, title = "advice.compare:compare", "compare"
+    title = "compare"
     needs_spark = True
 
     features_version: int | None = None
@@ -181,7 +182,7 @@ class CompareRequest(Request):
 
 
 class DiagnoseRequest(Request):
-    step, title = "advice.diagnosis.step:diagnose", "diagnose"
+    title = "diagnose"
     needs_spark = True
 
     product: str
@@ -189,7 +190,7 @@ class DiagnoseRequest(Request):
 
 
 class DoctorRequest(Request):
-    step, title = "advice.doctor.step:examine", "doctor"
+    title = "doctor"
     uses_storage = False
 
     # On Databricks, a name under `clusters`, or None for serverless compute.
