@@ -250,6 +250,10 @@ def dev(context: typer.Context, config: ConfigOption = None) -> None:
 
 def _run(project: Config, dates: list[dt.date], products: list[str], **flags: Any) -> None:
     archives = []
+    if project.compute.kind != "databricks" and not _look_pinned(project, dates):
+        from inference_assets.models.registry.apart import connect_early
+
+        connect_early(project.mlflow)
     if project.engine == "spark":
         from inference_assets.spark.starting import start_early
 
@@ -260,6 +264,12 @@ def _run(project: Config, dates: list[dt.date], products: list[str], **flags: An
         raise typer.Exit(1)
     for archive in archives:
         archive.keep()
+
+
+def _look_pinned(project: Config, dates: list[dt.date]) -> bool:
+    """Guess from the folders alone, since importing a reader of the table takes too long."""
+    pins = Path(str(project.storage), "ensembles")
+    return all((pins / f"run_date={date}").exists() for date in dates)
 
 
 def main() -> None:

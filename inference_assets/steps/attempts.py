@@ -6,12 +6,16 @@ the row too, so the next run writes one that a kill left out. The table then out
 
 import datetime as dt
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
+from threading import RLock
 from typing import Any, Literal, Self
 
 import pyarrow as pa
 from pydantic import BaseModel, Field
+from pydantic_core import from_json
 
 from inference_assets.engine.notes import Note
 from inference_assets.engine.table import Table
@@ -48,6 +52,10 @@ _SCHEMA = pa.schema(
     }
 )
 _JSON_COLUMNS = ("other_rows", "checks", "profile")
+_INDEX_COLUMNS = ["run_date", "product", "state", "recorded_at", "format_version"]
+_INDEX_COLUMNS += ["attempt_id", "ensemble_id", "work_id"]
+_EVERY_ROW: Filter = "run_date", ">=", dt.date.min
+_Row = dict[str, Any]
 
 
 class AttemptRecord(BaseModel):
@@ -77,75 +85,113 @@ class AttemptRecord(BaseModel):
     def failed_checks(self) -> list[str]:
         return [check.name for check in self.checks if not check.passed]
 
-    def to_row(self) -> dict[str, Any]:
+    def to_row(self) -> _Row:
         row = self.model_dump()
         row |= {name: json.dumps(row[name]) if row[name] else None for name in _JSON_COLUMNS}
         return row | {"failed_checks": self.failed_checks, "format_version": _FORMAT_VERSION}
 
     @classmethod
-    def from_row(cls, row: dict[str, Any]) -> Self:
-        parsed = {name: json.loads(row[name]) for name in _JSON_COLUMNS if row[name]}
+    def from_row(cls, row: _Row) -> Self:
+        parsed = {name: from_json(row[name]) for name in _JSON_COLUMNS if row[name]}
         return cls(**{name: row[name] for name in row if name not in _JSON_COLUMNS}, **parsed)
+
+
+class AttemptsTable:
+    """The table as one step sees it. The step's products share its handle and its index."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._table, self._turn = SmallTable(storage.attempts), RLock()
+        self._index: dict[str, list[_Row]] | None = None
+
+    def index(self, product: str) -> list[_Row]:
+        """Return the ids and states of a product's rows, as they were when this was first asked."""
+        with self._turn:
+            if self._index is None:
+                self._table.check_is_ours()
+                index = defaultdict(list)
+                for row in self._read([_EVERY_ROW], _INDEX_COLUMNS):
+                    index[row["product"]].append(row)
+                self._index = index
+            return self._index[product]
+
+    def between(self, product: str, first: dt.date, last: dt.date) -> list[AttemptRecord]:
+        filters: list[Filter] = [("product", "=", product)]
+        filters += [("run_date", ">=", first), ("run_date", "<=", last)]
+        return list(map(AttemptRecord.from_row, self._read(filters, _SCHEMA.names)))
+
+    def add(self, records: Sequence[AttemptRecord]) -> None:
+        with self._turn:
+            self._table.append(_as_rows(records), partition_by=["product"])
+
+    @contextmanager
+    def repairing(self) -> Iterator[None]:
+        """Hold the table's lock, and read the index anew, both inside and afterwards."""
+        with self._turn, self._table.table.lock():
+            self._table.refresh()
+            self._index = None
+            yield
+            self._index = None
+
+    def _read(self, filters: Sequence[Filter], columns: Sequence[str]) -> list[_Row]:
+        """The rows come oldest first."""
+        with self._turn:
+            rows = self._table.read(filters, columns)
+        if any(row["format_version"] > _FORMAT_VERSION for row in rows):
+            raise DataError(f"A newer release wrote {self._table.table.location}. Upgrade to it.")
+        return sorted(rows, key=lambda row: row["recorded_at"])
 
 
 class Attempts:
     """One product's rows of the table, with any that only the predictions' commits held."""
 
-    def __init__(self, storage: Storage, product: str, predictions: Table | None = None) -> None:
-        """`predictions` is a handle that has read the table's history already."""
-        self._storage, self._table, self._product = storage, SmallTable(storage.attempts), product
+    def __init__(
+        self,
+        storage: Storage,
+        product: str,
+        table: AttemptsTable | None = None,
+        predictions: Table | None = None,
+    ) -> None:
+        """A step passes the handles that it has open already."""
+        self._storage, self._product = storage, product
+        self._table = table or AttemptsTable(storage)
         self._predictions = predictions or storage.predictions(product)
 
     def add(self, *records: AttemptRecord) -> None:
-        rows = pa.Table.from_pylist([record.to_row() for record in records], _SCHEMA)
-        self._table.append(rows, partition_by=["product"])
+        self._table.add(records)
 
     def catch_up(self) -> None:
         """Write what is only in commit notes, as anything that cleans Delta's log must first."""
         _ = self._index
 
-    def published_ensembles(self) -> dict[dt.date, str | None]:
-        """Give the ensemble that each published date has, in order of date."""
-        published = (row for row in self._index if row["state"] == "published")
+    def published_ensembles(self, catches_up: bool = True) -> dict[dt.date, str | None]:
+        """Give the ensemble that each published date has, in order of date.
+
+        Without `catches_up`, the predictions' log is read only if the product has no row at all.
+        """
+        index = (not catches_up and self._table.index(self._product)) or self._index
+        published = (row for row in index if row["state"] == "published")
         return dict(sorted({row["run_date"]: row["ensemble_id"] for row in published}.items()))
 
     def between(self, first: dt.date, last: dt.date) -> list[AttemptRecord]:
         """Read the records of these dates, oldest first."""
         if not any(first <= row["run_date"] <= last for row in self._index):
             return []
-        return list(map(AttemptRecord.from_row, self._read(_SCHEMA.names, first, last)))
+        return self._table.between(self._product, first, last)
 
     @cached_property
-    def _index(self) -> list[dict[str, Any]]:
-        if list(self._unrecorded(index := self._read_index())):
-            with self._table.table.lock():
-                self._table.refresh()  # Another run may have held the lock to write them.
-                if records := list(self._unrecorded(self._read_index())):
+    def _index(self) -> list[_Row]:
+        if list(self._unrecorded()):
+            with self._table.repairing():  # Another run may have held the lock to write them.
+                if records := list(self._unrecorded()):
                     self.add(*records)
-                index = self._read_index()
-        return index
+        return self._table.index(self._product)
 
     @cached_property
     def _pins(self) -> list[tuple[dt.date, dt.datetime, str]]:
         return champions_over_time(self._storage.ensembles, self._product)
 
-    def _read_index(self) -> list[dict[str, Any]]:
-        self._table.check_is_ours()
-        ids = "attempt_id", "ensemble_id", "work_id"
-        rows = self._read(["run_date", "state", "recorded_at", "format_version", *ids])
-        if any(row["format_version"] > _FORMAT_VERSION for row in rows):
-            raise DataError(f"A newer release wrote {self._table.table.location}. Upgrade to it.")
-        return rows
-
-    def _read(self, columns: Sequence[str], *dates: dt.date) -> list[dict[str, Any]]:
-        """`dates` are the first and the last, if any. The rows come oldest first."""
-        filters: list[Filter] = [("product", "=", self._product)]
-        filters += [("run_date", ">=", dates[0]), ("run_date", "<=", dates[1])] if dates else []
-        rows = self._table.read(filters, columns)
-        return sorted(rows, key=lambda row: row["recorded_at"])
-
-    def _unrecorded(self, index: Sequence[dict[str, Any]]) -> Iterator[AttemptRecord]:
-        published = [row for row in index if row["state"] == "published"]
+    def _unrecorded(self) -> Iterator[AttemptRecord]:
+        published = [row for row in self._table.index(self._product) if row["state"] == "published"]
         known = {row["attempt_id"] for row in published}
         notes = {note.date: note for note in reversed(self._predictions.notes)}
         # An erasure carries notes over without these facts, once it has had them recorded.
@@ -155,8 +201,7 @@ class Attempts:
         restored_at = _as_time(self._predictions.restored_at)
         for date, row in {row["run_date"]: row for row in published}.items():
             if row["work_id"] and row["recorded_at"] < restored_at and date not in notes:
-                records = map(AttemptRecord.from_row, self._read(_SCHEMA.names, date, date))
-                last = last_published(list(records))[date]
+                last = last_published(self._table.between(self._product, date, date))[date]
                 yield last.model_copy(update={"work_id": None, "recorded_at": restored_at})
 
     def _from_note(self, note: Note) -> AttemptRecord:
@@ -187,7 +232,7 @@ def clear_for_an_erasure(table: Table, most_rows_a_key: Mapping[dt.date, int]) -
     The mapping gives, for each date, the rows of the erased key that has the most.
     """
     with table.lock():
-        stored = SmallTable(table).read([("run_date", ">=", dt.date.min)])
+        stored = SmallTable(table).read([_EVERY_ROW])
         if any(row["format_version"] > _FORMAT_VERSION for row in stored):
             raise DataError("A newer release wrote it. Upgrade to that.")
         records = list(map(AttemptRecord.from_row, stored))
@@ -200,10 +245,13 @@ def clear_for_an_erasure(table: Table, most_rows_a_key: Mapping[dt.date, int]) -
             rows_a_key = most_rows_a_key.get(record.run_date, 0) if is_in_force else record.rows
             cleared.append(_cleared(record, rows_a_key or 0))
         if cleared != records:
-            rows = pa.Table.from_pylist([record.to_row() for record in cleared], _SCHEMA)
             table.refresh()
-            table.replace(table.rows_of(rows), "format_version >= 0")
+            table.replace(table.rows_of(_as_rows(cleared)), "format_version >= 0")
         table.vacuum(at_once=True)
+
+
+def _as_rows(records: Sequence[AttemptRecord]) -> pa.Table:
+    return pa.Table.from_pylist([record.to_row() for record in records], _SCHEMA)
 
 
 def _cleared(record: AttemptRecord, rows_a_key: int) -> AttemptRecord:

@@ -14,7 +14,7 @@ from inference_assets.models.bundle.environment import mismatch
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.sources.dates import has_times, rows_on, times_are_cut
-from inference_assets.steps.attempts import Attempts
+from inference_assets.steps.attempts import Attempts, AttemptsTable
 from inference_assets.steps.challengers import inline
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import EnsembleRequest, Report, RequirementsRequest
@@ -61,6 +61,7 @@ class _Pinning:
         self.engine, self.request, self.features = engine, request, request.config.features
         self.models = Ensembles(engine, request.config, request.date)
         self.storage = engine.storage(request.config)
+        self._attempts = AttemptsTable(self.storage)
         self.new_pins: dict[Owner, Pin] = {}
 
     def prepare(self, product: str) -> Report:
@@ -71,7 +72,8 @@ class _Pinning:
             kept = models.with_id(product, restored)
         resolve = models.resolved if product in request.refreshed else models.to_pin
         manifest, result = kept or given or resolve(product), dict[str, object]()
-        published = Attempts(self.storage, product).published_ensembles()
+        attempts = Attempts(self.storage, product, self._attempts)
+        published = attempts.published_ensembles(catches_up=False)
         if not (models.last_pin(product) or restored or product in request.refreshed):
             self._refuse_to_replace_lost_pins(product, manifest, published)
         if store.shared:  # a job has only the libraries that it was started with

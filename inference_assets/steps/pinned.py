@@ -3,7 +3,6 @@
 import datetime as dt
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from inference_assets.config.databricks import Databricks
 from inference_assets.config.schema import Config
@@ -11,12 +10,10 @@ from inference_assets.errors import ConfigError, ModelError, some_of
 from inference_assets.lake.pins import Owner, Pin, pinned_dates, pins_on
 from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.registry.apart import Resolver
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.repinning import with_pinned_versions
-
-if TYPE_CHECKING:
-    from inference_assets.models.registry.resolving import Registry
 
 
 class Ensembles:
@@ -27,7 +24,6 @@ class Ensembles:
         volume = config.compute.volume if isinstance(config.compute, Databricks) else None
         shared = Path(volume, "models") if volume else None
         self.store = BundleStore(Path(config.state_dir), config.mlflow, shared)
-        self._registry: Registry | None = None
 
     @cached_property
     def pins(self) -> dict[Owner, list[Pin]]:
@@ -43,14 +39,12 @@ class Ensembles:
 
     def resolved(self, product: str, challenger: str | None = None) -> Manifest:
         """What the members name now. A date that is pinned never gets here, or imports MLflow."""
-        if self._registry is None:
-            self.store.expect_models()
-        from inference_assets.models.registry.resolving import Registry
-        from inference_assets.models.registry.stores import using
+        return self._resolver.pin(self.config.products[product].declared(challenger))
 
-        self._registry = self._registry or Registry()
-        with using(self.config.mlflow):
-            return self._registry.pin(self.config.products[product].declared(challenger))
+    @cached_property
+    def _resolver(self) -> Resolver:
+        self.store.expect_models()
+        return Resolver(self.config.mlflow)
 
     def to_pin(self, product: str, challenger: str | None = None) -> Manifest:
         """Resolve the members, and keep the date's versions of those that have not changed."""

@@ -10,6 +10,7 @@ import pyarrow as pa
 from inference_assets.engine.frame import Frame
 from inference_assets.lake.census import Census
 from inference_assets.scoring.challengers import InlineChallenger
+from inference_assets.steps.attempts import AttemptsTable
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
 from inference_assets.steps.messages import PredictionsRequest
@@ -23,11 +24,12 @@ _LIMITED = Lock()
 
 
 class DateInputs:
-    """A date's pins and rows, which are opened once for all the products that share a pass."""
+    """A date's pins, attempts and rows, which are opened once for all of a pass's products."""
 
     def __init__(self, engine: Engine, request: PredictionsRequest) -> None:
         self.engine, self._request = engine, request
         self.models = Ensembles(engine, request.config, request.date)
+        self.attempts = AttemptsTable(engine.storage(request.config))
         self._rows_by_version: dict[int, Frame] = {}
         self._opening = Lock()
 

@@ -211,7 +211,7 @@ class PredictionsStep:
 
     @cached_property
     def _attempts(self) -> Attempts:
-        return Attempts(self.storage, self.product, self.predictions)
+        return Attempts(self.storage, self.product, self._inputs.attempts, self.predictions)
 
     @cached_property
     def _gate(self) -> Gate:
