@@ -60,7 +60,9 @@ class KernelCall:
         # The first node of the forests whose sums are held.
         self._walked: int | None = None
         tile = self._target.tile_rows
-        self._stride = -(-min(rows, BLOCK_ROWS) // tile) * tile
+        # The sweep's ranks take less cache than the walk's keys, and larger blocks spare the GIL.
+        self._block = BLOCK_ROWS * (2 if all(model["is_swept"] for model in models) else 1)
+        self._stride = -(-min(rows, self._block) // tile) * tile
         most_lanes, most_slots, widest = (
             max((model[name] for model in models), default=0)
             for name in ("lane_count", "slot_count", "width")
@@ -86,8 +88,8 @@ class KernelCall:
 
     def responses(self) -> Iterator[tuple[int, slice, np.ndarray]]:
         """Each model's index, some rows, and its predictions, which the next step overwrites."""
-        for first in range(0, self._rows, BLOCK_ROWS):
-            rows = min(BLOCK_ROWS, self._rows - first)
+        for first in range(0, self._rows, self._block):
+            rows = min(self._block, self._rows - first)
             self._ranked.fill(-1)
             self._walked = None
             for index, model in enumerate(self._models):
