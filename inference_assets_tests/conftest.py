@@ -20,9 +20,15 @@ time.tzset()
 # A background job ignores SIGINT. Dagster copies that to SIGTERM, and servers would inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# Short runs end before the JVM's optimizing compiler pays off.
-QUICK_JVM_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
-QUICK_JVM = {"spark.driver.extraJavaOptions": QUICK_JVM_OPTIONS}
+# Short runs end before the JVM's optimizing compiler, or its check of Spark's classes, pays off.
+QUICK_JVM_OPTIONS = (
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:-BytecodeVerificationRemote"
+)
+QUICK_JVM = {
+    "spark.driver.extraJavaOptions": QUICK_JVM_OPTIONS,
+    # Outside UTC, Delta would list a table's files twice in each commit to check itself.
+    "spark.databricks.delta.allFilesInCrc.verificationMode.forceOnNonUTC.enabled": "false",
+}
 
 
 def pytest_generate_tests(metafunc):

@@ -12,7 +12,7 @@ from inference_assets.compute.dispatch import run_step
 from inference_assets.config.loading import load_config
 from inference_assets.spark.engine import SparkEngine
 from inference_assets.spark.frame import SparkFrame
-from inference_assets.spark.table import SparkTable
+from inference_assets.spark.table import table_at
 from inference_assets.steps import messages
 from inference_assets_tests.conftest import QUICK_JVM
 from inference_assets_tests.registry import train_booster, training_frame
@@ -166,7 +166,8 @@ class Project:
     def table(self, name):
         about = str(self.folder / "warehouse" / name), self.folder / "lock"
         if self.spark:
-            return SparkTable(self.spark, *about)
+            is_local = self.settings["compute"].get("kind", "local") == "local"
+            return table_at(self.spark, *about, is_local)
         return import_module("inference_assets.arrow.table").ArrowTable(*about)
 
     def read(self, name, by="id"):

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 from uuid import uuid4
@@ -62,17 +62,13 @@ def replace_with_files(
         delta = DeltaTable(table.location)
         if not (_is_plain(delta, date_column) and types.items() <= table.types.items()):
             return False
-        indexed = int(delta.metadata().configuration.get(COLUMNS_WITH_STATISTICS, 32))
-        names = [name for name in table.types if name != date_column]
-        with_statistics = {*names[: None if indexed < 0 else indexed]} & types.keys()
+        indexed = indexed_types(table.types, [date_column], delta.metadata().configuration)
         system.create_dir(f"{root}/{folder}")
         for source, footer in files.items():
             target = f"{root}/{(path := f'{folder}/part-{uuid4().hex}.snappy.parquet')}"
             system.copy_file(source, target) if ":/" in table.location else _link(source, target)
-            statistics = _statistics(footer, {name: types[name] for name in with_statistics})
-            actions.append(
-                add_action(path, system.get_file_info(target).size, partition, statistics)
-            )
+            size = system.get_file_info(target).size
+            actions.append(add_action(path, size, partition, statistics(footer, indexed)))
         delta.create_write_transaction(
             [*actions],
             "overwrite",
@@ -120,7 +116,14 @@ def _link(source: str, target: str) -> None:
     os.utime(target)  # A vacuum takes an old file that the log does not name yet for garbage.
 
 
-def _statistics(footer: pq.FileMetaData, types: Types) -> dict[str, object]:
+def indexed_types(types: Types, partitions: Sequence[str], properties: Mapping[str, str]) -> Types:
+    """Choose the columns of which a table with these properties keeps statistics."""
+    count = int(properties.get(COLUMNS_WITH_STATISTICS, 32))
+    names = [name for name in types if name not in partitions]
+    return {name: types[name] for name in names[: None if count < 0 else count]}
+
+
+def statistics(footer: pq.FileMetaData, types: Types) -> dict[str, object]:
     """Give the bounds of whole numbers and short text, by which readers skip to a key.
 
     A footer's bounds of a double leave NaN out, where Delta's do not, so those are not copied.

@@ -42,6 +42,8 @@ FILES_STAY = {
 }
 # A checkpoint is a Spark job within a commit, and would wait behind the other chunks' tasks.
 SCRATCH = {CHECKPOINT_INTERVAL: "1000", COLUMNS_WITH_STATISTICS: "0"}
+# The folder within a local table in which Spark writes files before they are committed.
+DRAFTS = "_drafts"
 # A table of the user's can have one of our names, and must not have its dates replaced.
 MADE_HERE = "inference_assets.managed"
 
@@ -220,6 +222,11 @@ class Table(TableHistory):
         """An erasure that was killed while it cut the log left old files no time at all."""
         if (properties := self._properties()).get(RETENTION) == NO_RETENTION:
             self._restore_properties(properties)
+
+    def remove_drafts(self) -> None:
+        """Remove what killed writes left, which a vacuum skips. The caller holds the lock."""
+        if self.is_local:
+            self.store.remove(f"{self.location}/{DRAFTS}")
 
     def purge(self) -> None:
         """Rewrite the files in which rows are only marked as deleted, as Databricks does."""

@@ -3,8 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -18,7 +17,6 @@ from pyspark.sql.types import StructType
 
 from inference_assets.config.schema import Config
 from inference_assets.engine.frame import Frame
-from inference_assets.engine.history import logged_commits
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import quote, spark_text
 from inference_assets.engine.store import Store
@@ -78,16 +76,6 @@ class SparkTable(Table):
         except AnalysisException:  # it does not know the catalog
             return False
 
-    def read_scratch(self) -> Frame:
-        """Spark takes four jobs to list a new Delta table."""
-        rows = self.read()
-        if not self._delta or _column_mapping(rows.types):
-            return rows
-        names = (Path(uri).name for uri in self._delta.file_uris())
-        folder = literal_path(self.location)
-        reader = self.spark.read.schema(dataframe(rows).schema)
-        return SparkFrame(reader.parquet(*(f"{folder}/{name}" for name in names)))
-
     def where(self, predicate: str) -> SparkFrame:
         return SparkFrame(dataframe(self.read()).where(predicate))
 
@@ -140,20 +128,7 @@ class SparkTable(Table):
             self.spark.sql(statement)
         self.refresh()
 
-    @cached_property
-    def _delta(self) -> Any:
-        """A local table in `deltalake`, which needs no job, unless only Spark knows its types."""
-        if not self.is_local:
-            return None
-        from deltalake import DeltaTable, exceptions  # a cluster does not have it
-
-        with suppress(exceptions.DeltaError):
-            return DeltaTable(self.location)
-        return None
-
     def _commits(self) -> Iterable[Sequence[Any]]:
-        if self._delta:
-            return logged_commits(self._delta.history())
         # A source holds none of our notes, so only its last commit is read.
         query = f"DESCRIBE HISTORY {self.sql}{'' if self.lock_file else ' LIMIT 1'}"
         try:
@@ -297,8 +272,18 @@ class SparkTable(Table):
 
 
 def spark_storage(spark: SparkSession, config: Config) -> Storage[SparkTable]:
-    in_catalog = not isinstance(config.storage, str)
-    return Storage(config, partial(SparkTable, spark, in_catalog=in_catalog))
+    if isinstance(config.storage, str):
+        return Storage(config, partial(table_at, spark))
+    return Storage(config, partial(SparkTable, spark, in_catalog=True))
+
+
+def table_at(spark: SparkSession, path: str, lock_file: Path | None, is_local: bool) -> SparkTable:
+    # `deltalake` misreads some of these characters in a path, and Spark takes others for a pattern.
+    if not is_local or re.search(r"[][{}%*?#\\]", f"{path}{Path(path).resolve()}"):
+        return SparkTable(spark, path, lock_file, is_local)
+    from inference_assets.spark.local_table import LocalTable  # A cluster lacks `deltalake`.
+
+    return LocalTable(spark, path, lock_file)
 
 
 def table_names(spark: SparkSession, config: Config) -> list[str]:
@@ -317,6 +302,16 @@ def table_names(spark: SparkSession, config: Config) -> list[str]:
         if NO_SUCH_TABLE.search(str(error)):
             return []
         raise
+
+
+def needs_table_features(types: Types) -> bool:
+    """Tell whether a name or a type is beyond the first versions of Delta's protocol."""
+
+    def is_special(field: pa.Field) -> bool:
+        is_opaque = isinstance(field.type, pa.OpaqueType)
+        return is_opaque or field.type in (pa.timestamp("us"), pa.null())
+
+    return bool(_column_mapping(types)) or _has(pa.struct(types), is_special)
 
 
 def _column_mapping(types: Types) -> dict[str, str]:

@@ -9,7 +9,7 @@ from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 from inference_assets.config.loading import load_config
 from inference_assets.orchestration.graph import build_definitions
 from inference_assets.spark.layouts.scenarios import Balanced
-from inference_assets.spark.table import SparkTable
+from inference_assets.spark.local_table import LocalTable
 from inference_assets_tests.project import feature_rows
 from inference_assets_tests.registry import train_booster
 
@@ -78,9 +78,9 @@ def test_later_runs_read_the_version_that_features_pinned(project, run_job):
 def test_a_layout_over_the_cap_is_neither_materialized_nor_scored(project, run_job, monkeypatch):
     project.write(feature_rows(products="A"))
     project.settings["layout"]["max_rows_per_file"] = 100
-    replace = SparkTable.replace
+    replace = LocalTable.replace
     monkeypatch.setattr(
-        SparkTable, "replace", lambda *given, **_: replace(*given)
+        LocalTable, "replace", lambda *given, **_: replace(*given)
     )  # without the cap
     monkeypatch.setattr(Balanced, "arrange", lambda _, rows, __: rows.coalesce(1))
     result = run_job()

@@ -4,14 +4,17 @@ import datetime as dt
 import re
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 from pyspark.errors import AnalysisException, PySparkException
 
 from inference_assets.engine.frame import Frame
 from inference_assets.sources.format import no_table
+from inference_assets.spark.databricks import dbutils_of
 from inference_assets.spark.frame import SparkFrame
+from inference_assets.spark.session import is_embedded
 from inference_assets.spark.sources.format import SparkFormat
-from inference_assets.spark.table import NO_SUCH_TABLE, SparkTable
+from inference_assets.spark.table import NO_SUCH_TABLE, SparkTable, table_at
 
 _NO_TIME_TRAVEL = re.compile(r"NOT_SUPPORTED\.TIME_TRAVEL|time travel is not supported", re.I)
 
@@ -19,7 +22,12 @@ _NO_TIME_TRAVEL = re.compile(r"NOT_SUPPORTED\.TIME_TRAVEL|time travel is not sup
 class DeltaPath(SparkFormat):
     @cached_property
     def delta_table(self) -> SparkTable:
-        if not (table := SparkTable(self.spark, str(self.source.path))).exists:
+        path, spark = str(self.source.path), self.spark
+        # Databricks reads a bare path from DBFS, even where it has only one machine.
+        is_local = (
+            is_embedded(spark) and not dbutils_of(spark) and Path(path, "_delta_log").is_dir()
+        )
+        if not (table := table_at(spark, path, None, is_local)).exists:
             raise no_table(table)
         return table
 

@@ -101,6 +101,7 @@ def remove_traces(table: Table) -> bool:
     with table.lock():
         is_blank = table.is_blank
         table.purge()
+        table.remove_drafts()
         table.vacuum(at_once=True)
         return is_blank or table.cut_log(without_facts=_FACTS_OF_ROWS)
 
