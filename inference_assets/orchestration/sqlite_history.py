@@ -2,22 +2,36 @@
 
 Dagster makes a new SQLAlchemy engine for every query, so each one connects, compiles its SQL and
 syncs the disk. That took most of a small run. These classes keep one engine for each database.
-They write the same files, which `dev` reads with Dagster's own classes.
+They write the same rows, which `dev` reads with Dagster's own classes; a test compares the two.
 """
 
 import sqlite3
 from contextlib import AbstractContextManager, closing
 from functools import cached_property
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import dagster as dg
 import sqlalchemy as sql
 from dagster._core.storage.event_log import SqliteEventLogStorage
+from dagster._core.storage.event_log.schema import (
+    AssetCheckExecutionsTable,
+    SqlEventLogStorageTable,
+)
 from dagster._core.storage.runs import SqliteRunStorage
 
 _BUSY_SECONDS = 30
-_EVENTS_OF_A_CHECK = dg.DagsterEventType.ASSET_CHECK_EVALUATION, dg.DagsterEventType.STEP_OUTPUT
+_EVENTS_OF_A_CHECK = {
+    dg.DagsterEventType.ASSET_CHECK_EVALUATION_PLANNED,
+    dg.DagsterEventType.ASSET_CHECK_EVALUATION,
+    dg.DagsterEventType.STEP_OUTPUT,
+}
+_CHECK_KEY = "asset_key", "check_name", "run_id", "partition"
+_INSERT_EVENT, _INSERT_CHECK = SqlEventLogStorageTable.insert(), AssetCheckExecutionsTable.insert()
+_UPDATE_CHECK = AssetCheckExecutionsTable.update().where(
+    *(AssetCheckExecutionsTable.c[name].is_(sql.bindparam(f"of_{name}")) for name in _CHECK_KEY)
+)
 _Transaction = AbstractContextManager[sql.Connection]
 
 
@@ -50,20 +64,28 @@ class RunStorage(SqliteRunStorage):
 
 
 class EventLogStorage(SqliteEventLogStorage):
-    """Keeps the index open, and the database of the run that it created last."""
+    """Keeps the index open, and the database of the run that it created last.
 
-    _last_run: tuple[str, sql.Engine] | None = None
-    _last_fetch: tuple[object, Any] = None, None
-    _is_storing_checks = False
+    A check makes three events, which come in bursts and are most of a run's. They are written
+    together, before any other event and before any query.
+    """
+
+    def __init__(self, base_dir: str, inst_data: Any = None) -> None:
+        self._last_run: tuple[str, sql.Engine] | None = None
+        self._last_fetch: tuple[object, Any] = None, None
+        self._unwritten, self._writing = list[dg.EventLogEntry](), RLock()
+        super().__init__(base_dir, inst_data)
 
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> "EventLogStorage":
         return cls(config_value["base_dir"], inst_data)
 
     def index_connection(self) -> _Transaction:
+        self._write_events()
         return self._index.begin()
 
     def run_connection(self, run_id: str | None = None) -> _Transaction:
+        self._write_events()
         if run_id and not Path(self.path_for_shard(run_id)).exists():
             self._create_database(run_id)
         if (last := self._last_run) and last[0] == run_id:
@@ -71,15 +93,18 @@ class EventLogStorage(SqliteEventLogStorage):
         return super().run_connection(run_id)
 
     def store_event(self, event: dg.EventLogEntry) -> None:
-        self._is_storing_checks = event.dagster_event_type in _EVENTS_OF_A_CHECK
-        if not self._is_storing_checks:
-            self._last_fetch = None, None
-        super().store_event(event)
+        with self._writing:
+            is_of_the_open_run = self._last_run and self._last_run[0] == event.run_id
+            if is_of_the_open_run and event.dagster_event_type in _EVENTS_OF_A_CHECK:
+                self._unwritten.append(event)
+            else:
+                self._last_fetch = None, None
+                super().store_event(event)
 
     def fetch_materializations(self, *given: Any, **named: Any) -> dg.EventRecordsResult:
         """Dagster looks up the same materialization for each of an asset's checks in turn."""
         query, result = self._last_fetch
-        if query != (given, named) or not self._is_storing_checks:
+        if query != (given, named) or not self._unwritten:
             result = super().fetch_materializations(*given, **named)
             self._last_fetch = (given, named), result
         return result
@@ -88,6 +113,7 @@ class EventLogStorage(SqliteEventLogStorage):
         return table_name in self._table_names
 
     def dispose(self) -> None:
+        self._write_events()
         super().dispose()
         self._index.dispose()
         if self._last_run:
@@ -100,6 +126,19 @@ class EventLogStorage(SqliteEventLogStorage):
     @cached_property
     def _table_names(self) -> set[str]:
         return set(sql.inspect(self._index).get_table_names())
+
+    def _write_events(self) -> None:
+        with self._writing:
+            events, self._unwritten = self._unwritten, []
+            if not (events and self._last_run):
+                return
+            rows = list(map(self._event_to_row, events))
+            with self._last_run[1].begin() as run:
+                run.execute(_INSERT_EVENT, rows)
+            with self._index.begin() as index:
+                for event, row in zip(events, rows, strict=True):
+                    if event.dagster_event_type != dg.DagsterEventType.STEP_OUTPUT:
+                        _index_check(index, event.get_dagster_event().event_specific_data, row)
 
     def _create_database(self, run_id: str) -> None:
         """Copy the index's schema in one transaction, where Dagster would load every migration."""
@@ -114,6 +153,29 @@ class EventLogStorage(SqliteEventLogStorage):
         if self._last_run:
             self._last_run[1].dispose()
         self._last_run = run_id, _engine_for(self.conn_string_for_shard(run_id))
+
+
+def _index_check(index: sql.Connection, check: Any, event_row: dict[str, Any]) -> None:
+    """Write the rows that Dagster would for a check's plan or result, with prepared statements."""
+    row = {
+        "asset_key": check.asset_key.to_string(),
+        "check_name": check.check_name,
+        "run_id": event_row["run_id"],
+        "evaluation_event": event_row["event"],
+        "evaluation_event_timestamp": event_row["timestamp"],
+        "evaluation_event_storage_id": index.execute(_INSERT_EVENT, event_row).lastrowid,
+    }
+    if not isinstance(check, dg.AssetCheckEvaluation):
+        keys = check.partitions_subset.get_partition_keys() if check.partitions_subset else [None]
+        planned = [row | {"partition": key, "execution_status": "PLANNED"} for key in keys]
+        index.execute(_INSERT_CHECK, planned)
+        return
+    target = check.target_materialization_data
+    row["materialization_event_storage_id"] = target and target.storage_id
+    row["execution_status"] = "SUCCEEDED" if check.passed else "FAILED"
+    row["partition"] = check.partition
+    if not index.execute(_UPDATE_CHECK, row | {f"of_{n}": row[n] for n in _CHECK_KEY}).rowcount:
+        index.execute(_INSERT_CHECK, row)
 
 
 def _engine_for(address: str) -> sql.Engine:

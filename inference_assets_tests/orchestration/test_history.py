@@ -1,5 +1,7 @@
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import dagster as dg
 import pytest
@@ -74,3 +76,38 @@ def test_a_dagster_home_keeps_the_storage_that_it_chose(project, tmp_path, monke
         run = dg.materialize([dg.asset(name="made")(lambda: None)], instance=history)
     assert (tmp_path / f"own/history/runs/{run.run_id}.db").exists()
     assert not (tmp_path / "history").exists()
+
+
+@pytest.mark.parametrize("date", [None, "2026-01-02"])
+@pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")
+def test_our_storage_writes_the_rows_that_dagsters_own_does(project, tmp_path, date):
+    """This fails if an upgrade of Dagster changes what it stores of a check."""
+    days = date and dg.DailyPartitionsDefinition("2026-01-01")
+    verdicts = {"passes": True, "fails": False}
+    specs = [dg.AssetCheckSpec(n, asset="made", partitions_def=days) for n in [*verdicts, "silent"]]
+
+    @dg.asset(partitions_def=days, check_specs=specs)
+    def made():
+        yield dg.MaterializeResult()
+        yield from (dg.AssetCheckResult(check_name=n, passed=verdicts[n]) for n in verdicts)
+        yield dg.AssetCheckEvaluation(dg.AssetKey("other"), "unplanned", True)
+
+    with open_history(project.config) as ours, dg.instance_for_test(temp_dir=str(tmp_path)) as own:
+        run = dg.materialize([made], instance=own, partition_key=date, raise_on_error=False)
+        for event in own.all_logs(run.run_id):
+            ours.store_event(event)
+
+        def rows(instance, database):
+            path = instance.event_log_storage.path_for_shard(database)
+            with closing(sqlite3.connect(path)) as connection:
+                connection.row_factory = sqlite3.Row
+                return [
+                    dict(row) | {"create_timestamp": None}
+                    for table in ("event_logs", "asset_check_executions", "alembic_version")
+                    for row in connection.execute(f"SELECT * FROM {table}")
+                ]
+
+        states = {row.get("execution_status") for row in rows(own, "index")}
+        assert states >= {"PLANNED", "SUCCEEDED", "FAILED"}
+        for database in ("index", run.run_id):
+            assert rows(ours, database) == rows(own, database)
