@@ -5,10 +5,10 @@ import datetime as dt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.arrow.parsing import parsed_as
 from inference_assets.arrow.stream import Filter
-from inference_assets.arrow.texts import parsed
 from inference_assets.arrow.types import conformed
-from inference_assets.sources.dates import AFTER_MIDNIGHT, ISO_DATE
+from inference_assets.sources.dates import AFTER_MIDNIGHT, TEXT_AS_DATE
 
 
 def within_or_undated(name: str, dtype: pa.DataType, date: dt.date) -> Filter:
@@ -29,11 +29,9 @@ def between(name: str, dtype: pa.DataType, first: dt.date, last: dt.date) -> Fil
 
 
 def dates_of(values: pa.Array) -> pa.Array:
-    if values.type != pa.string():
-        return values.cast(pa.date32())  # of a timestamp, in its own zone
-    encoded = values.dictionary_encode()
-    found = pc.extract_regex(encoded.dictionary, ISO_DATE.replace("(", "(?P<day>", 1))
-    return parsed(pc.struct_field(found, "day"), pa.date32()).take(encoded.indices)
+    """A timestamp has the date of its own zone."""
+    is_text = values.type == pa.string()
+    return parsed_as(values, TEXT_AS_DATE) if is_text else values.cast(pa.date32())
 
 
 def has_time(values: pa.Array) -> pa.Array:

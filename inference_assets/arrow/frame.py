@@ -25,13 +25,14 @@ from inference_assets.arrow.stream import (
 )
 from inference_assets.arrow.texts import parsed, spelt
 from inference_assets.arrow.types import conformed, merged
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.cores import on_threads
 from inference_assets.engine.changes import Change, Copy, Parse, Spelling, Widen
 from inference_assets.engine.dialect import DUCKDB, NAMELESS
 from inference_assets.engine.frame import Frame
-from inference_assets.engine.types import Types, folded, rounding
+from inference_assets.engine.types import Types, rounding
 from inference_assets.errors import DataError, first_line
-from inference_assets.sources.dates import BAD_DATE
+from inference_assets.sources.dates import BAD_DATE, NOT_BLANK
 from inference_assets.sources.text_kinds import Survey, joined, survey_of
 
 
@@ -135,7 +136,7 @@ class ArrowFrame(Frame):
     def with_columns(
         self, changes: Mapping[str, Change], on_every_core: bool = False
     ) -> "ArrowFrame":
-        rows = spelt_like(self, changes)
+        rows = ColumnNames(changes).rename(self)
         columns = {name: _derived(rows, name, changes[name]) for name in changes}
         return rows.derive(columns, on_every_core)
 
@@ -144,10 +145,10 @@ class ArrowFrame(Frame):
             return (batch for part in alike for batch in part.read(scan))
 
         parts = [self, *map(arrow_frame, others)]
-        names: dict[str, str] = {}
+        names = ColumnNames(*(part.types for part in parts))
         types: dict[str, pa.DataType] = {}
         for name, dtype in (column for part in parts for column in part.types.items()):
-            name = names.setdefault(name.casefold(), name)
+            name = names.resolve(name)
             try:
                 types[name] = (
                     dtype if types.get(name, dtype) == dtype else merged(types[name], dtype)
@@ -281,31 +282,14 @@ class ArrowFrame(Frame):
     def where_date_between(self, name: str, first: dt.date, last: dt.date) -> "ArrowFrame":
         return self.filter(between(name, self.types[name], first, last))
 
-    def where_has_time(self, name: str) -> "ArrowFrame":
-        return self.filter(Filter(name, has_time))
-
-    def distinct_dates(self, name: str) -> list[dt.date]:
-        return list(
-            {day for b in self.batches([name]) for day in dates_of(b[name]).unique().to_pylist()}
-        )
-
-    def count_undated(self, name: str) -> tuple[int, str | None]:
-        count, texts = 0, []
-        for batch in self.filter(Filter(name, lambda values: dates_of(values).is_null())).batches(
-            [name]
-        ):
-            count += len(batch)
-            texts.append(pc.max(batch[name]).as_py())
-        return count, max(filter(None, texts), default=None)
-
     def watch_date(
         self, name: str, date: dt.date, refuses_times: bool
     ) -> tuple["ArrowFrame", Callable[[], Mapping[str, int]]]:
         def keeps(batch: pa.RecordBatch) -> pa.Array:
             values = batch[name]
             is_dated, times = dates_of(values).is_valid(), has_time(values).true_count
-            texts = values.filter(pc.invert(is_dated)).drop_null().unique().to_pylist()
-            if any(map(str.strip, texts)) or (times and refuses_times):
+            others = values.filter(pc.invert(is_dated)).cast(pa.string())
+            if pc.match_substring_regex(others, NOT_BLANK).true_count or (times and refuses_times):
                 raise DataError(BAD_DATE)
             seen.update(undated=is_dated.false_count, timed=times)
             return is_dated
@@ -324,20 +308,13 @@ def arrow_frame(rows: Frame) -> ArrowFrame:
     return cast(ArrowFrame, rows)
 
 
-def spelt_like(rows: ArrowFrame, names: Iterable[str]) -> ArrowFrame:
-    """A table ignores the case of its columns' names."""
-    wanted = {name.casefold(): name for name in names}
-    pairs = ((name, wanted.get(name.casefold(), name)) for name in rows.types)
-    return rows.rename({old: new for old, new in pairs if old != new})
-
-
 def in_types(rows: ArrowFrame, types: Mapping[str, pa.DataType]) -> ArrowFrame:
-    """Just these columns, with nulls in those that the rows lack."""
-    rows, own = spelt_like(rows, types), folded(rows.types)
+    """Return just these columns, with nulls in those that the rows lack."""
+    rows = ColumnNames(types).rename(rows)
     columns = {
         name: Derived(dtype, name if name in rows.types else None, partial(conformed, dtype=dtype))
         for name, dtype in types.items()
-        if own.get(name.casefold()) != dtype
+        if rows.types.get(name) != dtype
     }
     return rows.derive(columns).select(types)
 

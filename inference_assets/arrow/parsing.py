@@ -9,8 +9,7 @@ from inference_assets.errors import DataError
 
 
 def parsed_as(text: pa.Array, parse: Parse) -> pa.Array:
-    given = respelt(text, parse)
-    values = _cast(given, parse)
+    given, values = _read(text, parse)
     if parse.refusal and values.null_count > given.null_count:
         first = text.filter(pc.and_(given.is_valid(), values.is_null()))[0]
         raise DataError(f"{parse.refusal}{first.as_py()!r}.")
@@ -18,21 +17,28 @@ def parsed_as(text: pa.Array, parse: Parse) -> pa.Array:
 
 
 def is_unparsed(text: pa.Array, parse: Parse) -> pa.Array:
-    given = respelt(text, parse)
-    return pc.and_(given.is_valid(), _cast(given, parse).is_null())
-
-
-def respelt(text: pa.Array, parse: Parse) -> pa.Array:
-    text = matching(text, parse.only) if parse.only else text
-    for step in parse.steps:
-        text = _replaced(text, step)
-    return text
+    given, values = _read(text, parse)
+    return pc.and_(given.is_valid(), values.is_null())
 
 
 def unusual_spellings(text: pa.Array) -> pa.Array:
-    plain = matching(text, Spelling.PLAIN)
-    is_usual = pc.equal(plain.cast(pa.float64()).cast(pa.string()), plain)
-    return pc.if_else(is_usual.fill_null(False), None, text)
+    size = pc.abs(values := parsed(text, pa.float64()))
+    is_plain = pc.and_(pc.greater_equal(size, Spelling.LEAST), pc.less(size, Spelling.LIMIT))
+    is_usual = pc.and_(is_plain, pc.equal(values.cast(pa.string()), text)).fill_null(False)
+    return pc.if_else(pc.or_(is_usual, pc.equal(text, "0")), None, text)
+
+
+def _read(text: pa.Array, parse: Parse) -> tuple[pa.Array, pa.Array]:
+    """Return the text after the steps, and its values. Dates repeat, so each is read once."""
+    encoded = text.dictionary_encode() if pa.types.is_date(parse.dtype) else None
+    text = text if encoded is None else encoded.dictionary
+    text = matching(text, parse.only) if parse.only else text
+    for step in parse.steps:
+        text = _replaced(text, step)
+    values = _cast(text, parse)
+    if encoded is None:
+        return text, values
+    return text.take(encoded.indices), values.take(encoded.indices)
 
 
 def _replaced(text: pa.Array, step: Replace) -> pa.Array:

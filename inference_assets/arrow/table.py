@@ -16,8 +16,9 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from inference_assets.arrow.delta_scan import Snapshot
 from inference_assets.arrow.erasing import in_commits, without_keys
-from inference_assets.arrow.frame import ArrowFrame, arrow_frame, in_types, spelt_like
+from inference_assets.arrow.frame import ArrowFrame, arrow_frame, in_types
 from inference_assets.arrow.types import merged, stored_type
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.history import logged_commits
 from inference_assets.engine.notes import Note
@@ -55,7 +56,9 @@ class ArrowTable(Table):
         self._zone, self._spill = zone, spill
 
     def where(self, predicate: str) -> ArrowFrame:
-        return Snapshot(self._delta, self.location, self._zone).rows(self._as_stored(predicate))
+        return Snapshot(self._delta, self.location, self._zone).rows(
+            self._in_stored_case(predicate)
+        )
 
     @property
     def deltalake_reads_it(self) -> bool:
@@ -93,7 +96,7 @@ class ArrowTable(Table):
     def replace(self, rows: Frame, predicate: str, note: Note | None = None) -> None:
         with self.lock():
             self.refresh()
-            self._add(rows, note, mode="overwrite", predicate=self._as_stored(predicate))
+            self._add(rows, note, mode="overwrite", predicate=self._in_stored_case(predicate))
 
     def append(self, rows: Frame, note: Note | None = None) -> None:
         self._add(rows, note, mode="append")
@@ -152,15 +155,13 @@ class ArrowTable(Table):
     def _remote_store(self) -> Store:
         return store_at(self.location)
 
-    def _as_stored(self, predicate: str) -> str:
+    def _in_stored_case(self, predicate: str) -> str:
         """DataFusion minds the case of a quoted name."""
-        stored = {quote(name).casefold(): quote(name) for name in self.types}
-        return re.sub(
-            "'[^']*'|`(?:[^`]|``)*`", lambda m: stored.get(m[0].casefold(), m[0]), predicate
-        )
+        stored = ColumnNames(map(quote, self.types))
+        return re.sub("'[^']*'|`(?:[^`]|``)*`", lambda part: stored.resolve(part[0]), predicate)
 
     def _add(self, rows: Frame, note: Note | None, **options: Any) -> None:
-        rows, stored = spelt_like(arrow_frame(rows), self.types), self.types
+        rows, stored = ColumnNames(self.types).rename(arrow_frame(rows)), self.types
         types = {**stored}
         for name, own in rows.types.items():
             own = stored_type(own, self._zone)
@@ -235,7 +236,7 @@ class ArrowTable(Table):
 
     @retry_conflicts
     def _delete(self, predicate: str) -> None:
-        DeltaTable(self.location).delete(self._as_stored(predicate))
+        DeltaTable(self.location).delete(self._in_stored_case(predicate))
         self.refresh()
 
     def _erase(

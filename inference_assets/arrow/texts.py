@@ -1,8 +1,6 @@
 """Values as text, spelt as Spark spells them, and text as values."""
 
-import datetime as dt
 import json
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -13,6 +11,7 @@ import pyarrow.compute as pc
 from inference_assets.arrow.types import conformed
 from inference_assets.config.date_patterns import in_strptime
 from inference_assets.engine.types import in_java
+from inference_assets.sources.date_spellings import time_parser
 
 WHOLE = r"^[-+]?\d+$"
 NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
@@ -50,12 +49,12 @@ def by_value(values: pa.Array, convert: Callable[[Any], Any], dtype: pa.DataType
 
 
 def matching(text: pa.Array, pattern: str) -> pa.Array:
-    """With nulls for the other values."""
+    """Make null the values that do not match."""
     return pc.if_else(pc.match_substring_regex(text, pattern), text, None)
 
 
 def parsed(text: pa.Array, dtype: pa.DataType) -> pa.Array:
-    """Null where the text is no value of the type."""
+    """Return the text as values, and null where it is no value of the type."""
     if pa.types.is_date(dtype):
         return by_pattern(matching(text, DATE), "yyyy-M-d", dtype)
     if pa.types.is_timestamp(dtype):
@@ -76,31 +75,16 @@ def parsed(text: pa.Array, dtype: pa.DataType) -> pa.Array:
 
 
 def by_pattern(text: pa.Array, pattern: str, dtype: pa.DataType) -> pa.Array:
-    """Dates or timestamps. Arrow's own `strptime` would take 31 February for a day in March."""
-    spelling = in_strptime(pattern)
-    has_offsets = "%z" in spelling
-
-    def read(value: str) -> dt.date | None:
-        # strptime would take 202611 for the first of January.
-        if re.fullmatch("[yMdHms]+", pattern) and len(value) != len(pattern):
-            return None
-        try:
-            moment = dt.datetime.strptime(value, spelling)
-        except ValueError:
-            return None
-        if "%y" in spelling:  # Spark has every such year in this century
-            moment = moment.replace(year=2000 + moment.year % 100)
-        return moment.date() if pa.types.is_date(dtype) else moment
-
+    """Read dates or times. Arrow's own `strptime` would take 31 February for a day in March."""
+    zone = "UTC" if "%z" in in_strptime(pattern) else None
     if pa.types.is_date(dtype):
-        return by_value(text, read, dtype)
-    return conformed(
-        by_value(text, read, pa.timestamp("us", "UTC" if has_offsets else None)), dtype
-    )
+        parse = time_parser(pattern)
+        return by_value(text, lambda value: (moment := parse(value)) and moment.date(), dtype)
+    return conformed(by_value(text, time_parser(pattern), pa.timestamp("us", zone)), dtype)
 
 
 def _cast(text: pa.Array, dtype: pa.DataType) -> pa.Array:
-    """For text of the right form, of which a few values may be out of range."""
+    """Cast text of the right form, of which a few values may be out of range."""
     try:
         return text.cast(dtype)
     except pa.ArrowInvalid:

@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.types import MOST_DIGITS
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType
@@ -53,10 +54,8 @@ def conformed(values: pa.Array, dtype: pa.DataType) -> pa.Array:
     if isinstance(was, pa.BaseExtensionType):
         return conformed(values.storage, dtype)
     if pa.types.is_struct(was):
-        given = dict(zip(map(str.casefold, was.names), values.flatten(), strict=True))
-        fields = [
-            conformed(given.get(f.name.casefold(), pa.nulls(len(values))), f.type) for f in dtype
-        ]
+        given = ColumnNames(dtype.names).rekey(dict(zip(was.names, values.flatten(), strict=True)))
+        fields = [conformed(given.get(f.name, pa.nulls(len(values))), f.type) for f in dtype]
         return pa.StructArray.from_arrays(fields, fields=list(dtype), mask=values.is_null())
     if pa.types.is_map(was):
         maps = pa.concat_arrays([values])  # from its own first entry
@@ -86,8 +85,8 @@ def merged(one: pa.DataType, other: pa.DataType) -> pa.DataType:
 def _named_like(dtype: pa.DataType, known: pa.DataType) -> pa.DataType:
     """Fields are the same whatever their case."""
     if pa.types.is_struct(dtype) and pa.types.is_struct(known):
-        by_name = {field.name.casefold(): field for field in known}
-        pairs = ((field, by_name.get(field.name.casefold(), field)) for field in dtype)
+        by_name = ColumnNames(dtype.names).rekey({field.name: field for field in known})
+        pairs = ((field, by_name.get(field.name, field)) for field in dtype)
         return pa.struct([(like.name, _named_like(own.type, like.type)) for own, like in pairs])
     if pa.types.is_map(dtype) and pa.types.is_map(known):
         return pa.map_(dtype.key_type, _named_like(dtype.item_type, known.item_type))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import typer
 from pydantic import ValidationError
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Source
 from inference_assets.config.mistakes import describe_mistakes
 from inference_assets.config.schema import Config
@@ -92,14 +93,14 @@ def parse_keys(config: Config, pairs: Sequence[str]) -> dict[str, list[str]]:
 def key_columns(config: Config, names: Sequence[str], option: str) -> list[str]:
     """Spell the names as the config does. They must be of the columns that every table has."""
     features = config.features
-    known = {name.casefold(): name for name in features.identity}
-    for name in names:
-        if name.casefold() not in known:
+    known = features.identity
+    columns = list(map(ColumnNames(known).resolve, names))
+    for name in columns:
+        if name not in known:
             raise ConfigError(
-                f"{option}: {name!r} does not identify a row.{did_you_mean(name, known.values())} "
-                f"Use only {some_of(known.values())}."
+                f"{option}: {name!r} does not identify a row.{did_you_mean(name, known)} "
+                f"Use only {some_of(known)}."
             )
-    columns = [known[name.casefold()] for name in names]
     if not set(columns) - {*features.slice_columns, features.date}:
         raise ConfigError(f"{option} names a whole slice. Add one of {some_of(features.key)}.")
     return columns

@@ -16,6 +16,7 @@ from inference_assets.arrow.sources.format import ArrowFormat
 from inference_assets.arrow.sources.formats import format_of
 from inference_assets.arrow.stream import Derived
 from inference_assets.cli.arguments import key_columns
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features, Source
 from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError, InferenceError
@@ -53,7 +54,7 @@ def _read(config: Config, path: Path) -> pa.Table:
     options = {"totalRow": "keep"} if kind == "csv" else {}
     source = Source(format=kind, path=str(path.absolute()), options=options)
     features = Features(source=source, key=("RunDate",))
-    reader = replace(format_of(features, None), as_text=frozenset(map(str.casefold, identity)))
+    reader = replace(format_of(features, None), as_text=ColumnNames(identity))
     try:
         rows, batches, count = arrow_frame(reader.open(dt.date.today())), [], 0
         if kind == "csv" and config.features.source.format != "csv":

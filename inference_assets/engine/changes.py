@@ -53,8 +53,9 @@ class Spelling:
 
     name: str
 
-    # Beyond these sizes, the engines write an exponent.
-    PLAIN: ClassVar[str] = r"^(0|-?[1-9]\d{0,6}(\.\d*[1-9])?|-?0\.0{0,2}[1-9](\d*[1-9])?)$"
+    # Only zero and sizes in this range count, since beyond it the engines write an exponent.
+    LEAST: ClassVar[float] = 1e-3
+    LIMIT: ClassVar[float] = 1e7
 
 
 # A scalar fills the column.

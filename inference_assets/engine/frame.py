@@ -156,18 +156,7 @@ class Frame(ABC):
 
     @abstractmethod
     def where_date_between(self, name: str, first: dt.date, last: dt.date) -> Self:
-        """The column may hold dates, timestamps or text, here and in the methods below."""
-
-    @abstractmethod
-    def where_has_time(self, name: str) -> Self:
-        """Keep the rows with a time of day other than midnight."""
-
-    @abstractmethod
-    def distinct_dates(self, name: str) -> list[dt.date]: ...
-
-    @abstractmethod
-    def count_undated(self, name: str) -> tuple[int, str | None]:
-        """Return how many rows have no date, and the greatest text among them."""
+        """The column may hold dates, timestamps or text, here and in `watch_date`."""
 
     @abstractmethod
     def watch_date(

@@ -11,6 +11,7 @@ import pyarrow as pa
 from filelock import BaseFileLock
 from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_random_exponential
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.changes import Change, Copy
 from inference_assets.engine.delta_log import remove_log_before
 from inference_assets.engine.frame import Frame
@@ -23,7 +24,6 @@ from inference_assets.engine.types import (
     Types,
     changed_types,
     conflicts,
-    folded,
     in_common_types,
     is_numeric,
     type_changed,
@@ -143,7 +143,7 @@ class Table(TableHistory):
                 self._create(rows, partition_by, cluster_by, ours)
                 return rows
             self._refuse_if_foreign()
-            if lacking := {*map(str.casefold, partition_by)} - folded(stored).keys():
+            if lacking := [name for name in partition_by if name not in ColumnNames(stored)]:
                 raise DataError(
                     f"{self.location} was not partitioned by {some_of(lacking)}. Restore the "
                     "columns under `features`, or use a new `storage`."
@@ -168,8 +168,7 @@ class Table(TableHistory):
             self.refresh()
             stored = self._at(None)  # the write's own snapshot, so that no commit falls between
             before = stored.types
-            spelt = {name.casefold(): name for name in before}
-            rows = stored.with_columns({spelt.get(n.casefold(), n): changes[n] for n in changes})
+            rows = ColumnNames(before).rename(stored.with_columns(changes))
             after = rows.types
             self._rewrite(rows, keeps_rows)
         result = "No value was lost." if keeps_rows else "Other dates are written again when run."

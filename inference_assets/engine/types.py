@@ -7,6 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.changes import Change, Widen
 from inference_assets.engine.frame import Frame
 from inference_assets.errors import DataError
@@ -106,8 +107,8 @@ def rounding(name: str, was: pa.DataType, dtype: pa.DataType) -> str | None:
 
 def changed_types(rows: Types, stored: Types) -> dict[str, tuple[pa.DataType, pa.DataType]]:
     """For each column of the rows that the table has as another type, the table's and its own."""
-    held = folded(stored)
-    pairs = {name: (held.get(name.casefold(), dtype), dtype) for name, dtype in rows.items()}
+    held = ColumnNames(rows).rekey(stored)
+    pairs = {name: (held.get(name, dtype), dtype) for name, dtype in rows.items()}
     return {n: (was, now) for n, (was, now) in pairs.items() if type_name(was) != type_name(now)}
 
 

@@ -196,8 +196,8 @@ class Ensemble:
     def routing(self, binding: dict[Input, str]) -> dict[Input, str]:
         """The part of a binding that chooses the models."""
         own = {Input(name): binding[Input(name)] for route in self.routes for name in route.when}
-        values = {value_of(name).casefold() for name in own.values()}
-        return own | {each: name for each, name in binding.items() if name.casefold() in values}
+        values = {value_of(name) for name in own.values()}
+        return own | {each: name for each, name in binding.items() if each.name in values}
 
     @cached_property
     def is_on_kernel(self) -> bool:

@@ -3,15 +3,18 @@
 import datetime as dt
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features
 from inference_assets.engine.changes import Change, Parse, Replace, Search
 from inference_assets.engine.frame import Frame
-from inference_assets.engine.types import Types, folded, is_numeric, type_name
+from inference_assets.engine.types import Types, is_numeric, type_name
 from inference_assets.errors import DataError, some_of
 from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import (
@@ -23,7 +26,8 @@ from inference_assets.models.inputs.readings import (
     value_of,
 )
 from inference_assets.sources import text_kinds as kinds
-from inference_assets.sources.csv_dialect import TRAILING, Dialect, find_dialect
+from inference_assets.sources.columns import configured_columns, reject_duplicate_columns
+from inference_assets.sources.csv_dialect import TRAILING, Dialect, find_dialect, has_header
 from inference_assets.sources.csv_totals import (
     Cells,
     closing_totals,
@@ -33,8 +37,8 @@ from inference_assets.sources.csv_totals import (
 )
 from inference_assets.sources.csv_types import CsvTypes, unknown_mark
 from inference_assets.sources.date_spellings import with_date_pattern
-from inference_assets.sources.dates import refuse_twins
-from inference_assets.sources.format import SourceFormat
+from inference_assets.sources.file_groups import check_headers, union_of_files
+from inference_assets.sources.format import SourceFormat, no_columns
 from inference_assets.sources.options import with_option
 from inference_assets.sources.text_columns import TextColumn, merged, surveyed, with_marks
 
@@ -49,21 +53,20 @@ class CsvFormat(SourceFormat):
     takes_date_patterns = True
     zone: str | None
 
-    def doubts(self, rows: Frame, landed: Types) -> str | None:
+    def type_warning(self, rows: Frame, landed: Types) -> str | None:
         """Says which options would make numbers of the text columns that have not landed yet."""
         texts = [name for name, dtype in rows.types.items() if dtype == pa.string()]
-        new = [name for name in texts if name.casefold() not in folded(landed)]
+        new = [name for name in texts if name not in landed]
         return self._types.numbers_as_text(new)
 
     def casts(self, rows: Frame, landed: Types) -> dict[str, Change]:
         """A column is read as text if it is empty, or has a word on any date."""
-        was, own = folded(landed), rows.types
-        texts = [n for n, dtype in own.items() if dtype == pa.string() and not is_reading(n)]
-        names = [name for name in texts if was.get(name.casefold(), pa.string()) != pa.string()]
+        texts = [n for n, dtype in rows.types.items() if dtype == pa.string() and not is_reading(n)]
+        names = [name for name in texts if landed.get(name, pa.string()) != pa.string()]
         if self.source.ddl or not names:
             return {}
         columns = map(self._with_mark, surveyed(rows, names))
-        return merged(self._as_landed(rows, each, was[each.name.casefold()]) for each in columns)
+        return merged(self._as_landed(rows, each, landed[each.name]) for each in columns)
 
     def reread(
         self, rows: Frame, name: str, was: pa.DataType, now: pa.DataType
@@ -88,15 +91,20 @@ class CsvFormat(SourceFormat):
         if self._types.marks_shown == {","}:
             features = with_option(features, "decimal", ",")
             rows = (reader := replace(self, features=features)).open(today)
-        if doubt := reader.doubts(rows, {}):
-            raise DataError(doubt)
+        if warning := reader.type_warning(rows, {}):
+            raise DataError(warning)
         if "header" not in self.options:
             _require_a_header(rows)
         return features
 
     def _open(self, date: dt.date) -> Frame:
-        text, names = self._text()
-        surveys = surveyed(text, [*names, *map(untrimmed, names)])
+        if not self._headers:
+            raise no_columns()
+        headers = {file: self._without_folders(names) for file, names in self._headers.items()}
+        groups, names = self._read_text(), self._names
+        self.warn(*check_headers({file: headers[file] for file in groups}, self.features))
+        text = self._trimmed(union_of_files(groups, self.features)[0])
+        text, surveys = self._first_pass(text, [*names, *map(untrimmed, names)])
         found, cells = surveys[: len(names)], surveys[len(names) :]
         unused = [
             own.name
@@ -109,7 +117,8 @@ class CsvFormat(SourceFormat):
         columns = [
             each.as_whole() if spelling(each.name) in self.wholes else each for each in marked
         ]
-        self._types = CsvTypes(self, text, columns, self._declared(), self.zone, self._separators)
+        declared = ColumnNames(names).rekey(self._declared)
+        self._types = CsvTypes(self, text, columns, declared, self.zone, self._separators)
         offsets = self._offsets(columns)
         rows = self._typed(text, self._types.changes(self.options) | offsets)
         features = self.features
@@ -121,25 +130,60 @@ class CsvFormat(SourceFormat):
         options = {name.casefold(): value for name, value in features.source.options.items()}
         return self._typed(text, self._types.changes(options | self.options) | offsets)
 
+    @property
     @abstractmethod
-    def _text(self) -> tuple[Frame, list[str]]:
-        """Returns the rows, and the names of those columns of text that the files hold.
-
-        Values have no spaces around them, and are null where empty. Empty rows are left out.
-        Each of those columns comes with its `untrimmed` cells.
-        """
-
-    @abstractmethod
-    def _last_rows(self) -> Iterable[Cells]:
-        """Returns the last row of each file, as `_text` has it."""
-
-    @abstractmethod
-    def _declared(self) -> Types:
-        """Returns the types in the source's `schema`, if it has one."""
+    def _dialects(self) -> Mapping[str, Dialect]:
+        """The dialect of each file that holds anything. One file may stand for several alike."""
 
     @property
     @abstractmethod
-    def _separators(self) -> set[str]: ...
+    def _folders(self) -> Iterable[str]:
+        """The names of the columns that partition folders give."""
+
+    @property
+    @abstractmethod
+    def _declared(self) -> Types:
+        """The types in the source's `schema`, if it has one."""
+
+    @abstractmethod
+    def _read_text(self) -> Mapping[str, Frame]:
+        """Read the files as text under their `_headers`, and leave out empty rows.
+
+        Files that agree are read together, and named by the first of them.
+        """
+
+    @abstractmethod
+    def _trimmed(self, text: Frame) -> Frame:
+        """Trim each of `_names`, make it null where it is empty, and add its `untrimmed` cells."""
+
+    @abstractmethod
+    def _last_rows(self) -> Iterable[Cells]:
+        """Return the last row of each file, trimmed and without the folders' columns."""
+
+    def _first_pass(self, text: Frame, names: list[str]) -> tuple[Frame, list[TextColumn]]:
+        """Survey these columns. An engine may look for misread rows in the same pass."""
+        return text, surveyed(text, names)
+
+    @cached_property
+    def _headers(self) -> dict[str, list[str]]:
+        """Each file's columns, as the config, the `schema` or else the first file spells them."""
+        found = {file: self._header(file, dialect) for file, dialect in self._dialects.items()}
+        known = ColumnNames(configured_columns(self.features), self._folders, *found.values())
+        return {file: list(map(known.resolve, names)) for file, names in found.items()}
+
+    @cached_property
+    def _names(self) -> list[str]:
+        """The columns of text that the files hold."""
+        return self._without_folders(dict.fromkeys(chain(*self._headers.values())))
+
+    @cached_property
+    def _separators(self) -> set[str]:
+        return {dialect.separator for dialect in self._dialects.values()}
+
+    def _without_folders(self, names: Iterable[str]) -> list[str]:
+        """A folder's value wins over that of a file's column with the same name."""
+        folders = ColumnNames(self._folders)
+        return [name for name in names if name not in folders]
 
     def _without_totals(
         self, text: Frame, found: list[TextColumn]
@@ -149,9 +193,7 @@ class CsvFormat(SourceFormat):
             return text, found
         last_rows = list(self._last_rows())
         if totals := closing_totals(text, last_rows, surveys, option == "skip"):
-            self.notes.append(
-                f"The closing row {described(totals[0])} is a total, and is left out."
-            )
+            self.warn(f"The closing row {described(totals[0])} is a total, and is left out.")
             text = text.without_rows(totals)
             found = surveyed(text, list(surveys))
         surveys = {each.name: each.found for each in found}
@@ -172,7 +214,7 @@ class CsvFormat(SourceFormat):
         zoned = [] if self.features.timezone else [c for c in columns if kinds.INSTANT in c.found]
         shifted = [each for each in zoned if re.search(_OFFSET, each.found[kinds.INSTANT])]
         if shifted and self.uses is None:
-            self.notes.append(
+            self.warn(
                 f"The column {shifted[0].name!r} holds {shifted[0].found[kinds.INSTANT]!r}, which "
                 "dates see in UTC. For its local times, name their zone as `features.timezone`, or "
                 "`UTC` to keep these."
@@ -187,40 +229,31 @@ class CsvFormat(SourceFormat):
         needed = [*features.identity, *filter(None, [features.date_column])]
         return find_dialect(head, self.options, needed if self.uses is None else self.uses)
 
-    def _header(self, path: str, dialect: Dialect, folders: Sequence[str]) -> list[str]:
-        """Returns the names of the file's columns, spelt as any `schema` spells them."""
-        names, has_header = (
-            list(dialect.names),
-            self.options.get("header", "true").lower() == "true",
-        )
+    def _header(self, path: str, dialect: Dialect) -> list[str]:
+        names, is_named = list(dialect.names), has_header(self.options)
         if any(UNDECODED in name or "\0" in name for name in names):
             raise not_utf8(",".join(names), self.features)
-        if not self.source.ddl:
-            if (
-                has_header
-                and _nameless(names) == names[1:]
-                and len(self.features.output_columns) > 1
-                and not self.use_of(names[0])
-            ):
+        if declared := self._declared:
+            own = self._without_folders(declared)
+            given = list(map(ColumnNames(declared).resolve, names)) if is_named else own
+            if sorted(given) not in (sorted(own), sorted(declared)):
                 raise DataError(
-                    f"The first line of {path} reads as the one column {names[0]!r}. Set "
-                    "features.source.options.sep to the separator, or remove the lines above the "
-                    "header."
+                    f"The header of {path} is {some_of(names)}, and differs from `schema`. Give "
+                    "both the same names, or set features.source.options.sep."
                 )
-            refuse_twins(names)
-            return names
-        declared = {name.casefold(): name for name in self._declared()}
-        own = [name for name in declared if name not in map(str.casefold, folders)]
-        given = list(map(str.casefold, names)) if has_header else own
-        if sorted(given) not in (sorted(own), sorted(declared)):
+            return given
+        expects_more = len(self.features.output_columns) > 1 and not self.use_of(names[0])
+        if is_named and expects_more and _nameless(names) == names[1:]:
             raise DataError(
-                f"The header of {path} is {some_of(names)}, and differs from `schema`. Give both "
-                "the same names, or set features.source.options.sep."
+                f"The first line of {path} reads as the one column {names[0]!r}. Set "
+                "features.source.options.sep to the separator, or remove the lines above the "
+                "header."
             )
-        return [declared[name] for name in given]
+        reject_duplicate_columns(names)
+        return names
 
     def _with_mark(self, column: TextColumn) -> TextColumn:
-        """For some of a column's rows, which may settle what all of them left open."""
+        """Some of a column's rows may settle the decimal mark that all of them left open."""
         others = [each for each in self._types.columns if each.name != column.name]
         return with_marks([column, *others], self.options.get("decimal"), self._separators)[0]
 

@@ -63,6 +63,14 @@ def quote_of(options: Mapping[str, str]) -> str:
     return options.get("quote", '"').strip("\0")
 
 
+def has_header(options: Mapping[str, str]) -> bool:
+    return options.get("header", "true").lower() == "true"
+
+
+def encoding_of(options: Mapping[str, str]) -> str | None:
+    return options.get("encoding") or options.get("charset")
+
+
 def unreadable(cause: str) -> DataError:
     return DataError(
         f"A file cannot be read. {cause[:400]}. Check that it is whole and holds only the table, "
@@ -72,7 +80,7 @@ def unreadable(cause: str) -> DataError:
 
 class _Head:
     def __init__(self, lines: list[str], options: Mapping[str, str]) -> None:
-        self._quote, self._has_header = quote_of(options), options.get("header", "true").lower()
+        self._quote, self._has_header = quote_of(options), has_header(options)
         self._given = (options.get("sep") or options.get("delimiter") or "").replace("\\t", "\t")
         self._lines, self._hint = lines, None
         for at, line in enumerate(lines):
@@ -89,7 +97,7 @@ class _Head:
     def dialect(self, needed: set[str]) -> Dialect:
         if not self._starts:
             return Dialect(self._given or ",", (), (), 0)
-        if self._has_header != "true":
+        if not self._has_header:
             first = self._with_header_at(self._starts[0])
             names = tuple(f"_c{place}" for place in range(len(first.top_rows[-1])))
             return Dialect(first.separator, names, first.top_rows[:-1], self._starts[0])

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.changes import Change
 from inference_assets.engine.frame import Frame
-from inference_assets.engine.types import Types, folded, is_numeric, type_name
+from inference_assets.engine.types import Types, is_numeric, type_name
 from inference_assets.errors import DataError, some_of
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.format import SourceFormat
@@ -59,7 +60,7 @@ class CsvTypes:
 
     def numbers_as_text(self, names: Collection[str]) -> str | None:
         """Returns a warning for those of these columns that an option would make numbers of."""
-        doubts: dict[str, dict[str, str]] = {}  # by the option, since the remedies differ
+        warnings: dict[str, dict[str, str]] = {}  # by the option, since the remedies differ
         for column in () if self.declared else self.columns:
             if column.name not in names or self._is_identity(column) or not column.marks:
                 continue
@@ -67,14 +68,13 @@ class CsvTypes:
                 continue
             word = column.found.get(kinds.MAYBE_MISSING)
             if word and column.numbers and column.values - column.numbers == {kinds.MAYBE_MISSING}:
-                doubts.setdefault(word, {})[column.name] = _unknown_missing(column.name, word)
+                warnings.setdefault(word, {})[column.name] = _unknown_missing(column.name, word)
             elif column.is_numbers and (column.mark is None or self._may_be_lists(column)):
-                doubts.setdefault("decimal", {})[column.name] = unknown_mark(column)
-        return " ".join(map(_said_once, doubts.values())) or None
+                warnings.setdefault("decimal", {})[column.name] = unknown_mark(column)
+        return " ".join(map(_one_warning, warnings.values())) or None
 
     def _changes_of(self, column: TextColumn) -> dict[str, Change]:
-        name = column.name.casefold()
-        if (dtype := folded(self.declared).get(name)) is not None:
+        if (dtype := self.declared.get(column.name)) is not None:
             return self._as_declared(column, dtype)
         if self._options.get("inferschema", "true").lower() != "true":
             return column.as_text(is_declared=True)
@@ -82,7 +82,7 @@ class CsvTypes:
             return column.as_text(is_declared=True)
         if column.is_numbers and column.mark is None and self._needs_a_mark(column):
             raise DataError(unknown_mark(column))
-        if name in self.reader.as_text:
+        if column.name in self.reader.as_text:
             return column.as_text()
         dtype = self._by_pattern(column) or column.own_type(self.zone)
         if dtype == pa.string() or self._stays_text(column, dtype):
@@ -111,7 +111,7 @@ class CsvTypes:
     def _by_pattern(self, column: TextColumn) -> pa.DataType | None:
         """Returns the type of dates or times, if an option's pattern reads every value."""
         takes_time = self.reader.use_of(column.name) == "time"
-        is_date = column.name.casefold() == self.reader.features.date.casefold()
+        is_date = column.name in ColumnNames([self.reader.features.date])
         # Only where dates are expected is 20260131 one, and not a number.
         if kinds.WORDS not in column.found and not (column.numbers and (is_date or takes_time)):
             return None
@@ -139,7 +139,7 @@ class CsvTypes:
 
     def _may_be_labels(self, column: TextColumn) -> bool:
         """(1) and $5 are numbers only to a model that takes numbers."""
-        return column.is_respelt and self.reader.use_of(column.name) != "number"
+        return column.is_rewritten and self.reader.use_of(column.name) != "number"
 
     def _may_be_lists(self, column: TextColumn) -> bool:
         marked = {kind for kind in column.found if kind.is_marked}
@@ -152,18 +152,18 @@ class CsvTypes:
         has_points, use = kinds.POINT_OR_THOUSANDS in column.found, self.reader.use_of(column.name)
         if self.reader.uses is not None:
             return use == "number" or (use == "any" and has_points)
-        is_text = self._is_identity(column) or column.name.casefold() in self.reader.as_text
+        is_text = self._is_identity(column) or column.name in self.reader.as_text
         return has_points and not is_text
 
     def _is_identity(self, column: TextColumn) -> bool:
-        features, name = self.reader.features, column.name.casefold()
-        return name != features.date.casefold() and name in map(str.casefold, features.identity)
+        features = self.reader.features
+        return column.name != features.date and column.name in features.identity
 
     def _is_carried(self, column: TextColumn) -> bool:
-        """Whether it is copied to the output, and not known to be a model's input."""
+        """Return whether it is copied to the output, and not known to be a model's input."""
         if self.reader.uses is not None:
             return self.reader.use_of(column.name) in (None, "text")
-        return column.name.casefold() in map(str.casefold, self.reader.features.keep)
+        return column.name in self.reader.features.keep
 
 
 def unknown_mark(column: TextColumn) -> str:
@@ -184,6 +184,6 @@ def _unknown_missing(name: str, missing: str) -> str:
     )
 
 
-def _said_once(doubts: dict[str, str]) -> str:
-    first, *others = doubts
-    return doubts[first] + (f" The same goes for {some_of(others)}." if others else "")
+def _one_warning(warnings: dict[str, str]) -> str:
+    first, *others = warnings
+    return warnings[first] + (f" The same goes for {some_of(others)}." if others else "")

@@ -1,7 +1,8 @@
 """Which of Spark's patterns fit dates that are not written like 2026-01-31."""
 
 import datetime as dt
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from itertools import product
 
 from inference_assets.config.date_patterns import in_strptime
@@ -20,12 +21,29 @@ _TIMES = ("", " H:mm", " H:mm:ss", " h:mm a", " h:mm:ss a")
 _MOST_TRIED = 2000
 
 
+def time_parser(pattern: str) -> Callable[[str], dt.datetime | None]:
+    """Return what reads text as Spark does with this pattern, and gives None if it does not fit."""
+    spelling, has_no_marks = in_strptime(pattern), re.fullmatch("[yMdHms]+", pattern)
+
+    def parse(text: str) -> dt.datetime | None:
+        if has_no_marks and len(text) != len(pattern):  # strptime would take 202611 for 1 January.
+            return None
+        try:
+            moment = dt.datetime.strptime(text, spelling)
+        except ValueError:
+            return None
+        # Spark has every year of two digits in this century.
+        return moment.replace(year=2000 + moment.year % 100) if "%y" in spelling else moment
+
+    return parse
+
+
 def fitting_patterns(rows: Frame, name: str) -> list[str]:
-    """More than one if the column is ambiguous, as 01/02/2026 is."""
+    """Several patterns fit if the column is ambiguous, as 01/02/2026 is."""
     texts = rows.distinct_texts(name, _MOST_TRIED)
     values = [text.strip() for text in texts if text and text.strip()]
     patterns = map("".join, product(_DATES, _TIMES))
-    return [pattern for pattern in patterns if values and _fits(pattern, values)]
+    return [pattern for pattern in patterns if values and all(map(time_parser(pattern), values))]
 
 
 def with_date_pattern(rows: Frame, features: Features, column: str | None = None) -> Features:
@@ -33,9 +51,8 @@ def with_date_pattern(rows: Frame, features: Features, column: str | None = None
 
     The column is the date column unless another is named.
     """
-    spelt = {name.casefold(): name for name in rows.types}
-    name = spelt.get((column or features.date_column or "").casefold())
-    if name is None or type_name(rows.types[name]) not in ("string", "int", "bigint"):
+    name = column or features.date
+    if name not in rows.types or type_name(rows.types[name]) not in ("string", "int", "bigint"):
         return features
     patterns = fitting_patterns(rows, name)
     if len(patterns) != 1 or patterns[0].startswith("yyyy-"):  # which is read as it is
@@ -48,24 +65,13 @@ def _option_for(pattern: str) -> str:
 
 
 def how_to_read(patterns: Sequence[str]) -> str:
-    """The remedy for a date column that was not understood."""
+    """Return the remedy for a date column that was not understood."""
     if not patterns:
         setting = "dateFormat, such as dd/MM/yyyy, and spell every date alike"
     else:
         setting = f"{_option_for(patterns[0])} to {' or '.join(map(repr, patterns))}"
-    doubt = "The order of day and month is ambiguous. " if len(patterns) > 1 else ""
+    ambiguity = "The order of day and month is ambiguous. " if len(patterns) > 1 else ""
     return (
-        f"{doubt}For CSV, set features.source.options.{setting}; otherwise convert it in a SQL "
+        f"{ambiguity}For CSV, set features.source.options.{setting}; otherwise convert it in a SQL "
         "source."
     )
-
-
-def _fits(pattern: str, values: Sequence[str]) -> bool:
-    spelling = in_strptime(pattern)
-    try:
-        for value in values:
-            dt.datetime.strptime(value, spelling)
-    except ValueError:
-        return False
-    # strptime would take 202611 for the first of January.
-    return pattern != "yyyyMMdd" or all(len(value) == len(pattern) for value in values)

@@ -54,7 +54,7 @@ def skipped_files(in_subfolders: Collection[str], marked: Collection[str]) -> li
 
 
 def file_system(path: str) -> tuple[fs.FileSystem, str]:
-    """And the path within it."""
+    """Return the file system, and the path within it."""
     if ":/" not in path:  # not as a URI, in which % and ? would have a meaning
         return fs.LocalFileSystem(), path
     if _needs_deltalakes_client(path):
@@ -92,7 +92,7 @@ def nanoseconds_in_a_key(name: str) -> str:
 
 
 def other_zone(stored: Iterable[pa.Field]) -> str | None:
-    """A warning for a config without `timezone`, if pandas or Arrow stored one with a column."""
+    """Warn a config without `timezone` if pandas or Arrow stored a zone with a column."""
     for field in stored:
         if (zone := getattr(field.type, "tz", None)) not in _UTC:
             return (

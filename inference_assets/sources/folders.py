@@ -1,16 +1,17 @@
 """The columns that partition folders such as month=03 stand for, on either engine."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import replace
 from urllib.parse import unquote
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features
 from inference_assets.engine.changes import Change, Parse, Replace
 from inference_assets.engine.frame import Frame
-from inference_assets.engine.types import Types, folded, is_numeric
+from inference_assets.engine.types import Types, is_numeric
 from inference_assets.models.inputs.readings import is_reading, text_of, value_of
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.text_columns import TextColumn, merged
@@ -22,14 +23,19 @@ _TEXT_RULES = "text rules 2"
 _ZERO_PADDED = re.compile(r"0\d+")
 
 
-def folder_values(paths: Iterable[str], names: Iterable[str]) -> dict[str, set[str]]:
-    """Returns the text that the paths' folders give each of these columns, if they give any."""
-    wanted, found = set(names), dict[str, set[str]]()
+def parse_folders(folders: Iterable[str]) -> dict[str, str]:
+    """Return the column and the text that each folder such as month=03 stands for."""
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return {unquote(name): unquote(text) for name, text in pairs}
+
+
+def folder_values(paths: Iterable[str], names: Collection[str]) -> dict[str, set[str]]:
+    """Return the text that the paths' folders give each of these columns, if they give any."""
+    found = dict[str, set[str]]()
     for folder in {path.rpartition("/")[0] for path in paths}:
-        pairs = (map(unquote, part.split("=", 1)) for part in folder.split("/") if "=" in part)
-        for name, value in pairs:
-            if name in wanted:
-                found.setdefault(name, set()).add(value)
+        for name, text in parse_folders(folder.split("/")).items():
+            if name in names:
+                found.setdefault(name, set()).add(text)
     return found
 
 
@@ -47,7 +53,7 @@ def folder_changes(
     values: Mapping[str, Collection[str]],
     features: Features,
     zone: str | None,
-    as_text: Collection[str] = (),
+    as_text: Container[str] = (),
 ) -> dict[str, Change]:
     """Returns what makes typed columns, and their other readings, of the folders' text.
 
@@ -55,7 +61,7 @@ def folder_changes(
     """
     given = {name: sorted(set(own).difference(NULL_FOLDERS)) for name, own in values.items()}
     is_padded = any(_ZERO_PADDED.fullmatch(text) for own in given.values() for text in own)
-    date = (features.date_column or "").casefold()
+    date = ColumnNames(values).resolve(features.date_column or "")
 
     def changes_of(name: str, texts: list[str]) -> dict[str, Change]:
         column = TextColumn(name, kinds.survey_of(pa.array(texts, pa.string())))
@@ -63,11 +69,11 @@ def folder_changes(
         if any(kind.is_marked for kind in column.found):
             column = replace(column, found={kinds.WORDS: ""})
         dtype = column.own_type(zone)
-        stays_text = is_padded or name.casefold() in as_text or dtype in (pa.string(), pa.bool_())
+        stays_text = is_padded or name in as_text or dtype in (pa.string(), pa.bool_())
         if stays_text or _would_change(column, dtype, texts):
             return column.as_text()
         changes = column.typed(column.parse(dtype))
-        if name.casefold() == date:  # the run's own date is stamped on the rows
+        if name == date:  # the run's own date is stamped on the rows
             changes.pop(text_of(name), None)
         return changes
 
@@ -79,13 +85,12 @@ def folder_casts(rows: Frame, landed: Types, features: Features) -> dict[str, Ch
 
     That is unless it would change a value of a key or a carried column.
     """
-    was, own = folded(landed), rows.types
-    names = [n for n in own if value_of(n) in own and is_numeric(was.get(n.casefold(), pa.null()))]
-    carried, changes = set(map(str.casefold, features.output_columns)), dict[str, Change]()
+    own, changes = rows.types, dict[str, Change]()
+    names = [n for n in own if value_of(n) in own and is_numeric(landed.get(n, pa.null()))]
     for name, found in rows.survey(names).items() if names else ():
         column = TextColumn(name, found)
-        parse = column.parse(was[name.casefold()])
-        may_change = name.casefold() not in carried or column.is_plain_whole
+        parse = column.parse(landed[name])
+        may_change = name not in features.output_columns or column.is_plain_whole
         if may_change and rows.where_unparsed(name, parse).is_empty():
             changes |= column.typed(parse) | {value_of(name): pa.scalar(None, pa.string())}
     return changes

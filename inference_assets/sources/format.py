@@ -11,8 +11,8 @@ from typing import ClassVar
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features, Source
-from inference_assets.config.limits import MOST_COLUMNS
 from inference_assets.engine.changes import Change
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.table import Table
@@ -20,7 +20,13 @@ from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
 from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import Use, is_reading
-from inference_assets.sources.dates import rows_on, with_configured_columns
+from inference_assets.sources.columns import (
+    configured_columns,
+    reject_duplicate_columns,
+    reject_too_many_columns,
+    with_configured_columns,
+)
+from inference_assets.sources.dates import rows_on
 from inference_assets.sources.file_groups import LACKING, lacking_in
 from inference_assets.sources.folders import folder_casts
 from inference_assets.sources.options import reader_options
@@ -30,13 +36,13 @@ from inference_assets.sources.options import reader_options
 class SourceFormat(ABC):
     features: Features
     _: KW_ONLY
-    # Columns, without case, to read as text if the files store no types.
-    as_text: frozenset[str] = frozenset()
+    # The columns to read as text if the files store no types.
+    as_text: ColumnNames = field(default_factory=ColumnNames)
     # How the models take each column, by its `spelling`, if the models are known already.
     uses: Mapping[str, Use] | None = None
     # Those of them that every model's signature takes as whole numbers.
     wholes: frozenset[str] = frozenset()
-    # What `open` has to say of files that differ.
+    # The warnings that have come up in opening and reading the source.
     notes: list[str] = field(default_factory=list, init=False)
 
     # The rows that were opened last, if their files differ in their columns.
@@ -53,6 +59,10 @@ class SourceFormat(ABC):
     def options(self) -> dict[str, str]:
         """The reader's options, by their names without case."""
         return {name.casefold(): value for name, value in reader_options(self.source, {}).items()}
+
+    def warn(self, *messages: str) -> None:
+        """Note each message once, however often the files are read."""
+        self.notes += [message for message in messages if message not in self.notes]
 
     def use_of(self, name: str) -> Use | None:
         """Returns None for a column that no model is known to take."""
@@ -74,7 +84,10 @@ class SourceFormat(ABC):
         return rows.drop(*readings) if readings else rows
 
     def open_for_models(self, date: dt.date) -> Frame:
-        """Returns them with the other readings of text, among which each model's input chooses."""
+        """Returns them with the other readings of text, among which each model's input chooses.
+
+        The columns that the config names are spelt as it spells them.
+        """
         path, kind = self.source.path, self.source.format
         if path and kind != "delta" and Path(path, "_delta_log").exists():
             raise DataError(
@@ -84,15 +97,17 @@ class SourceFormat(ABC):
         with self.opening():
             # Spark Connect finds mistakes only when it is asked for the names.
             if not (rows := self._open(date)).columns:
-                raise DataError("The source is empty: it has no columns. Correct features.source.")
+                raise no_columns()
+        reject_duplicate_columns(rows.columns)
+        rows = ColumnNames(configured_columns(self.features)).rename(rows)
         if LACKING in rows.columns:
             self._uneven, rows = rows, rows.drop(LACKING)
-        refuse_too_many_columns(rows)
+        reject_too_many_columns(rows)
         return rows
 
     def lacking(self, date: dt.date | None = None) -> list[str]:
         """Returns the columns that some opened file lacks, among those with rows on the date."""
-        if (rows := self._uneven) is None:
+        if (rows := self._uneven) is None or LACKING not in rows.columns:
             return []
         return lacking_in(rows_on(rows, self.features, date) if date else rows)
 
@@ -101,7 +116,7 @@ class SourceFormat(ABC):
         return []
 
     def open_dates(self, today: dt.date) -> tuple[Frame, str]:
-        """Rows that hold the source's dates as they are now, and the name of that column."""
+        """Return rows that hold the source's present dates, and the name of that column."""
         return with_configured_columns(self.open(today), self.features), self.features.date
 
     def opening(self) -> AbstractContextManager[None]:
@@ -109,19 +124,22 @@ class SourceFormat(ABC):
         return nullcontext()
 
     def version(self, date: dt.date) -> object:
-        """Differs whenever the date's rows may, and reads none. None if that cannot be told."""
+        """Return what changes whenever the date's rows may, or None. It reads no rows."""
         return None
 
     def spread(self, rows: Frame, plain: Frame, date: dt.date) -> Frame:
-        """The rows, shared out if they would land through too few tasks. `plain` is unwatched."""
+        """Share the rows out if too few tasks would land them. `plain` is the same, unwatched."""
         return rows
 
-    def doubts(self, rows: Frame, landed: Types) -> str | None:
-        """A warning about columns that may not be read as they were meant."""
+    def type_warning(self, rows: Frame, landed: Types) -> str | None:
+        """Warn of columns that may not be read as they were meant."""
         return None
 
+    def doubts(self, rows: Frame, landed: Types) -> str | None:
+        return self.type_warning(rows, landed)
+
     def casts(self, rows: Frame, landed: Types) -> dict[str, Change]:
-        """What gives a date's columns the types that earlier dates landed with."""
+        """Return what gives a date's columns the `landed` types, which are by the rows' names."""
         return folder_casts(rows, landed, self.features)
 
     def reread(
@@ -131,19 +149,18 @@ class SourceFormat(ABC):
         return {}
 
     def guess(self, today: dt.date) -> Features:
-        """For `init`: the section, with the options that the files show they need."""
+        """Return the section for `init`, with the options that the files show they need."""
         return self.features
 
     @abstractmethod
     def _open(self, date: dt.date) -> Frame: ...
 
 
-def refuse_too_many_columns(rows: Frame) -> None:
-    if (count := sum(not is_reading(name) for name in rows.columns)) > MOST_COLUMNS:
-        raise DataError(
-            f"features.source has {count:,} columns, and the limit is "
-            f"{MOST_COLUMNS:,}. Select the ones that the models need in a SQL source."
-        )
+refuse_too_many_columns = reject_too_many_columns
+
+
+def no_columns() -> DataError:
+    return DataError("The source is empty: it has no columns. Correct features.source.")
 
 
 def no_table(table: Table) -> DataError:

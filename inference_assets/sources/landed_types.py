@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.changes import Change
 from inference_assets.engine.table import Table
 from inference_assets.engine.types import Types, changed_types, type_changed, wider
@@ -12,15 +13,14 @@ from inference_assets.sources.format import SourceFormat
 def retypings(
     table: Table, types: Types, on_date: str, reader: SourceFormat
 ) -> tuple[dict[str, Change], set[str]]:
-    """Of the columns that cannot widen, those that the table can convert whole, and the rest.
+    """Of the columns that cannot widen, return how the table can convert some, and the rest.
 
     The date's own landed rows do not count, since they are about to be replaced.
     """
     changes, stuck = dict[str, Change](), set[str]()
-    others = table.where(f"NOT ({on_date})")
-    spelt = {name.casefold(): name for name in table.types}
-    for own, (was, now) in changed_types(types, table.types).items():
-        if not cannot_share_a_column(name := spelt[own.casefold()], was, now, reader.features):
+    others = ColumnNames(types).rename(table.where(f"NOT ({on_date})"))
+    for name, (was, now) in changed_types(types, table.types).items():
+        if not cannot_share_a_column(name, was, now, reader.features):
             continue
         if reread := reader.reread(others, name, was, now):
             changes |= reread

@@ -21,8 +21,8 @@ def reader_options(source: Source, defaults: Mapping[str, str]) -> dict[str, str
                 f"{variable}, which is not set. Set it where the step runs."
             )
         given[option] = os.environ[variable]
-    spelt = {name.casefold(): name for name in defaults}
-    return {**defaults, **{spelt.get(name.casefold(), name): given[name] for name in given}}
+    known = {name.casefold(): name for name in defaults}
+    return {**defaults, **{known.get(name.casefold(), name): given[name] for name in given}}
 
 
 def passwords_in_config(source: Source) -> list[str]:

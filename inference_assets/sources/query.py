@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types
@@ -65,11 +66,12 @@ class QueryFormat(SourceFormat):
     def skipped(self) -> list[str]:
         return [warning for name in self._opened for warning in self._readers[name].skipped()]
 
-    def doubts(self, rows: Frame, landed: Types) -> str | None:
-        doubts = {
-            name: self._readers[name].doubts(own, landed) for name, own in self._opened.items()
+    def type_warning(self, rows: Frame, landed: Types) -> str | None:
+        found = {
+            name: self._readers[name].type_warning(own, ColumnNames(own.columns).rekey(landed))
+            for name, own in self._opened.items()
         }
-        return " ".join(_about_table(name, text) for name, text in doubts.items() if text) or None
+        return " ".join(_about_table(name, text) for name, text in found.items() if text) or None
 
     @abstractmethod
     def _run(self, key: str, text: str, tables: Mapping[str, Frame], date: dt.date) -> Frame:
@@ -96,7 +98,7 @@ class QueryFormat(SourceFormat):
             if name not in self._opened:
                 with self._reading(name) as reader:
                     self._opened[name] = reader.open(date)
-                self.notes += [_about_table(name, note) for note in reader.notes]
+                self.warn(*(_about_table(name, note) for note in reader.notes))
         return {name: self._opened[name] for name in names}
 
     def _version_of(self, name: str, date: dt.date) -> object:

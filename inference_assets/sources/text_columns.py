@@ -44,7 +44,7 @@ class TextColumn:
     unusual: tuple[Kind, ...] = ()
 
     @property
-    def is_respelt(self) -> bool:
+    def is_rewritten(self) -> bool:
         return bool(self.unusual)
 
     @property
@@ -71,7 +71,7 @@ class TextColumn:
 
     @property
     def is_plain_whole(self) -> bool:
-        return self.found.keys() <= _PLAIN_WHOLE and not self.is_respelt
+        return self.found.keys() <= _PLAIN_WHOLE and not self.is_rewritten
 
     @property
     def ambiguous_example(self) -> str | None:
@@ -137,7 +137,7 @@ class TextColumn:
 
     def _number_steps(self) -> list[Replace]:
         """Returns the steps that spell its numbers as a cast takes them."""
-        return [*_respelling(self.unusual), *self._unmarking()]
+        return [*_rewriting(self.unusual), *self._unmarking()]
 
     def _unmarking(self) -> list[Replace]:
         if self.mark is None:  # so that a model is never given one of two readings
@@ -174,7 +174,7 @@ def surveyed(rows: Frame, names: Sequence[str]) -> list[TextColumn]:
     """Takes one pass, and another only for columns with a number in an unusual form."""
     found = rows.survey(names)
     unusual = {name: own for name in names if (own := _unusual_kinds(found[name]))}
-    steps = {name: Parse(pa.string(), name, _respelling(own)) for name, own in unusual.items()}
+    steps = {name: Parse(pa.string(), name, _rewriting(own)) for name, own in unusual.items()}
     found |= rows.with_columns(steps).survey(list(unusual)) if unusual else {}
     return [TextColumn(name, found[name], unusual=unusual.get(name, ())) for name in names]
 
@@ -185,7 +185,7 @@ def _unusual_kinds(found: Survey) -> tuple[Kind, ...]:
     return (*others, *money) if len(money) == 1 else others
 
 
-def _respelling(unusual: Collection[Kind]) -> tuple[Replace, ...]:
+def _rewriting(unusual: Collection[Kind]) -> tuple[Replace, ...]:
     """Returns the steps that write numbers of these kinds as usual."""
     signs = (
         Replace(kind.pattern, "", f"[{kinds.SPACES}]*[{sign}][{kinds.SPACES}]*")

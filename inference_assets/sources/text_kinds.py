@@ -91,20 +91,23 @@ KINDS = (
 )
 # An example is cut to this length, since a column may hold whole documents.
 LONGEST_EXAMPLE = 100
+_SAMPLE = 4096
 
 
 def survey_of(text: pa.Array) -> Survey:
     found, text = Survey(), text.drop_null()
+    # Values repeat if the first ones do. Otherwise, what the commonest numbers leave tends to.
+    repeats = 2 * len(text[:_SAMPLE].unique()) < len(text[:_SAMPLE])
     for kind in KINDS:
-        if kind == NEGATIVE:  # what is left after the commonest numbers tends to repeat
+        if kind == (KINDS[0] if repeats else NEGATIVE):
             text = text.unique()
         if not len(text):
             break
         if (matches := pc.match_substring_regex(text, kind.pattern)).true_count:
-            own, text = text.filter(matches), text.filter(pc.invert(matches))
-            lengths = pc.binary_length(own)
-            longest = own.filter(pc.equal(lengths, pc.max(lengths)))
+            lengths = pc.if_else(matches, pc.binary_length(text), -1)
+            longest = text.filter(pc.equal(lengths, pc.max(lengths)))
             found[kind] = pc.max(longest).as_py()[:LONGEST_EXAMPLE]
+            text = text.filter(pc.invert(matches))
     return found
 
 

@@ -17,7 +17,7 @@ from inference_assets.engine.dialect import SPARK
 from inference_assets.engine.frame import ExpressionError, Frame
 from inference_assets.engine.types import rounding
 from inference_assets.errors import first_line
-from inference_assets.sources.dates import AFTER_MIDNIGHT, BAD_DATE, ISO_DATE
+from inference_assets.sources.dates import AFTER_MIDNIGHT, BAD_DATE, NOT_BLANK, TEXT_AS_DATE
 from inference_assets.sources.text_kinds import Survey
 from inference_assets.spark import sampling
 from inference_assets.spark.columns import (
@@ -179,24 +179,6 @@ class SparkFrame(Frame):
     def where_date_between(self, name: str, first: dt.date, last: dt.date) -> "SparkFrame":
         return SparkFrame(self.native.where(_is_within(self.native, name, first, last)))
 
-    def where_has_time(self, name: str) -> "SparkFrame":
-        return SparkFrame(self.native.where(_has_time(self.native, name)))
-
-    def distinct_dates(self, name: str) -> list[dt.date]:
-        return [
-            day
-            for (day,) in self.native.select(_day(self.native, name).cast("date"))
-            .distinct()
-            .collect()
-        ]
-
-    def count_undated(self, name: str) -> tuple[int, str | None]:
-        found = self.native.where(_day(self.native, name).isNull()).agg(
-            F.count("*"), F.max(column(name))
-        )
-        ((count, example),) = found.collect()
-        return count, example
-
     def watch_date(
         self, name: str, date: dt.date, refuses_times: bool
     ) -> tuple["SparkFrame", Callable[[], Mapping[str, int]]]:
@@ -204,7 +186,7 @@ class SparkFrame(Frame):
         is_undated, is_timed, seen = _day(rows, name).isNull(), _has_time(rows, name), Observation()
         counts = F.count_if(is_undated).alias("undated"), F.count_if(is_timed).alias("timed")
         rows = rows.where(within_or_undated(rows, name, date)).observe(seen, *counts)
-        is_bad = (is_undated & as_text(name).rlike(r"\S")) | (is_timed & F.lit(refuses_times))
+        is_bad = (is_undated & as_text(name).rlike(NOT_BLANK)) | (is_timed & F.lit(refuses_times))
         stop = F.raise_error(BAD_DATE)
         return SparkFrame(rows.where(F.when(is_bad, stop).otherwise(~is_undated))), lambda: seen.get
 
@@ -256,4 +238,4 @@ def _has_time(rows: DataFrame, name: str) -> Column:
 def _day(rows: DataFrame, name: str) -> Column:
     if rows.schema[name].dataType.typeName() != "string":
         return column(name)
-    return F.regexp_extract(column(name), ISO_DATE, 1).try_cast("date")
+    return parsed_as(name, TEXT_AS_DATE)

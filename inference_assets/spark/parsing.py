@@ -34,21 +34,21 @@ def survey(rows: DataFrame, names: Sequence[str]) -> dict[str, Survey]:
 
 def parsed_as(name: str, parse: Parse, csv_options: Mapping[str, str] | None = None) -> Column:
     """With `csv_options`, Spark's own CSV parser reads the value as it was written."""
-    text, given = column(parse.source or name), respelt(name, parse)
+    text, given = column(parse.source or name), _rewritten(name, parse)
     values = _by_csv_parser(text, parse, csv_options) if csv_options else _cast(given, parse)
     if not parse.refusal:
         return values
     shown = F.regexp_replace(F.substring(text, 1, LONGEST_EXAMPLE), r"\s", " ")
-    said = F.concat(F.lit(f"{REFUSED}{parse.refusal}'"), shown, F.lit(f"'.{REFUSED}"))
-    return F.when(given.isNotNull(), F.coalesce(values, F.raise_error(said)))
+    message = F.concat(F.lit(f"{REFUSED}{parse.refusal}'"), shown, F.lit(f"'.{REFUSED}"))
+    return F.when(given.isNotNull(), F.coalesce(values, F.raise_error(message)))
 
 
 def is_unparsed(name: str, parse: Parse) -> Column:
-    given = respelt(name, parse)
+    given = _rewritten(name, parse)
     return given.isNotNull() & _cast(given, parse).isNull()
 
 
-def respelt(name: str, parse: Parse) -> Column:
+def _rewritten(name: str, parse: Parse) -> Column:
     text = column(parse.source or name)
     text = F.when(text.rlike(parse.only), text) if parse.only else text
     for step in parse.steps:
@@ -63,8 +63,10 @@ def respelt(name: str, parse: Parse) -> Column:
 
 def unusual_spellings(name: str) -> Column:
     text = column(name)
-    usual = F.regexp_replace(text.try_cast("double").cast("string"), r"\.0$", "")
-    return F.when(~(text.rlike(Spelling.PLAIN) & usual.eqNullSafe(text)), text)
+    size = F.abs(value := text.try_cast("double"))
+    usual = F.regexp_replace(value.cast("string"), r"\.0$", "")
+    is_plain = ((size >= Spelling.LEAST) & (size < Spelling.LIMIT)) | (text == "0")
+    return F.when(~(usual.eqNullSafe(text) & is_plain), text)
 
 
 def _in_java(replacement: str | None) -> str:

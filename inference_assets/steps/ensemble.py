@@ -13,7 +13,7 @@ from inference_assets.lake.pins import Owner, Pin, add_pins, pins_on
 from inference_assets.models.bundle.environment import mismatch
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.registry.manifest import Manifest
-from inference_assets.sources.dates import has_times, rows_on, times_are_cut
+from inference_assets.sources.dates import has_times, rows_on, time_of_day_error
 from inference_assets.steps.attempts import Attempts, AttemptsTable
 from inference_assets.steps.challengers import inline
 from inference_assets.steps.engine import Engine
@@ -156,7 +156,7 @@ class _Pinning:
         if features.date in ensemble.bind(columns).values():
             known = census.has_times if census else None
             if has_times(self._source, features, date) if known is None else known:
-                raise times_are_cut(features, "a member")
+                raise time_of_day_error(features, "a member")
 
     @cached_property
     def _source(self) -> Frame:

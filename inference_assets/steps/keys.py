@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
@@ -35,13 +36,13 @@ class TypedKeys(NamedTuple):
 
 def typed_keys(keys: Keys, types: Types, zone: str | None) -> TypedKeys:
     """Key columns that the table lacks are left out. A time without an offset is in `zone`."""
-    given = {name.casefold(): texts for name, texts in keys.items()}
+    given = ColumnNames(types).rekey(keys)
     columns = {}
     for name, dtype in types.items():
-        if name.casefold() in given:
+        if name in given:
             # Spark's text with a collation or a length has no Arrow type of its own.
             dtype = pa.string() if isinstance(dtype, pa.OpaqueType) else dtype
-            values = [_value(text, dtype, zone or "UTC") for text in given[name.casefold()]]
+            values = [_value(text, dtype, zone or "UTC") for text in given[name]]
             columns[name] = pa.array(values, dtype)
     table = pa.table(columns)
     positions = [at for at, key in enumerate(table.to_pylist()) if None not in key.values()]

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.digest import digest
 from inference_assets.engine.types import in_common_types
 from inference_assets.errors import DataError, InferenceError
@@ -59,17 +60,18 @@ def _fingerprints(engine: Engine, request: Request, dates: Sequence[dt.date]) ->
         return {}
     features, stored = request.config.features, FeatureTable(engine, request.config, request.date)
     landed = stored.table.types if stored.is_landed else {}
-    texts = frozenset(name.casefold() for name, dtype in landed.items() if dtype == pa.string())
+    texts = ColumnNames(name for name, dtype in landed.items() if dtype == pa.string())
     reader = replace(engine.reader(features), as_text=texts)
     shared = None if features.source.sql else reader.open_for_models(request.date)
 
     def fingerprint(date: dt.date) -> str:
         source = reader.open_for_models(date) if shared is None else shared
         rows = rows_on(source, features, date)
-        if stored.is_landed:  # a hash depends on the type
+        if stored.is_landed:  # A hash depends on the columns' types and names.
+            types = ColumnNames(rows.columns).rekey(landed)
             with suppress(DataError):  # Landing the date will say why it cannot land.
-                rows = rows.with_columns(reader.casts(rows, landed))
-            rows = in_common_types(rows, landed)
+                rows = rows.with_columns(reader.casts(rows, types))
+            rows = ColumnNames(features.output_columns, landed).rename(in_common_types(rows, types))
         return engine.tally(rows).id
 
     return {date: fingerprint(date) for date in dates}

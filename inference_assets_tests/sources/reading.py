@@ -7,7 +7,7 @@ import google_crc32c
 
 from inference_assets.config.features import Features
 from inference_assets.errors import DataError
-from inference_assets.sources.dates import count_undated, rows_on
+from inference_assets.sources.dates import reject_bad_dates, rows_on
 from inference_assets_tests.project import collected
 
 DAY = dt.date(2026, 1, 2)
@@ -17,9 +17,9 @@ def read_day(engine, **source):
     features = Features(source=source, key="id", date_column="day")
     with engine.serving(features, {}):
         frame = (reader := engine.reader(features)).open(DAY)
-        if warning := reader.doubts(frame, {}):
+        if warning := reader.type_warning(frame, {}):
             raise DataError(warning)
-        count_undated(frame, features)
+        reject_bad_dates(frame, features)
         rows = collected(rows_on(frame, features, DAY)).drop("day").to_pylist()
     return sorted(rows, key=lambda row: row["id"])
 

@@ -248,3 +248,11 @@ def test_a_last_row_that_may_be_a_total_is_refused_by_name(engine, tmp_path):
     assert len(read_files(engine, tmp_path, text.replace("Total", "Total Wine"))) == 2
     with pytest.raises(DataError, match="'id' holds 'Total north' among its numbers"):
         read_files(engine, tmp_path, "id,day,x\n1,2026-01-02,1\nTotal north,,1\n2,2026-01-02,1\n")
+
+
+def test_a_column_is_one_column_in_any_case(engine, tmp_path):
+    texts = "ID,Day,Price\n01,2026-01-02,1.5\n", "price,id,DAY\n2,02,2026-01-02\n"
+    assert read_files(engine, tmp_path, *texts) == [
+        {"id": "01", "Price": 1.5},
+        {"id": "02", "Price": 2},
+    ]

@@ -48,6 +48,7 @@ def test_any_type_of_date_gives_the_same_rows(project, days):
     ("columns", "message"),
     [
         ({"Id": [1, 2], "day": ["2026-01-02", "01/02/2026"]}, "holds '01/02/2026'"),
+        ({"Id": [1, 2], "day": ["2026-01-02", "\u00a0"]}, "which is not a date"),
         ({"Id": [1], "day": [20260102]}, "is bigint"),
         ({"Id": [1], "days": ["2026-01-02"]}, "no column 'day'.*mean 'days'"),
     ],

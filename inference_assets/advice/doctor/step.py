@@ -20,12 +20,8 @@ from inference_assets.models.inputs.readings import is_reading
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.scoring.timing import first_inputs
 from inference_assets.scoring.worker import call_models
-from inference_assets.sources.dates import (
-    count_undated,
-    require_dates,
-    stamped,
-    with_configured_columns,
-)
+from inference_assets.sources.columns import with_configured_columns
+from inference_assets.sources.dates import reject_bad_dates, with_run_date
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import DoctorRequest, Report
 from inference_assets.steps.predictions.labels import label_column
@@ -76,15 +72,12 @@ class _Visit:
             if config.sample:
                 raise Unchecked("`demo` makes it.") from None
             raise
-        if config.features.date_column:
-            require_dates(rows, config.features.date)
-            if rows.types[config.features.date] == pa.string():
-                count_undated(rows, config.features)  # explains text that is no date
-        self._rows = stamped(rows, config.features, self._date)
+        reject_bad_dates(rows, config.features)
+        self._rows = with_run_date(rows, config.features, self._date)
         for label in {config.for_product(name).features.label for name in config.products} - {None}:
             label_column(rows, str(label))
-        if doubts := list(filter(None, [*reader.notes, reader.doubts(rows, {})])):
-            raise Doubt(" ".join(doubts))
+        if warnings := list(filter(None, [*reader.notes, reader.type_warning(rows, {})])):
+            raise Doubt(" ".join(warnings))
         count = sum(not is_reading(name) for name in rows.columns)
         return f"It has {count:,} columns, with those that the config names."
 
@@ -98,8 +91,8 @@ class _Visit:
             about = self._engine, self._config, self._date, product
             self.trials.append(PredictionsTrial(*about, self._rows, ensemble))
             _try_out(ensemble, self._rows)
-        if doubts := ensemble.bundle.warnings + self._engine.environment_warnings(ensemble.bundle):
-            raise Doubt(" ".join(doubts))
+        if found := ensemble.bundle.warnings + self._engine.environment_warnings(ensemble.bundle):
+            raise Doubt(" ".join(found))
         packed = sum(runner.engine == "kernel" for runner in ensemble.bundle.runners)
         inputs = " The source has their inputs." if self._rows is not None else ""
         return f"All {len(manifest.models):,} load, and {packed:,} run on the kernel.{inputs}"

@@ -8,7 +8,7 @@ from inference_assets.config.features import Features, Source
 from inference_assets.engine.frame import Frame
 from inference_assets.errors import DataError
 from inference_assets.sources.date_spellings import with_date_pattern
-from inference_assets.sources.dates import count_undated, dates_in, rows_on
+from inference_assets.sources.dates import dates_in, reject_bad_dates, rows_on
 from inference_assets.steps.engine import Engine
 
 # Stands for the key until there is one.
@@ -59,7 +59,7 @@ def guess_features(engine: Engine, source: Source, today: dt.date, by_product: b
 
 
 def _date_range(rows: Frame, features: Features, today: dt.date) -> tuple[dt.date, dt.date]:
-    count_undated(rows, features)  # explains text that is no date
+    reject_bad_dates(rows, features)
     dates = dates_in(rows, features.date, dt.date(1970, 1, 1), today)
     if not dates:
         raise DataError(

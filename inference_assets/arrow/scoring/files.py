@@ -15,6 +15,7 @@ from inference_assets.arrow.frame import arrow_frame
 from inference_assets.arrow.scoring.output_file import Guarded, is_csv, writing
 from inference_assets.arrow.scoring.tasks import scored_in_order
 from inference_assets.arrow.sources.format import ArrowFormat
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import PREDICTION
 from inference_assets.cores import usable_cores
 from inference_assets.errors import DataError, ModelError, did_you_mean, some_of
@@ -27,7 +28,6 @@ from inference_assets.scoring.input_sample import INPUT_SAMPLE
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.records import TaskRecord
 from inference_assets.scoring.task import ScoringTask
-from inference_assets.sources.dates import refuse_twins
 
 _REASONS_COUNTED = 1000
 _REASONS_SHOWN = 5
@@ -73,7 +73,7 @@ def score_to_file(
     reader.uses, reader.wholes = _uses(ensemble), _wholes(ensemble)
     version = reader.version(today := dt.date.today())
     rows = arrow_frame(reader.open_for_models(today))
-    refuse_twins(names := [name for name in rows.types if not is_reading(name)])
+    names = [name for name in rows.types if not is_reading(name)]
     carried, binding = _carried(names, keep), ensemble.bind(list(rows.types))
     if lacking := {*reader.lacking()} & {name for each, name in binding.items() if each.required}:
         raise DataError(
@@ -81,8 +81,8 @@ def score_to_file(
             "is missing to them, or score only the other files."
         )
     may_be_numbers = [name for name in names if reader.use_of(name) in ("number", "any")]
-    if doubt := reader.doubts(rows.select(may_be_numbers), {}):
-        raise DataError(doubt)
+    if warning := reader.type_warning(rows.select(may_be_numbers), {}):
+        raise DataError(warning)
     count, dtype = reader.count(rows), output_type(rows, ensemble)
     rows, texts = reader.as_written(rows) if is_csv(output) else (rows, {})
     copied = [texts.get(name, name) for name in carried]
@@ -128,12 +128,11 @@ def _wholes(ensemble: Ensemble) -> frozenset[str]:
 
 
 def _carried(names: Sequence[str], keep: Sequence[str]) -> list[str]:
-    by_folded = {name.casefold(): name for name in names}
-    for name in keep:
-        if name.casefold() not in by_folded:
+    carried = dict.fromkeys(map(ColumnNames(names).resolve, keep or names))
+    for name in carried:
+        if name not in names:
             remedy = did_you_mean(name, names) or f" Its columns are {some_of(names, 20)}."
             raise DataError(f"--keep: the input has no column {name!r}.{remedy}")
-    carried = dict.fromkeys(by_folded[name.casefold()] for name in keep or names)
-    if PREDICTION in map(str.casefold, carried):
+    if PREDICTION in ColumnNames(carried):
         raise DataError(f"The input has a column {PREDICTION!r} already. Name others with --keep.")
     return list(carried)

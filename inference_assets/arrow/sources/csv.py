@@ -1,6 +1,6 @@
 """CSV files, read as text by Arrow. `sources.csv` gives the columns their types."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from itertools import groupby
 
@@ -18,9 +18,8 @@ from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types, type_name
 from inference_assets.models.inputs.readings import untrimmed
 from inference_assets.sources.csv import CsvFormat
-from inference_assets.sources.csv_dialect import TRAILING
+from inference_assets.sources.csv_dialect import TRAILING, Dialect
 from inference_assets.sources.csv_totals import Cells
-from inference_assets.sources.file_groups import LACKING, joined_by_name, lacking_columns
 from inference_assets.sources.files import reading
 
 _EMPTY_ROWS_KEPT = "{} has rows without any value. They are kept, and scored as missing values."
@@ -31,30 +30,36 @@ class Csv(CsvFormat, Files):
     def as_written(self, rows: ArrowFrame) -> tuple[ArrowFrame, dict[str, str]]:
         return self._with_copies, {name: _copy_of(name) for name in self._names}
 
-    def _text(self) -> tuple[ArrowFrame, list[str]]:
-        cleaned = {name: Derived(pa.string(), name, self._cleaned) for name in self._names}
-        copies = {
-            _copy_of(name): Derived(pa.string(), name, lambda text: text) for name in self._names
-        }
-        cells = partial(untrimmed_cells, null=self.options.get("nullvalue"))
-        padded = {untrimmed(name): Derived(pa.string(), name, cells) for name in self._names}
-        return self._written.derive(cleaned | copies | padded), self._names
+    def _read_text(self) -> dict[str, Frame]:
+        groups = dict[str, Frame]()
+        files = [file for file in self.listing.files if file.path in self._headers]
+        for names, alike in groupby(files, lambda file: self._headers[file.path]):
+            own, types = list(alike), dict.fromkeys(names, pa.string())
+            groups[own[0].path] = self.listing.stream(own, types, partial(self._read, names))
+        return groups
+
+    def _trimmed(self, text: Frame) -> Frame:
+        padded = partial(untrimmed_cells, null=self.options.get("nullvalue"))
+        columns = {name: Derived(pa.string(), name, self._cleaned) for name in self._names}
+        columns |= {_copy_of(n): Derived(pa.string(), n, lambda cells: cells) for n in self._names}
+        columns |= {untrimmed(name): Derived(pa.string(), name, padded) for name in self._names}
+        return arrow_frame(text).derive(columns)
 
     def _typed(self, text: Frame, changes: dict[str, Change]) -> ArrowFrame:
         self._with_copies = rows = arrow_frame(text).with_columns(changes, on_every_core=True)
-        copies = set(map(_copy_of, self._names))
-        return rows.select(name for name in rows.types if name not in copies)
+        return rows.drop(*map(_copy_of, self._names))
 
     def _last_rows(self) -> Iterator[Cells]:
-        for path, file in self._files.items():
-            names, last = self._header_of(file), None
+        for path, names in self._headers.items():
+            last = None
             with reading(path):
-                for batch in file.batches(names):
+                for batch in self._files[path].batches(names):
                     filled = batch.filter(pc.invert(empty_rows(batch)))
                     last = filled[-1:] if len(filled) else last
             if last is not None:
-                yield {self._spelt(name): self._cleaned(last[name])[0].as_py() for name in names}
+                yield {n: self._cleaned(last[n])[0].as_py() for n in self._without_folders(names)}
 
+    @cached_property
     def _declared(self) -> Types:
         types = declared_types(self.source.ddl or "")
         zoned = pa.timestamp("us", self.zone)
@@ -63,44 +68,18 @@ class Csv(CsvFormat, Files):
         }
 
     @property
-    def _separators(self) -> set[str]:
-        return {file.dialect.separator for file in self._files.values()}
+    def _folders(self) -> Iterable[str]:
+        return self.listing.folder_types
+
+    @cached_property
+    def _dialects(self) -> dict[str, Dialect]:
+        return {path: file.dialect for path, file in self._files.items() if file.dialect.names}
 
     @cached_property
     def _files(self) -> dict[str, CsvFile]:
-        """Those that are not empty, each with its own dialect."""
-        files: dict[str, CsvFile] = {}
-        for path in (file.path for file in self.listing.files):
-            with reading(path):
-                file = CsvFile(
-                    self.listing.system, path, self.features, self.options, self._dialect
-                )
-                files |= {path: file} if file.dialect.names else {}
-        return files
-
-    @cached_property
-    def _written(self) -> ArrowFrame:
-        groups, files = {}, [file for file in self.listing.files if file.path in self._files]
-        for names, alike in groupby(files, lambda file: self._header_of(self._files[file.path])):
-            own, types = list(alike), dict.fromkeys(names, pa.string())
-            groups[own[0].path] = self.listing.stream(own, types, partial(self._read, names))
-        headers = {file: rows.types for file, rows in groups.items()}
-        self.notes = self.listing.notes + lacking_columns(headers, self.features)
-        if not groups:
-            return ArrowFrame.of(pa.table({}))
-        return arrow_frame(joined_by_name(groups.values()))
-
-    @cached_property
-    def _names(self) -> list[str]:
-        others = {*self.listing.folder_types, LACKING}
-        return [name for name in self._written.types if name not in others]
-
-    def _spelt(self, name: str) -> str:
-        """Files may spell a column in different cases, and the first spelling counts."""
-        return next(each for each in self._written.types if each.casefold() == name.casefold())
-
-    def _header_of(self, file: CsvFile) -> list[str]:
-        return self._header(file.path, file.dialect, list(self.listing.folder_types))
+        shared = self.features, self.options, self._dialect
+        paths = (file.path for file in self.listing.files)
+        return {path: CsvFile(self.listing.system, path, *shared) for path in paths}
 
     def _read(self, names: list[str], file: File, scan: Scan) -> Batches:
         batches = self._files[file.path].batches(names)
@@ -125,17 +104,12 @@ class Csv(CsvFormat, Files):
             end = filled[-1].as_py() + 1 if len(filled) else 0
             if end:
                 if held or len(filled) < end:
-                    self._note(_EMPTY_ROWS_KEPT.format(path))
+                    self.warn(_EMPTY_ROWS_KEPT.format(path))
                 yield from (*held, batch[:end])
                 held = []
             held += [batch[end:]] if end < len(batch) else []
         if held:
-            self._note(_EMPTY_ROWS_LEFT.format(path))
-
-    def _note(self, note: str) -> None:
-        """The files are read several times."""
-        if note not in self.notes:
-            self.notes.append(note)
+            self.warn(_EMPTY_ROWS_LEFT.format(path))
 
     def _cleaned(self, text: pa.Array) -> pa.Array:
         text, null = trimmed(text), self.options.get("nullvalue")
@@ -143,5 +117,5 @@ class Csv(CsvFormat, Files):
 
 
 def _copy_of(name: str) -> str:
-    """The column that holds the text as it was written, spaces and all."""
+    """Name the column that holds the text as it was written, spaces and all."""
     return f"\0{name}"

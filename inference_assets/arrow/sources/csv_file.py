@@ -26,9 +26,11 @@ from inference_assets.sources.csv_dialect import (
     LONGEST_ROW,
     NO_ROW,
     Dialect,
+    encoding_of,
     quote_of,
     unreadable,
 )
+from inference_assets.sources.files import reading
 
 
 @dataclass
@@ -42,7 +44,7 @@ class CsvFile:
 
     @cached_property
     def dialect(self) -> Dialect:
-        with self._text() as text:
+        with reading(self.path), self._text() as text:
             lines = iter(lambda: text.readline(LONGEST_ROW + 1), "")
             return self.find_dialect("".join(islice(lines, HEAD_LINES)))
 
@@ -50,11 +52,11 @@ class CsvFile:
         """Yields the values as they are written, and null where they are empty."""
         if not self._has_rows:
             return
-        reading = arrow_csv.ReadOptions(
+        opening = arrow_csv.ReadOptions(
             column_names=names,
             skip_rows=self.dialect.top_lines,
             block_size=LONGEST_ROW,
-            encoding=self._encoding or "utf8",
+            encoding=encoding_of(self.options) or "utf8",
         )
         blank = f" \t\r\n{self.dialect.separator}"
         parsing = arrow_csv.ParseOptions(
@@ -74,7 +76,7 @@ class CsvFile:
         )
         try:
             with self.system.open_input_stream(self.path) as stream:
-                yield from arrow_csv.open_csv(stream, reading, parsing, converting)
+                yield from arrow_csv.open_csv(stream, opening, parsing, converting)
         except pa.ArrowInvalid as error:
             if "invalid UTF8" in str(error):
                 with self._text() as text:
@@ -82,15 +84,11 @@ class CsvFile:
                 raise not_utf8(line.strip(), self.features) from error
             raise unreadable(f"{self.path}: {first_line(error)}") from error
 
-    @property
-    def _encoding(self) -> str | None:
-        return self.options.get("encoding") or self.options.get("charset")
-
     @contextmanager
     def _text(self) -> Iterator[TextIO]:
         try:
             with self.system.open_input_stream(self.path) as stream:
-                encoding = self._encoding or "utf-8"
+                encoding = encoding_of(self.options) or "utf-8"
                 is_utf8 = codecs.lookup(encoding).name == "utf-8"
                 yield io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else encoding, "replace", "")
         except LookupError as error:
@@ -140,7 +138,7 @@ def _lines_with(quote: str, first: str, rest: TextIO) -> Iterator[str]:
 
 
 def trimmed(text: pa.Array) -> pa.Array:
-    """Without the spaces around a value, and the quotes that a space before them hid from Arrow."""
+    """Remove the spaces around a value, and the quotes that a space before them hid from Arrow."""
     if _lowest_byte(text) > ord(" "):
         return text
     if pc.match_substring(text, ' "').true_count:
@@ -164,7 +162,7 @@ def untrimmed_cells(text: pa.Array, null: str | None) -> pa.Array:
 
 
 def _lowest_byte(text: pa.Array) -> int:
-    """Far quicker than a search, and it rules most columns out."""
+    """This is far quicker than a search, and rules most columns out."""
     data = text.buffers()[2]
     return int(np.frombuffer(data, np.uint8).min(initial=255)) if data else 255
 

@@ -11,7 +11,7 @@ from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.arrow.sources.listing import Listing, list_files
 from inference_assets.arrow.table import ArrowTable
 from inference_assets.engine.frame import Frame
-from inference_assets.sources.folders import folder_values, with_text_rules
+from inference_assets.sources.folders import with_text_rules
 from inference_assets.sources.format import SourceFormat, no_table
 
 
@@ -21,11 +21,11 @@ class ArrowFormat(SourceFormat):
     zone: str | None
 
     def count(self, rows: ArrowFrame) -> int:
-        """Of what `open` gave."""
+        """Count the rows that `open` gave."""
         return sum(map(len, rows.batches([])))
 
     def as_written(self, rows: ArrowFrame) -> tuple[ArrowFrame, dict[str, str]]:
-        """With more columns, and which of them holds each one's text, if the files are text."""
+        """If the files are text, add each column as it was written, and return those names."""
         return rows, {}
 
 
@@ -42,17 +42,14 @@ class DeltaPath(ArrowFormat):
 
 class Files(ArrowFormat):
     def version(self, date: dt.date) -> object:
-        """Each file's name, size and time. Where folders are dates, only that date's."""
-        listing, wanted = self.listing, (self.features.date_column or "").casefold()
-        hints = [
-            within_or_undated(name, dtype, date)
-            for name, dtype in listing.folder_types.items()
-            if name.casefold() == wanted and (dtype == pa.string() or pa.types.is_temporal(dtype))
-        ]
+        """Return each file's name, size and time. Where folders are dates, only that date's."""
+        listing, name = self.listing, self.features.date_column or ""
+        dtype = listing.folder_types.get(name, pa.null())
+        may_be_dates = dtype == pa.string() or pa.types.is_temporal(dtype)
+        hints = [within_or_undated(name, dtype, date)] if may_be_dates else []
         files = [file for file in listing.files if file.may_hold(hints)]
         version = [(file.path, file.size, file.modified) for file in files], self.options
-        folders = folder_values([file.path for file in listing.files], listing.folder_types)
-        return with_text_rules(version, self.features, folders)
+        return with_text_rules(version, self.features, listing.folder_texts)
 
     @cached_property
     def listing(self) -> Listing:

@@ -15,7 +15,7 @@ from inference_assets.arrow.sources.listing import File
 from inference_assets.arrow.stream import Batches, Scan, batch_of
 from inference_assets.arrow.types import conformed, stored_type
 from inference_assets.errors import DataError, first_line
-from inference_assets.sources.dates import refuse_twins
+from inference_assets.sources.columns import reject_duplicate_columns
 from inference_assets.sources.files import reading
 
 # A type's name, an array's one item, or an object's fields, as DuckDB's JSON functions have it.
@@ -45,7 +45,6 @@ class Json(Files):
         with duckdb.connect() as database:
             empty = _typed(database, pa.table({"line": pa.array([], pa.string())}), structure)
         types = {field.name: stored_type(field.type, self.zone) for field in empty.schema}
-        self.notes = self.listing.notes
         return self.listing.stream(self.listing.files, types, partial(self._read, structure, types))
 
     def _structure(self, database: duckdb.DuckDBPyConnection) -> dict[str, Structure]:
@@ -111,7 +110,7 @@ def _typed(
 def _as_on_spark(structure: Structure) -> Structure:
     """Fields are in the order of their names, and values of mixed kinds or only nulls are text."""
     if isinstance(structure, dict):
-        refuse_twins(list(structure))
+        reject_duplicate_columns(list(structure))
         return {name: _as_on_spark(structure[name]) for name in sorted(structure)}
     if isinstance(structure, list):
         return list(map(_as_on_spark, structure))

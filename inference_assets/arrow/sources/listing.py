@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
 
 from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.arrow.stream import Batches, Filter, Scan, batch_of
+from inference_assets.config.column_names import ColumnNames
+from inference_assets.config.features import Features
 from inference_assets.errors import DataError
+from inference_assets.sources.columns import configured_columns
 from inference_assets.sources.files import (
     FOLDER_MARKER,
     READ_SUBFOLDERS,
@@ -22,7 +24,7 @@ from inference_assets.sources.files import (
     reading,
     skipped_files,
 )
-from inference_assets.sources.folders import NULL_FOLDERS, folder_changes
+from inference_assets.sources.folders import NULL_FOLDERS, folder_changes, parse_folders
 from inference_assets.sources.format import SourceFormat
 
 _WILDCARD = re.compile(r"[][{}*?]")
@@ -44,7 +46,8 @@ class Listing:
     system: fs.FileSystem
     files: list[File]
     folder_types: dict[str, pa.DataType]
-    notes: list[str]
+    # For each column that folders give, the text of each file's folder.
+    folder_texts: dict[str, list[str]]
 
     def stream(
         self,
@@ -52,9 +55,9 @@ class Listing:
         types: Mapping[str, pa.DataType],
         read_file: Callable[[File, Scan], Batches],
     ) -> ArrowFrame:
-        """The rows of files that have the same columns. A folder's value wins over a file's."""
-        in_folders = set(map(str.casefold, self.folder_types))
-        own = {name: name for name in types if name.casefold() not in in_folders}
+        """Read files that have the same columns. A folder's value wins over a file's."""
+        in_folders = ColumnNames(self.folder_types)
+        own = {name: name for name in types if name not in in_folders}
 
         def read(scan: Scan) -> Batches:
             for file in (file for file in files if file.may_hold(scan.hints)):
@@ -84,13 +87,14 @@ def list_files(reader: SourceFormat, zone: str | None) -> Listing:
     if not read:
         more = f", or for those in its subfolders, {READ_SUBFOLDERS}" if skipped else ""
         raise DataError(f"There are no files at {path}. Correct features.source.path{more}.")
-    notes = skipped_files(skipped, marked)
-    columns = _folder_columns([folders for _, folders in read], reader, zone)
+    reader.warn(*skipped_files(skipped, marked))
+    texts = _folder_texts([folders for _, folders in read], reader.features)
+    columns = _folder_columns(texts, reader, zone) if texts else {}
     files = [
         File(file.path, file.size, file.mtime_ns, {n: v[at : at + 1] for n, v in columns.items()})
         for at, (file, _) in enumerate(read)
     ]
-    return Listing(system, files, {n: v.type for n, v in columns.items()}, notes)
+    return Listing(system, files, {n: v.type for n, v in columns.items()}, texts)
 
 
 def _matches(system: fs.FileSystem, path: str) -> list[fs.FileInfo]:
@@ -113,7 +117,7 @@ def _fits(name: str, pattern: str) -> bool:
 
 
 def _below(system: fs.FileSystem, root: fs.FileInfo) -> list[tuple[fs.FileInfo, list[str]]]:
-    """Each file, with the folders that lead to it."""
+    """Return each file, with the folders that lead to it."""
     if root.is_file:
         return [(root, [])]
     inside = system.get_file_info(fs.FileSelector(root.path, recursive=True))
@@ -133,17 +137,20 @@ def _is_marker(name: str) -> bool:
     return name.startswith("_") and "=" not in name
 
 
-def _folder_columns(
-    ways: Sequence[list[str]], reader: SourceFormat, zone: str | None
-) -> dict[str, pa.Array]:
-    values = [{unquote(n): unquote(v) for n, v in (f.split("=", 1) for f in way)} for way in ways]
+def _folder_texts(ways: Sequence[list[str]], features: Features) -> dict[str, list[str]]:
+    values = list(map(parse_folders, ways))
     if len({tuple(each) for each in values}) > 1:
         raise DataError(
-            f"The files at {reader.source.path} are not all in folders for the same columns. "
+            f"The files at {features.source.path} are not all in folders for the same columns. "
             "Move them so that they are, or narrow features.source.path."
         )
-    if not (texts := {name: [each[name] for each in values] for name in values[0]}):
-        return {}
+    texts = {name: [each[name] for each in values] for name in values[0]}
+    return ColumnNames(configured_columns(features)).rekey(texts)
+
+
+def _folder_columns(
+    texts: Mapping[str, list[str]], reader: SourceFormat, zone: str | None
+) -> dict[str, pa.Array]:
     given = {
         n: [None if text in NULL_FOLDERS else text for text in own] for n, own in texts.items()
     }

@@ -13,12 +13,13 @@ from inference_assets.arrow.sources.format import Files
 from inference_assets.arrow.sources.listing import File
 from inference_assets.arrow.stream import Batches, Filter, Scan, batch_of, rows_a_batch
 from inference_assets.arrow.types import conformed, stored_type
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.cores import on_threads
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
-from inference_assets.sources.dates import refuse_twins
-from inference_assets.sources.file_groups import united
+from inference_assets.sources.columns import reject_duplicate_columns
+from inference_assets.sources.file_groups import union_of_files
 from inference_assets.sources.files import nanoseconds_in_a_key, other_zone, reading
 
 _FOOTERS_AT_ONCE = 16
@@ -27,19 +28,19 @@ _READING = {"buffer_size": 2**20, "pre_buffer": False, "coerce_int96_timestamp_u
 
 
 class Parquet(Files):
-    def doubts(self, rows: Frame, landed: Types) -> str | None:
+    def type_warning(self, rows: Frame, landed: Types) -> str | None:
         return None if self.features.timezone or not self.zone else other_zone(self._footers[-1])
 
     def _open(self, date: dt.date) -> Frame:
         groups, pairs = {}, zip(self._footers, self.listing.files, strict=True)
         for footer, alike in groupby(pairs, lambda pair: pair[0]):  # neighbours, to keep the order
-            refuse_twins(footer.names)
+            reject_duplicate_columns(footer.names)
             files = [file for _, file in alike]
             types = {field.name: stored_type(field.type, self.zone) for field in footer}
             read = partial(self._read_file, footer, types)
             groups[files[0].path] = self.listing.stream(files, types, read)
-        rows, widened = united(groups, self.features)
-        self.notes = self.listing.notes + widened
+        rows, widened = union_of_files(groups, self.features)
+        self.warn(*widened)
         return rows
 
     @cached_property
@@ -72,7 +73,7 @@ class Parquet(Files):
     def _typed(self, batch: pa.RecordBatch, saved: pa.Field, dtype: pa.DataType) -> pa.Array:
         values = batch[saved.name]
         typed = conformed(values if values.type == saved.type else values.cast(saved.type), dtype)
-        is_key = saved.name.casefold() in map(str.casefold, self.features.identity)
+        is_key = saved.name in ColumnNames(self.features.identity)
         is_cut = is_key and pa.types.is_timestamp(dtype) and values.type.unit != dtype.unit
         if is_cut and pc.max(pc.nanosecond(values)).as_py():
             raise DataError(nanoseconds_in_a_key(saved.name))
@@ -80,7 +81,7 @@ class Parquet(Files):
 
 
 def _may_hold(group: pq.RowGroupMetaData, hints: Iterable[Filter]) -> bool:
-    """By the statistics of a column of dates or times, where the files hold many dates."""
+    """Judge by the statistics of a column of dates or times, for files that hold many dates."""
     for hint in (h for h in hints if h.bounds and pa.types.is_temporal(h.bounds[0].type)):
         low, high = (each.as_py() for each in hint.bounds or ())
         for column in map(group.column, range(group.num_columns)):

@@ -19,7 +19,7 @@ from inference_assets.arrow.stream import Batches, Scan, batch_of
 from inference_assets.arrow.types import conformed, stored_type
 from inference_assets.engine.frame import Frame
 from inference_assets.errors import DataError, first_line, some_of
-from inference_assets.sources.dates import refuse_twins
+from inference_assets.sources.columns import reject_duplicate_columns
 from inference_assets.sources.query import QueryFormat
 
 # Few, since nothing tells how wide a result's rows are before they are read.
@@ -54,7 +54,7 @@ class Query(QueryFormat, ArrowFormat):
 
         with connected() as database:
             result = database.sql(f"({(sql := translated(text))})")
-            refuse_twins(result.columns)
+            reject_duplicate_columns(result.columns)
             fields = zip(result.limit(0).to_arrow_table().schema, result.types, strict=True)
             types = {field.name: self._stored_type(field, str(own)) for field, own in fields}
         return ArrowFrame(types, read)

@@ -56,7 +56,7 @@ class Batch:
     ) -> None:
         """`respelt` has text that some inputs get in place of their own, where it is not null."""
         self.rows, self.binding, self._respelt = rows, binding, respelt or {}
-        self._readings = {name.casefold(): name for name in binding.values() if is_reading(name)}
+        self._readings = {each.name: name for each, name in binding.items() if is_reading(name)}
         self._cache: dict[tuple[Callable, Input], Any] = {}
         self._doubles: dict[str, np.ndarray] | None = None
         # Once `numbers` has been called, columns that are known to hold no missing or huge value.
@@ -100,7 +100,7 @@ class Batch:
 
     def is_numbers_as_text(self, wanted: Input) -> bool:
         """Whether the column is text only to keep the spelling of numbers such as month=03."""
-        name = self._readings.get(value_of(self.binding[wanted]).casefold())
+        name = self._readings.get(value_of(self.binding[wanted]))
         return name is not None and self.rows.column(name).null_count < len(self)
 
     def numbers(self, wanted: Input, rows: RowIndex = ALL_ROWS) -> np.ndarray:
@@ -180,7 +180,7 @@ class Batch:
 
     def _beside(self, wanted: Input) -> dict[str, pa.Array]:
         names = readings_for(self.binding[wanted], wanted.use)
-        own = {each: self._readings.get(each.casefold()) for each in names}
+        own = {each: self._readings.get(each) for each in names}
         return {each: self.rows.column(found) for each, found in own.items() if found}
 
     def _whole(self, convert: Callable[[pa.Array, Input], T], wanted: Input) -> T | None:

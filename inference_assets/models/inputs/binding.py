@@ -8,6 +8,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.image import Image
 from inference_assets.errors import DataError, did_you_mean, some_of
 from inference_assets.models.inputs.labels import KnownLabels
@@ -120,17 +121,17 @@ def _find_column(wanted: Input, filed: dict[str, list[tuple[str, str]]]) -> str 
 
 
 def bind(needs: dict[Input, str], columns: Sequence[str]) -> dict[Input, str]:
-    """The column for each input. `needs` names, for messages, a model that needs it.
+    """Return the column for each input. `needs` names, for messages, a model that needs it.
 
-    Other readings of those columns are bound too, each to an input of its own name.
+    Other readings of those columns are bound too, each to an input that is named exactly as
+    `readings_for` names it.
     """
-    readings = {name.casefold(): name for name in columns if is_reading(name)}
     binding = _bound(needs, [name for name in columns if not is_reading(name)])
-    if not readings:
+    if not any(map(is_reading, columns)):
         return binding
+    readings = ColumnNames(filter(is_reading, columns))
     needed = (each for wanted, name in binding.items() for each in readings_for(name, wanted.use))
-    found = filter(None, (readings.get(each.casefold()) for each in needed))
-    return binding | {Input(name): name for name in found}
+    return binding | {Input(name): readings.resolve(name) for name in needed if name in readings}
 
 
 def input_columns(binding: Mapping[Input, str]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from pyspark.sql import DataFrame, SparkSession
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features
 from inference_assets.config.schema import LayoutSettings, Salt
 from inference_assets.engine.notes import Note
@@ -87,7 +88,7 @@ class Layout:
 
     def prepare(self, table: SparkTable, rows: DataFrame, shape: Shape) -> DataFrame:
         keys = [self.features.date, *reversed(self.features.slice_columns)]
-        if BUCKET in map(str.casefold, rows.columns):
+        if BUCKET in ColumnNames(rows.columns):
             raise DataError(
                 f"A layout has its own column {BUCKET!r}. Drop the source's, or rename it."
             )

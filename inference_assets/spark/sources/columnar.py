@@ -15,13 +15,13 @@ from pyspark.sql import DataFrame
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
-from inference_assets.sources.file_groups import united
+from inference_assets.sources.file_groups import union_of_files
 from inference_assets.sources.files import file_system, other_zone, reading
 from inference_assets.sources.options import reader_options
 from inference_assets.spark.frame import SparkFrame, dataframe
-from inference_assets.spark.session import configured, refused_by, task_slots
+from inference_assets.spark.session import configured, refused_by
 from inference_assets.spark.shipping import ship_code
-from inference_assets.spark.sources.folders import listed_files, load_files
+from inference_assets.spark.sources.folders import load_files
 from inference_assets.spark.sources.format import SparkFiles, base_option, paths_of
 from inference_assets.spark.sources.nanoseconds import NANOS_AS_LONG, in_microseconds
 
@@ -45,22 +45,18 @@ class Columnar(SparkFiles):
         except (PySparkException, Py4JJavaError) as error:
             if not _NEEDS_GROUPS.search(str(error)):
                 raise
-        return self._united(self._footers(self._files()))
+        return self._union(self._footers(self.listing[0].inputFiles()))
 
     def lacking(self, date: dt.date | None = None) -> list[str]:
         """Spark's merged schema does not say which files lack a column, but their footers do."""
-        if self._uneven is None and len(files := self._files()) > 1:
+        if self._uneven is None and len(files := self.listing[0].inputFiles()) > 1:
             with suppress(DataError, PySparkException):  # Python may lack the credentials of Spark.
                 footers = self._footers(files)
-                if len({frozenset(map(str.casefold, each.names)) for each, _ in footers}) > 1:
-                    self._uneven = SparkFrame(self._united(footers))
+                if len({frozenset(each.names) for each, _ in footers}) > 1:
+                    self._uneven = SparkFrame(self._union(footers))
         return super().lacking(date)
 
-    def _files(self) -> list[str]:
-        options = reader_options(self.source, {})
-        return listed_files(self.spark, self.source.path, options)[0].inputFiles()
-
-    def _united(self, footers: list[tuple[pa.Schema, list[str]]]) -> DataFrame:
+    def _union(self, footers: list[tuple[pa.Schema, list[str]]]) -> DataFrame:
         # pandas gives a column of nothing but nulls no type, so another file's counts.
         typed = {field.name for stored, _ in footers for field in stored if field.type != pa.null()}
         groups = {}
@@ -68,7 +64,8 @@ class Columnar(SparkFiles):
             untyped = typed.intersection(field.name for field in stored if field.type == pa.null())
             nulls = dict.fromkeys(untyped, pa.scalar(None))
             groups[unquote(uris[0])] = SparkFrame(self._group(uris, stored)).with_columns(nulls)
-        rows, self.notes = united(groups, self.features)
+        rows, widened = union_of_files(groups, self.features)
+        self.warn(*widened)
         return dataframe(rows)
 
     def _group(self, uris: list[str], stored: pa.Schema) -> DataFrame:
@@ -83,7 +80,7 @@ class Columnar(SparkFiles):
             return in_microseconds(rows, stored, self.features.identity)
 
     def _footers(self, uris: list[str]) -> list[tuple[pa.Schema, list[str]]]:
-        """The files by their schemas. In tasks, since a Connect client may not see the files."""
+        """Group the files by their schemas, in tasks, since a Connect client may not see them."""
         footer = self.footer
 
         def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -95,8 +92,7 @@ class Columnar(SparkFiles):
                 yield pa.record_batch({"uri": [uri], "schema": [schema]})
 
         ship_code(self.spark)
-        files = self.spark.createDataFrame(pa.table({"uri": uris}))
-        files = files.repartition(min(len(uris), task_slots(self.spark)))
+        files = self.spark.createDataFrame(pa.table({"uri": uris}))  # Spark spreads it by itself.
         by_schema = defaultdict[bytes, list[str]](list)
         for uri, schema in sorted(files.mapInArrow(read, "uri string, schema binary").collect()):
             by_schema[bytes(schema)].append(uri)
@@ -120,7 +116,7 @@ class Parquet(Columnar):
 
         return parquet.read_schema(file)
 
-    def doubts(self, rows: Frame, landed: Types) -> str | None:
+    def type_warning(self, rows: Frame, landed: Types) -> str | None:
         """Spark drops the zone that pandas and Arrow store with a timestamp."""
         if self.features.timezone or "timestamp" not in dict(dataframe(rows).dtypes).values():
             return None

@@ -16,6 +16,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.changes import Change, Parse
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types
@@ -26,24 +27,23 @@ from inference_assets.sources.csv_dialect import (
     LONGEST_ROW,
     NO_ROW,
     Dialect,
+    encoding_of,
+    has_header,
     unreadable,
 )
 from inference_assets.sources.csv_totals import Cells
-from inference_assets.sources.file_groups import joined_by_name, lacking_columns
 from inference_assets.sources.options import reader_options
+from inference_assets.sources.text_columns import TextColumn, surveyed
 from inference_assets.spark.columns import column, with_columns
 from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.parsing import parsed_as
-from inference_assets.spark.sources.folders import listed_files, load_files, load_without_markers
-from inference_assets.spark.sources.format import (
-    SparkFiles,
-    base_option,
-    paths_of,
-    refuse_a_name_like_a_pattern,
-)
+from inference_assets.spark.sources.folders import load_files, load_without_markers
+from inference_assets.spark.sources.format import SparkFiles, base_option, paths_of
 from inference_assets.spark.types import types_of
 
 _MALFORMED, _FILE, _PLACE = "_malformed_row", "_source_file", "_place_in_file"
+# This column is null except in the rows that Spark may have misread.
+_SUSPECT = "_may_be_misread"
 _DEFAULT_OPTIONS = {
     # A line that does not fit is found in this column, and is then an error.
     "mode": "PERMISSIVE",
@@ -75,18 +75,26 @@ class _Layout(NamedTuple):
 class Csv(CsvFormat, SparkFiles):
     zone = "UTC"  # which stands for the session's
 
-    def _text(self) -> tuple[Frame, list[str]]:
-        refuse_a_name_like_a_pattern(str(self.source.path))
-        if not self._groups:
-            return SparkFrame(self.spark.range(0).drop("id")), []
-        headers = {file: names for file, (_, names) in self._groups.items()}
-        self.notes = lacking_columns(headers, self.features)
-        joined = joined_by_name([SparkFrame(rows) for rows, _ in self._groups.values()])
-        rows = dataframe(joined).drop(_FILE, _PLACE)
-        own = {name.casefold() for names in headers.values() for name in names}
-        names = [name for name in rows.columns if name.casefold() in own]
-        cells = {untrimmed(name): self._untrimmed(name) for name in names} | self._trimmed(names)
-        return SparkFrame(with_columns(rows, cells)), names
+    def _read_text(self) -> dict[str, Frame]:
+        groups = self._groups.items()
+        return {file: SparkFrame(rows.drop(_MALFORMED, _FILE, _PLACE)) for file, rows in groups}
+
+    def _trimmed(self, text: Frame) -> Frame:
+        cells = {untrimmed(name): self._untrimmed(name) for name in self._names}
+        return SparkFrame(with_columns(dataframe(text), cells | self._values(self._names)))
+
+    def _first_pass(self, text: Frame, names: list[str]) -> tuple[Frame, list[TextColumn]]:
+        """Only files with a suspect row pay for another pass, which finds what is wrong."""
+        try:
+            *columns, suspects = surveyed(text, [*names, _SUSPECT])
+        except (PySparkException, Py4JJavaError) as error:
+            if "Unescaped quote" not in str(error):
+                raise
+            named = re.search(r"while reading file (\S+)\. ", str(error))
+            raise misquoted(unquote(named[1]) if named else str(self.source.path), "") from error
+        for file, rows in self._groups.items() if suspects.found else ():
+            self._reject_misread_rows(rows, self._without_folders(self._headers[file]))
+        return text.drop(_SUSPECT), columns
 
     def _typed(self, text: Frame, changes: dict[str, Change]) -> Frame:
         if not self.options.keys() & _VALUE_OPTIONS:
@@ -98,20 +106,23 @@ class Csv(CsvFormat, SparkFiles):
         return SparkFrame(with_columns(dataframe(rows), parsed))
 
     def _last_rows(self) -> Iterator[Cells]:
-        spelt = {name.casefold(): name for name in self._text()[1]}
-        for rows, names in self._groups.values():
-            trimmed = self._trimmed(names)
-            cells = [trimmed.get(name, column(name)) for name in names]
-            last = rows.groupBy(_FILE).agg(F.max_by(F.array(*cells), _PLACE))
-            for _, row in last.collect():
-                yield {spelt[n.casefold()]: cell for n, cell in zip(names, row, strict=True)}
+        for file, rows in self._groups.items():
+            values = self._values(names := self._without_folders(self._headers[file]))
+            cells = F.array(*(values.get(name, column(name)) for name in names))
+            for _, row in rows.groupBy(_FILE).agg(F.max_by(cells, _PLACE)).collect():
+                yield dict(zip(names, row, strict=True))
 
+    @cached_property
     def _declared(self) -> Types:
         return types_of(self._schema) if self._schema else {}
 
     @property
-    def _separators(self) -> set[str]:
-        return {layout.dialect.separator for layout in self._layouts}
+    def _folders(self) -> list[str]:
+        return self.listing[1]
+
+    @property
+    def _dialects(self) -> dict[str, Dialect]:
+        return {unquote(uris[0]): layout.dialect for layout, uris in self._layouts.items()}
 
     @cached_property
     def _schema(self) -> DataFrame | None:
@@ -166,7 +177,7 @@ class Csv(CsvFormat, SparkFiles):
         )
         return bool(padded and not before_a_quote)
 
-    def _trimmed(self, names: Sequence[str]) -> dict[str, Column]:
+    def _values(self, names: Sequence[str]) -> dict[str, Column]:
         """Returns the columns that Spark has not trimmed itself, without their spaces."""
         nulls = ["", self.options.get("nullvalue", "")]
         values = {name: _without_spaces(column(name)) for name in names if self._is_padded}
@@ -187,36 +198,21 @@ class Csv(CsvFormat, SparkFiles):
     def _encoding(self) -> str:
         """Python's name for it. Latin-1 finds the dialect in one that only Java knows."""
         with suppress(LookupError):
-            given = self.options.get("encoding") or self.options.get("charset") or "utf-8"
-            return codecs.lookup(given).name
+            return codecs.lookup(encoding_of(self.options) or "utf-8").name
         return "latin-1"
 
     @cached_property
-    def _groups(self) -> dict[str, tuple[DataFrame, list[str]]]:
-        """For the first file of each layout, the rows of all and the names of their columns."""
-        folders = listed_files(self.spark, self.source.path, reader_options(self.source, {}))[1]
-        groups = {}
-        for layout, uris in self._layouts.items():
-            names = self._header(file := unquote(uris[0]), layout.dialect, folders)
-            rows = self._load(layout, uris if len(self._layouts) > 1 else [], names, folders)
-            own = [name for name in names if name.casefold() not in map(str.casefold, folders)]
-            try:
-                groups[file] = self._checked(rows, layout.dialect, own), own
-            except (PySparkException, Py4JJavaError) as error:
-                if "Unescaped quote" not in str(error):
-                    raise
-                named = re.search(r"while reading file (\S+)\. ", str(error))
-                raise misquoted(unquote(named[1]) if named else file, "") from error
-        return groups
+    def _groups(self) -> dict[str, DataFrame]:
+        """For the first file of each layout, the rows of all its files."""
+        return {unquote(uris[0]): self._load(each, uris) for each, uris in self._layouts.items()}
 
-    def _load(
-        self, layout: _Layout, uris: Sequence[str], names: list[str], folders: list[str]
-    ) -> DataFrame:
-        """Without `uris`, it reads all that the path names."""
+    def _load(self, layout: _Layout, uris: Sequence[str]) -> DataFrame:
+        names = self._headers[unquote(uris[0])]
+        uris = uris if len(self._layouts) > 1 else []  # Otherwise, all that the path names.
         fields = [StructField(name, StringType()) for name in [*names, _MALFORMED]]
+        folders, named = ColumnNames(self._folders), ColumnNames(names)
         declared = self._schema.schema.fields if self._schema else []
-        in_folders = {name.casefold() for name in folders} - set(map(str.casefold, names))
-        fields += [field for field in declared if field.name.casefold() in in_folders]
+        fields += [each for each in declared if each.name in folders and each.name not in named]
         defaults = {"sep": layout.dialect.separator, "lineSep": layout.line_end}
         defaults |= dict.fromkeys(_TRIMMING, str(not self._is_padded).lower())
         defaults |= base_option(self.features, uris) if uris else {}
@@ -228,15 +224,15 @@ class Csv(CsvFormat, SparkFiles):
         paths = paths_of(uris) or str(self.source.path)
         rows = load_files(self.spark, self, paths, options, StructType(fields))
         place = F.struct("_metadata.file_block_start", F.monotonically_increasing_id())
-        return rows.withColumns({_FILE: F.col("_metadata.file_path"), _PLACE: place})
+        rows = rows.withColumns({_FILE: F.col("_metadata.file_path"), _PLACE: place})
+        return self._table_rows(rows, layout.dialect, self._without_folders(names))
 
     def _is_plain(self, dialect: Dialect) -> bool:
-        """Whether the first line is the header, which Spark can then skip by itself."""
-        has_header = self.options.get("header", "true").lower() == "true"
-        return has_header and dialect.top_lines == 1
+        """Spark can skip the header by itself only if it is the first line."""
+        return has_header(self.options) and dialect.top_lines == 1
 
-    def _checked(self, rows: DataFrame, dialect: Dialect, names: list[str]) -> DataFrame:
-        """Leaves out the rows that are empty or above the table, and refuses a misread one."""
+    def _table_rows(self, rows: DataFrame, dialect: Dialect, names: list[str]) -> DataFrame:
+        """Leave out the rows that are empty or above the table, and mark the suspect ones."""
         cells = F.concat_ws("", *map(column, names))
         line = F.coalesce(F.col(_MALFORMED), F.lit(""))
         is_empty = (_without_spaces(cells) if self._is_padded else cells) == ""
@@ -244,29 +240,28 @@ class Csv(CsvFormat, SparkFiles):
         if not self._is_plain(dialect):  # Spark cannot skip lines, so they are known by their text
             top = [_letters("".join(row[: len(names)])) for row in dialect.top_rows]
             is_left_out |= F.translate(cells, _IGNORED, "").isin(top)
-        rows = rows.where(~is_left_out)
-        last_breaks = F.coalesce(column(names[-1]).contains("\n"), F.lit(False))
+        is_suspect = (line != "") | cells.contains(UNDECODED) | column(names[-1]).contains("\n")
+        return rows.where(~is_left_out).withColumn(_SUSPECT, F.when(is_suspect, "true"))
+
+    def _reject_misread_rows(self, rows: DataFrame, names: list[str]) -> None:
+        cells = F.concat_ws(",", *map(column, names))
         malformed, undecoded, ends_in_a_break = rows.agg(
             F.max(F.when(F.col(_MALFORMED).isNotNull(), F.struct(_FILE, _MALFORMED))),
-            F.max(F.when(cells.contains(UNDECODED), F.concat_ws(",", *map(column, names)))),
-            F.bool_or(last_breaks),
+            F.max(F.when(cells.contains(UNDECODED), cells)),
+            F.bool_or(column(names[-1]).contains("\n")),
         ).collect()[0]
-        has_encoding = self.options.keys() & {"encoding", "charset"}
         # Scraped text often holds the replacement character itself.
-        if undecoded and not has_encoding and self._lines.where("NOT is_valid_utf8(value)").head():
+        may_be_undecoded = undecoded and not encoding_of(self.options)
+        if may_be_undecoded and self._lines.where("NOT is_valid_utf8(value)").head():
             raise not_utf8(undecoded, self.features)
-        if (ends_in_a_break or malformed) and not self.options.keys() & {
-            "multiline",
-            "quote",
-            "escape",
-        }:
-            self._refuse_an_open_quote()
+        has_own_quoting = self.options.keys() & {"multiline", "quote", "escape"}
+        if (ends_in_a_break or malformed) and not has_own_quoting:
+            self._reject_an_open_quote()
         if malformed and "mode" not in self.options:
             file, row = unquote(malformed[0]), malformed[1].strip()[:200]
             raise unreadable(f"{file}: the row {row!r} does not have {len(names)} columns")
-        return rows.drop(_MALFORMED)
 
-    def _refuse_an_open_quote(self) -> None:
+    def _reject_an_open_quote(self) -> None:
         """Spark takes the rest of the file for one value."""
         quotes = F.sum(F.regexp_count("value", F.lit('"'))).alias("quotes")
         by_file = self._lines.groupBy(F.col("_metadata.file_path")).agg(quotes)

@@ -20,7 +20,6 @@ _REFUSAL = re.compile(rf"USER_RAISED_EXCEPTION\] {REFUSED}(.+?){REFUSED}")
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named (\S+)")
 _UNREADABLE_FILE = re.compile(
     r"\[(?:FAILED_READ_FILE|MALFORMED_|CANNOT_READ_FILE|CANNOT_MERGE_)[\w.]*\] (.+)"
-    r"|(CSV header does not conform.*\n.*\n.*|Number of column in CSV header.*\n.*)"
 )
 # The SQL standard's class for data errors: a bad cast, a division by zero and the like.
 _BAD_VALUE = re.compile(r"SQLSTATE: 22\w{3}")
@@ -49,20 +48,15 @@ def explained() -> Iterator[None]:
                 f"The executors' Python has no module {lacking[1]}. Install it there, or name "
                 "another Python as spark.pyspark.python."
             ) from error
-        if causes := [cause or header for cause, header in _UNREADABLE_FILE.findall(text)]:
-            said = " ".join(" ".join(dict.fromkeys(causes)).split())[:700]
+        if causes := _UNREADABLE_FILE.findall(text):
+            cause = " ".join(" ".join(dict.fromkeys(causes)).split())[:700]
             remedy = (
                 "Check that it is whole and of its format. For CSV, set features.source.options, "
                 "such as sep, quote or dateFormat."
             )
-            if "TIMESTAMP(NANOS" in text or "PARQUET_COLUMN_DATA_TYPE_MISMATCH" in said:
+            if "TIMESTAMP(NANOS" in text or "PARQUET_COLUMN_DATA_TYPE_MISMATCH" in cause:
                 remedy = "Remove features.source's `schema` and mergeSchema, which fix the types."
-            elif "CSV header" in said:
-                remedy = (
-                    "Give each column its own name in the header, and the same names as in any "
-                    "`schema`, or narrow features.source.path."
-                )
-            raise errors.DataError(f"A file cannot be read. {said} {remedy}") from error
+            raise errors.DataError(f"A file cannot be read. {cause} {remedy}") from error
         if refusal := database_failure(text):
             raise refusal from error
         if _BAD_VALUE.search(text):
@@ -72,8 +66,8 @@ def explained() -> Iterator[None]:
         raise
 
 
-def database_failure(said: str) -> errors.DataError | None:
-    if not (refusal := _DATABASE_ERROR.search(said)):
+def database_failure(message: str) -> errors.DataError | None:
+    if not (refusal := _DATABASE_ERROR.search(message)):
         return None
     return errors.DataError(
         f"The database failed: {refusal[1]} Check it, and features.source.options."

@@ -8,8 +8,10 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.changes import Change, Parse
 from inference_assets.engine.types import type_name
+from inference_assets.sources.columns import configured_columns
 from inference_assets.sources.files import FOLDER_MARKER
 from inference_assets.sources.folders import NULL_FOLDER, folder_changes, folder_values
 from inference_assets.sources.format import SourceFormat
@@ -35,15 +37,17 @@ def load_files(
     rows = load_without_markers(spark, paths, kind, options, schema)
     # Some of a source's files must get the types that the others do.
     every = listed_files(spark, options["basePath"], options)[0] if "basePath" in options else rows
-    declared = spark.createDataFrame([], schema).columns if schema else []
+    declared = spark.createDataFrame([], schema).schema if isinstance(schema, str) else schema
     files = list(map(unquote, every.inputFiles()))
-    values = folder_values(files, set(rows.columns).difference(declared))
+    values = folder_values(files, set(rows.columns).difference(declared.names if declared else ()))
     if _is_read_rightly(rows, values, folder_changes(values, *about)):
         return rows
     folders = listed_files(spark, paths, options)[1]  # a folder above the source is no column
     values = {name: own for name, own in values.items() if name in folders}
     fields = [StructField(f.name, StringType()) if f.name in values else f for f in rows.schema]
     text = SparkFrame(load_without_markers(spark, paths, kind, options, StructType(fields)))
+    values = ColumnNames(configured_columns(reader.features)).rekey(values)
+    text = ColumnNames(values).rename(text)  # so that their readings are named after them
     text = text.with_columns({name: NULL_FOLDER for name, own in values.items() if "NULL" in own})
     return text.with_columns(folder_changes(values, *about)).native
 
@@ -51,7 +55,7 @@ def load_files(
 def listed_files(
     spark: SparkSession, paths: Paths, options: Mapping[str, str]
 ) -> tuple[DataFrame, list[str]]:
-    """A row for each file, and the names of the columns that folders give."""
+    """Return a row for each file, and the names of the columns that folders give."""
     files = load_without_markers(spark, paths, "binaryFile", options)
     return files, files.columns[4:]  # after the format's own
 
@@ -86,7 +90,7 @@ def load_without_markers(
 def _is_read_rightly(
     rows: DataFrame, values: Mapping[str, set[str]], changes: Mapping[str, Change]
 ) -> bool:
-    """Whether Spark's own guesses are ours, as for dates and words, which spares a listing."""
+    """Spark's own guesses are often ours, as for dates and words, and that spares a listing."""
     if not changes.keys() <= values.keys() or any("NULL" in own for own in values.values()):
         return False
     ours = {n: c.dtype if isinstance(c := changes.get(n), Parse) else pa.string() for n in values}

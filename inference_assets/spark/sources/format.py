@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 from urllib.parse import unquote
@@ -13,6 +14,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import FILE_FORMATS, Features
 from inference_assets.engine.frame import Frame
 from inference_assets.errors import ConfigError, DataError, InferenceError, did_you_mean
@@ -53,8 +55,8 @@ class SparkFormat(SourceFormat):
         except (PySparkException, Py4JJavaError) as error:
             if IN_A_TASK.search(str(error)):  # can strike in any job, so `explained` words it
                 raise
-            said = f"The source cannot be read: {spark_message(error)} Correct features.source."
-            raise self.explain(str(error)) or DataError(said) from error
+            message = f"The source cannot be read: {spark_message(error)} Correct features.source."
+            raise self.explain(str(error)) or DataError(message) from error
 
     def spread(self, rows: Frame, plain: Frame, date: dt.date) -> Frame:
         if not self.is_narrow(dataframe(plain), date):
@@ -66,9 +68,9 @@ class SparkFormat(SourceFormat):
     def is_narrow(self, rows: DataFrame, date: dt.date) -> bool:
         return bool(compressed_files(rows)) and len(rows.inputFiles()) < task_slots(self.spark)
 
-    def explain(self, said: str) -> InferenceError | None:
-        """The cause and the remedy of an error that Spark raised on opening the source."""
-        if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find data source", said):
+    def explain(self, message: str) -> InferenceError | None:
+        """Return the cause and the remedy of an error that Spark raised on opening the source."""
+        if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find data source", message):
             return None
         name = str(self.source.format)
         remedy = did_you_mean(name, (*FILE_FORMATS, "jdbc")) or (
@@ -87,37 +89,41 @@ class SparkFormat(SourceFormat):
 class SparkFiles(SparkFormat):
     """Files that one of Spark's own readers opens."""
 
-    def _open(self, date: dt.date) -> Frame:
-        refuse_a_name_like_a_pattern(str(self.source.path))
-        return super()._open(date)
+    @cached_property
+    def listing(self) -> tuple[DataFrame, list[str]]:
+        """A row for each file, and the names of the columns that folders give."""
+        return listed_files(self.spark, self.source.path, reader_options(self.source, {}))
+
+    def open_for_models(self, date: dt.date) -> SparkFrame:
+        # Asked for the file `rows [1].csv`, Spark would read `rows 1.csv`.
+        if re.search(r"[\[{]", path := str(self.source.path)) and Path(path).exists():
+            raise DataError(f"Spark takes the [ or {{ in {path} for a pattern. Rename it.")
+        return super().open_for_models(date)
 
     def skipped(self) -> list[str]:
-        path, options = str(self.source.path), reader_options(self.source, {})
+        path = str(self.source.path)
         if format_by_name(path):  # It names one file, or a pattern of files.
             return []
-        read, every = (
-            set(listed_files(self.spark, path, each)[0].inputFiles())
-            for each in (options, options | {"recursiveFileLookup": "true"})
-        )
+        options = reader_options(self.source, {}) | {"recursiveFileLookup": "true"}
+        every = listed_files(self.spark, path, options)[0].inputFiles()
+        in_subfolders = set(every).difference(self.listing[0].inputFiles())
         # Spark lists no name that starts with _, so those are found only on this machine.
         marked = [str(f) for f in Path(path).rglob("_*") if format_by_name(f.name) and f.is_file()]
-        return skipped_files(list(map(unquote, every - read)), marked)
+        return skipped_files(list(map(unquote, in_subfolders)), marked)
 
     def version(self, date: dt.date) -> object:
-        """Each file's name, size and time. Where folders are dates, only that date's."""
-        options = reader_options(self.source, {})
-        files, folders = listed_files(self.spark, self.source.path, options)
+        """Return each file's name, size and time. Where folders are dates, only that date's."""
+        (files, folders), options = self.listing, reader_options(self.source, {})
         values = folder_values(map(unquote, files.inputFiles()), folders) if folders else {}
-        for name in folders:
-            if name.casefold() == (self.features.date_column or "").casefold():
-                files = with_columns(files, {name: column(name).cast("string")})
-                files = files.where(within_or_undated(files, name, date))
+        if (name := ColumnNames(folders).resolve(self.features.date_column or "")) in folders:
+            files = with_columns(files, {name: column(name).cast("string")})
+            files = files.where(within_or_undated(files, name, date))
         listed = files.selectExpr("path", "length", "unix_micros(modificationTime)").collect()
         return with_text_rules((sorted(listed), options), self.features, values)
 
 
 def paths_of(uris: Sequence[str]) -> list[str]:
-    """From the spelling of `_metadata.file_path` to the one that a reader takes."""
+    """Turn the URIs of `_metadata.file_path` into the paths that a reader takes."""
     return [literal_path(unquote(uri)) for uri in uris]
 
 
@@ -130,9 +136,3 @@ def base_option(features: Features, uris: Sequence[str]) -> dict[str, str]:
 
 def compressed_files(rows: DataFrame) -> list[str]:
     return list(filter(_COMPRESSED.search, rows.inputFiles()))
-
-
-def refuse_a_name_like_a_pattern(path: str) -> None:
-    """Asked for the file `rows [1].csv`, Spark would read `rows 1.csv`."""
-    if re.search(r"[\[{]", path) and Path(path).exists():
-        raise DataError(f"Spark takes the [ or {{ in {path} for a pattern. Rename it.")

@@ -7,6 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, LongType, MapType, StructType
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.sources.files import nanoseconds_in_a_key
 from inference_assets.spark.columns import column, refusal, with_columns
 
@@ -19,11 +20,9 @@ def in_microseconds(rows: DataFrame, stored: pa.Schema, keys: Collection[str]) -
         if "timestamp[ns" in str(field.type):
             value, dtype = column(field.name), rows.schema[field.name].dataType
             casts[field.name] = _converted(value, dtype, field.type)
-            if isinstance(dtype, LongType) and field.name.casefold() in map(str.casefold, keys):
-                said = nanoseconds_in_a_key(field.name)
-                casts[field.name] = F.when(value % 1000 != 0, refusal(said)).otherwise(
-                    casts[field.name]
-                )
+            if isinstance(dtype, LongType) and field.name in ColumnNames(keys):
+                stop = refusal(nanoseconds_in_a_key(field.name))
+                casts[field.name] = F.when(value % 1000 != 0, stop).otherwise(casts[field.name])
     return with_columns(rows, casts)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
 from inference_assets.engine.frame import Frame
@@ -36,9 +37,9 @@ def late_labels(
         with engine.serving(section, config.compute.spark_config):
             yield _read(engine, config, section, product, date, published)
     except InferenceError as error:  # the readers know only the one section
-        said = str(error).replace("features.source", "labels.source")
-        said = said.replace("features.date_column", "labels.date_column")
-        raise type(error)(said.replace("The source", "labels.source")) from error
+        message = str(error).replace("features.source", "labels.source")
+        message = message.replace("features.date_column", "labels.date_column")
+        raise type(error)(message.replace("The source", "labels.source")) from error
 
 
 def _as_features(config: Config, product: str) -> Features:
@@ -66,18 +67,16 @@ def _read(
 ) -> LateLabels:
     features = config.features
     # Or a CSV's 007 would be read as 7, and miss its prediction.
-    texts = frozenset(name.casefold() for name in types if types[name] == pa.string())
-    reader = replace(
-        engine.reader(section), as_text=texts & {*map(str.casefold, features.identity)}
-    )
+    texts = ColumnNames(name for name in types if types[name] == pa.string())
+    as_text = ColumnNames(name for name in features.identity if name in texts)
+    reader = replace(engine.reader(section), as_text=as_text)
     source = reader.open(date)
     warnings = list(reader.notes)
     if undated := count_undated(source, section):
         warnings.append(f"{undated:,} rows of labels.source have no date, and are left out.")
-    rows = rows_on(source, section, date)
-    spelt = {name.casefold(): name for name in rows.columns}
-    if features.product_column and (column := spelt.get(features.product_column.casefold())):
-        rows = rows.where_text_equals(column, product)
-    split = [name for name in [features.split_column] if name and name.casefold() in spelt]
+    rows = ColumnNames(features.slice_columns).rename(rows_on(source, section, date))
+    if features.product_column and features.product_column in rows.columns:
+        rows = rows.where_text_equals(features.product_column, product)
+    split = [name for name in [features.split_column] if name and name in rows.columns]
     rows = rows.with_columns({LABEL: label_column(rows, config.label_columns[product])})
     return LateLabels(rows.where_null(LABEL, False), sorted({*section.key, *split}), warnings)

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.models.unseen import UnseenLabels
 from inference_assets.scoring.input_sample import joined_sample
 from inference_assets.steps.predictions.audit import Audit
@@ -136,7 +137,7 @@ def profile_of(audited: Audit, key: Sequence[str], taken_as_text: Collection[str
         null_rates={name: count / audited.keys.rows for name, count in missing.items()},
         unseen_rates={name: unseen.share(name) for name in unseen.counts},
         unseen=unseen,
-        quotable=[name for name in common if name.casefold() not in map(str.casefold, key)],
+        quotable=[name for name in common if name not in ColumnNames(key)],
         inputs=inputs,
         errors=audited.errors,
     )

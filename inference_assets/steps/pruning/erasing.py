@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.table import DateCounts, Table
@@ -56,13 +57,13 @@ class Matches:
 
 def find_matches(table: Table, keys: Keys, features: Features) -> Matches:
     rows, types = table.read(), table.types
-    stored = {name.casefold(): name for name in types}
-    if lacking := [name for name in (*keys, features.date) if name.casefold() not in stored]:
+    stored = ColumnNames(types)
+    if lacking := [name for name in (*keys, features.date) if name not in stored]:
         raise DataError(
             f"It has no column {lacking[0]!r}, so the rows cannot be found. Erase them by the key "
             "that it was written with, or delete the table."
         )
-    typed, date = typed_keys(keys, types, features.timezone), stored[features.date.casefold()]
+    typed, date = typed_keys(keys, types, features.timezone), stored.resolve(features.date)
     names = typed.values.column_names
     found = rows.where_key_in(typed.values).select(dict.fromkeys([*names, date])).group_counts()
     # The engine's idea of equality is checked against the exact values before anything is deleted.

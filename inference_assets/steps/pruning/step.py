@@ -10,9 +10,9 @@ from pathlib import Path
 
 from filelock import Timeout
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.sql import quote
-from inference_assets.engine.types import folded
 from inference_assets.errors import DataError, InferenceError, first_line
 from inference_assets.lake.erasures import ANY_VERSION, ErasedDate
 from inference_assets.lake.in_use import dates_in_use, if_unused
@@ -201,14 +201,14 @@ class _Pruning:
             self.pruned.cache_bytes += size
 
     def _older(self, stored: Stored, column: str, before: dt.date) -> str:
-        if column.casefold() not in folded(stored.table.types):
+        if column not in ColumnNames(stored.table.types):
             raise DataError(f"It has no date column {column!r}. Delete its old dates by hand.")
         spared = {*self.request.running, *dates_in_use(self.config)}
         others = [f"{quote(column)} != DATE '{date}'" for date in sorted(spared)]
         return " AND ".join([f"{quote(column)} < DATE '{before}'", *others])
 
     def _count(self, rows: Frame, column: str) -> int:
-        own = [name for name in rows.columns if name.casefold() == column.casefold()]
+        own = [ColumnNames(rows.columns).resolve(column)]
         return self.engine.tally(rows.select(own)).rows
 
     def _unused_caches(self) -> list[Path]:
