@@ -27,7 +27,6 @@ from inference_assets.lake.tally import Tally
 from inference_assets.layouts.salt import slots_by_slice
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.scoring.probing import output_type
-from inference_assets.spark.audit import audit
 from inference_assets.spark.columns import (
     column,
     hash_fraction,
@@ -45,6 +44,7 @@ from inference_assets.spark.table import spark_storage
 from inference_assets.spark.tally import slice_of, tally_by
 from inference_assets.steps import checks
 from inference_assets.steps.messages import CompareRequest, Report
+from inference_assets.steps.predictions.audit import audit
 from inference_assets.steps.predictions.job import ScoringModels
 from inference_assets.steps.predictions.rows import input_rows, product_rows
 
@@ -141,7 +141,7 @@ class _Trial:
             # In single precision, since a library's own last bit can depend on the batch.
             single = _in_single_precision(scored.schema[PREDICTION].dataType)
             scored = scored.withColumn(PREDICTION, F.col(PREDICTION).cast(single))
-            audited = audit(scored, [*self.features.identity, PREDICTION])
+            audited = audit(SparkFrame(scored), [*self.features.identity, PREDICTION])
             # A Connect client cannot see the tasks that got no rows.
             scan_tasks = (
                 len(audited.tasks) if is_connect(self.spark) else rows.rdd.getNumPartitions()

@@ -30,7 +30,8 @@ _HASHES_A_SORT = 2**20
 class Session:
     """The settings of a step's queries, and the database that they share."""
 
-    spill: Path
+    # Without one, the system's temporary folder is used.
+    spill: Path | None = None
     zone: str = "UTC"
 
     @cached_property
@@ -45,7 +46,7 @@ class Session:
             "threads": str(cores),
             "memory_limit": f"{max(_FEWEST_MEGABYTES, _MEGABYTES_A_CORE * cores)}MB",
             # DuckDB makes this folder only if it spills, and removes it on closing.
-            "temp_directory": str(self.spill / uuid4().hex),
+            "temp_directory": str(Path(self.spill or gettempdir(), uuid4().hex)),
             "preserve_insertion_order": "false",
             "autoinstall_known_extensions": "false",
         }
@@ -152,7 +153,7 @@ def result_type(sql: str, types: Types, is_aggregate: bool) -> str:
 
 
 def _current() -> Session:
-    return next(reversed(_sessions), None) or Session(Path(gettempdir()))
+    return next(reversed(_sessions), None) or Session()
 
 
 def _register(cursor: "DuckDBPyConnection", rows: pa.RecordBatchReader) -> "DuckDBPyConnection":

@@ -1,23 +1,18 @@
 """The steps' engine on this machine's cores."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 from deltalake.exceptions import DeltaError
 
-from inference_assets.arrow.audit import DIALECT, audit, validate_checks
-from inference_assets.arrow.census import take_census, tally
-from inference_assets.arrow.frame import arrow_frame
-from inference_assets.arrow.queries import Query
+from inference_assets.arrow.database import session
 from inference_assets.arrow.scoring.products import stage_jobs
 from inference_assets.arrow.sources.formats import format_of
 from inference_assets.arrow.table import ArrowTable
-from inference_assets.config.conditions import Condition
 from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
 from inference_assets.cores import usable_cores
@@ -26,11 +21,9 @@ from inference_assets.engine.store import store_at
 from inference_assets.errors import DataError
 from inference_assets.lake.census import Census
 from inference_assets.lake.storage import Storage
-from inference_assets.lake.tally import Tally
 from inference_assets.sources.format import SourceFormat
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PredictionsRequest
-from inference_assets.steps.predictions.audit import Audit, Profiling
 from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
 from inference_assets.without_spark import keep_pyspark_out_of_mlflow
 
@@ -38,12 +31,10 @@ from inference_assets.without_spark import keep_pyspark_out_of_mlflow
 class ArrowEngine(Engine):
     # DuckDB does not promise one hash across its versions.
     hashing, errors = f"duckdb {duckdb.__version__}", (DataError, DeltaError, OSError)
-    dialect = DIALECT
 
     def __init__(self, state: Path, cores: int | None = None) -> None:
         # Not the system's temporary folder, which is often in memory.
         self._spill, self._cores = state / "spill", cores or usable_cores()
-        self._zone = "UTC"
 
     def storage(self, config: Config) -> Storage[ArrowTable]:
         zone = config.features.timezone or "UTC"
@@ -54,13 +45,6 @@ class ArrowEngine(Engine):
 
     def reader(self, features: Features) -> SourceFormat:
         return format_of(features, features.timezone or "UTC", self._spill)
-
-    def census(self, rows: Frame, features: Features, version: int) -> Census:
-        census = take_census(arrow_frame(rows), features, version, self._spill)
-        return census.model_copy(update={"hashing": self.hashing})
-
-    def tally(self, rows: Frame) -> Tally:
-        return tally(arrow_frame(rows), self._spill)
 
     def product_input(
         self,
@@ -76,35 +60,10 @@ class ArrowEngine(Engine):
     def stage(self, jobs: Sequence[ScoringJob]) -> Iterator[tuple[ScoringJob, Staged | Exception]]:
         return stage_jobs(jobs, self._cores)
 
-    def audit(
-        self,
-        stored: Frame,
-        hashed: Sequence[str],
-        profiling: Profiling | None = None,
-        conditions: Mapping[str, Condition] = {},
-    ) -> Audit:
-        return audit(arrow_frame(stored), hashed, profiling, conditions, self._spill, self._zone)
-
-    def validate_checks(self, rows: Frame, conditions: Mapping[str, Condition]) -> None:
-        validate_checks(arrow_frame(rows), conditions)
-
-    def summarize(
-        self,
-        rows: Frame,
-        keys: Sequence[str],
-        per_key: Mapping[str, str],
-        totals: Sequence[str],
-    ) -> list[Any]:
-        columns = ", ".join(f"{sql} AS {name}" for name, sql in per_key.items())
-        query, by = Query(arrow_frame(rows), self._spill, rows.types, self._zone), ", ".join(keys)
-        grouped = f"SELECT {columns} FROM part GROUP BY {by}"
-        found = query.run_in_rounds("*", by, grouped, f"SELECT {', '.join(totals)} FROM results")
-        return [values[0].as_py() for values in found.columns]
-
     @contextmanager
     def serving(self, features: Features, given: dict[str, str]) -> Iterator[None]:
         keep_pyspark_out_of_mlflow()
-        self._zone = features.timezone or "UTC"
         self._spill.mkdir(parents=True, exist_ok=True)
         pa.set_cpu_count(self._cores)  # scans and queries take their threads from this
-        yield
+        with session(self._spill, features.timezone or "UTC"):
+            yield

@@ -1,14 +1,11 @@
 """Count a date's rows once, for every step that has to check against them."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
 from inference_assets.lake.slices import Slice
 from inference_assets.lake.tally import Tally, total
-
-REPEATS_SHOWN = 5
 
 
 class SliceCount(NamedTuple):
@@ -65,8 +62,3 @@ class Census(BaseModel):
     def fingerprint(self, product: str | None = None) -> str:
         own = (each.values for each in self.slices if product in (None, each.slice.product))
         return total(own).id
-
-
-def worst_repeats(repeats: Iterable[tuple[int, str]]) -> list[str]:
-    """From the times that a key is there, and the key as JSON."""
-    return [f"{key} {n:,} times" for n, key in sorted(repeats, reverse=True)[:REPEATS_SHOWN]]

@@ -1,7 +1,7 @@
 """The steps' engine on a Spark session, of any kind."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, cast
@@ -11,18 +11,13 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from inference_assets.config.conditions import Condition
 from inference_assets.config.features import Features
 from inference_assets.config.schema import Config
 from inference_assets.engine.frame import Frame
 from inference_assets.lake.census import Census
 from inference_assets.lake.storage import Storage
-from inference_assets.lake.tally import Tally
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.bundle.environment import mismatch
-from inference_assets.spark.audit import DIALECT, audit, summarize, validate_checks
-from inference_assets.spark.census import take_census
-from inference_assets.spark.frame import dataframe
 from inference_assets.spark.jobs import process_tag, tag_jobs
 from inference_assets.spark.scoring.scorer import SparkScorer
 from inference_assets.spark.session import configured, interpreted_if_wide, is_connect, is_embedded
@@ -30,10 +25,8 @@ from inference_assets.spark.sources.failures import explained
 from inference_assets.spark.sources.format import SparkFormat
 from inference_assets.spark.sources.formats import format_of
 from inference_assets.spark.table import SparkTable, spark_storage, table_names
-from inference_assets.spark.tally import tally
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PredictionsRequest
-from inference_assets.steps.predictions.audit import Audit, Profiling
 from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
 
 # With this, the error of a task whose Python worker died says which model it was running.
@@ -43,7 +36,6 @@ _PRODUCTS_AT_ONCE = 4
 
 class SparkEngine(Engine):
     hashing, errors = "spark", (PySparkException, Py4JJavaError)
-    dialect = DIALECT
 
     def __init__(self, spark: SparkSession) -> None:
         self.spark = spark
@@ -56,12 +48,6 @@ class SparkEngine(Engine):
 
     def reader(self, features: Features) -> SparkFormat:
         return format_of(self.spark, features)
-
-    def census(self, rows: Frame, features: Features, version: int) -> Census:
-        return take_census(dataframe(rows), features, version)
-
-    def tally(self, rows: Frame) -> Tally:
-        return tally(dataframe(rows), rows.columns)
 
     def product_input(
         self,
@@ -90,27 +76,6 @@ class SparkEngine(Engine):
         if is_connect(self.spark):  # PySpark looks for each thread's own active session.
             cast(Any, self.spark)._set_default_and_active_session(self.spark)
         tag_jobs(self.spark, process_tag(os.getpid()))
-
-    def audit(
-        self,
-        stored: Frame,
-        hashed: Sequence[str],
-        profiling: Profiling | None = None,
-        conditions: Mapping[str, Condition] = {},
-    ) -> Audit:
-        return audit(dataframe(stored), hashed, profiling, conditions)
-
-    def validate_checks(self, rows: Frame, conditions: Mapping[str, Condition]) -> None:
-        validate_checks(dataframe(rows), conditions)
-
-    def summarize(
-        self,
-        rows: Frame,
-        keys: Sequence[str],
-        per_key: Mapping[str, str],
-        totals: Sequence[str],
-    ) -> list[Any]:
-        return summarize(dataframe(rows), keys, per_key, totals)
 
     @contextmanager
     def serving(self, features: Features, given: dict[str, str]) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Tally rows with Spark's hash."""
+"""Tally rows by what only Spark knows of them, such as their file or task."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,25 +6,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from inference_assets.config.features import Features
+from inference_assets.engine.dialect import SPARK
 from inference_assets.lake.tally import Tally, total
 from inference_assets.spark.columns import as_text, row_hash
-
-_BITS = 22
-
-
-def hash_parts(hashed: str) -> list[str]:
-    """SQL for a hash's low, middle and high bits. Their sums fit a long, and decimals are slow."""
-    low, middle, high = (f"shiftright({hashed}, {_BITS * place})" for place in range(3))
-    return [f"({low} & {2**_BITS - 1})", f"({middle} & {2**_BITS - 1})", high]
-
-
-def hash_sums(hashed: str) -> list[Column]:
-    return [F.expr(f"sum({part})") for part in hash_parts(hashed)]
-
-
-def tally_of(rows: int, *sums: int | None) -> Tally:
-    """From a count and the sums of `hash_parts`."""
-    return Tally(rows, sum((part or 0) << _BITS * place for place, part in enumerate(sums)))
 
 
 def tally_by(
@@ -34,8 +18,8 @@ def tally_by(
     rows = frame.select(
         *(g.alias(n) for n, g in named.items()), row_hash(frame, hashed).alias("hash")
     )
-    counted = rows.groupBy(*named).agg(F.count("*"), *hash_sums("hash")).collect()
-    return {tuple(row[: len(named)]): tally_of(*row[len(named) :]) for row in counted}
+    counted = rows.groupBy(*named).agg(F.count("*"), F.expr(SPARK.checksum("hash"))).collect()
+    return {tuple(row[: len(named)]): Tally.of(*row[len(named) :]) for row in counted}
 
 
 def tally(frame: DataFrame, hashed: Iterable[str]) -> Tally:

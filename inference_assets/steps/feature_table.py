@@ -19,12 +19,14 @@ from inference_assets.engine.types import folded, type_names
 from inference_assets.errors import DataError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.lake.erasures import Erasures
+from inference_assets.lake.tally import tally
 from inference_assets.models.inputs.readings import is_reading
 from inference_assets.sources.date_watch import DateWatch
 from inference_assets.sources.dates import count_undated, refuse_to_restamp, rows_on
 from inference_assets.sources.format import refuse_too_many_columns
 from inference_assets.sources.landed_types import retypings
 from inference_assets.sources.settling import StillChanging, read_while_unchanged
+from inference_assets.steps.census import take_census
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.erased_rows import adopt_earlier_erasures, check_no_rows_return
 
@@ -147,7 +149,7 @@ class FeatureTable:
         if not table.exists and folded(source.types).get(features.date.casefold()) == pa.string():
             count_undated(source, features)  # before wrong options settle the table's types
         if self.erasures.rows_left(date):  # Only such a date pays for counting before it lands.
-            self.check_no_rows_return(self._engine.census(plain, features, 0))
+            self.check_no_rows_return(take_census(self._engine, plain, features, 0))
         landed = table.types
         absent = [name for name in landed if name.casefold() not in folded(plain.types)]
         absent = [name for name in [*absent, *reader.lacking(date)] if not is_reading(name)]
@@ -183,7 +185,7 @@ class FeatureTable:
             self._watch = DateWatch(stored, self._features, self._date)
         rows = self._watch.rows if self._watch and not self.is_landed else self.rows(version)
         with self._reading(rows):
-            census = self._engine.census(rows, self._features, version)
+            census = take_census(self._engine, rows, self._features, version)
         if not census.slices:
             raise no_rows(self._date)
         facts: dict[str, object] = {}
@@ -283,7 +285,7 @@ class FeatureTable:
             _ = rows.types  # Spark Connect finds mistakes only when it is asked
             if version is not None and self.table.may_have_lost_files(version):
                 # Delta opens a version whose files are gone, and would fail only in the scan.
-                self._engine.tally(self._on_the_date(rows).select(self._features.key))
+                tally(self._on_the_date(rows).select(self._features.key))
             return rows
         except self._engine.errors as error:
             said = f"{self.table.location} cannot be read: {first_line(error)}"

@@ -1,4 +1,4 @@
-"""Line several tables' values up by key, for `Engine.summarize`."""
+"""Line several tables' values up by key, for `Frame.aggregate_by_key`."""
 
 from collections.abc import Mapping, Sequence
 

@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
 
-from inference_assets.arrow.census import take_census
 from inference_assets.compute.arrow import ArrowCompute
 from inference_assets.errors import ConfigError, DataError
+from inference_assets.lake.tally import tally
+from inference_assets.steps.census import take_census
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets_tests.project import DAY, NEXT_DAY, failed, feature_rows
 
@@ -122,7 +123,7 @@ def test_later_dates_bring_fields_local_times_and_values_for_an_empty_column(pro
 def test_a_fingerprint_tells_where_each_value_and_null_is(project):
     def fingerprint(**columns):
         with project.engine.serving(project.config.features, {}):
-            return project.engine.tally(project.frame(pa.table(columns)))
+            return tally(project.frame(pa.table(columns)))
 
     tables = [
         {"a": [1, 2], "b": [3, 4]},
@@ -174,8 +175,9 @@ def test_a_run_that_is_ended_stops_scoring_and_publishes_nothing(project, regist
 @pytest.mark.parametrize("kind", ["arrow"])
 def test_a_census_in_rounds_is_the_same(project, monkeypatch):
     rows = feature_rows()
-    given = project.frame(rows.iloc[[*rows.index, 7, 7, 200]]), project.config.features, 0, None
+    frame = project.frame(rows.iloc[[*rows.index, 7, 7, 200]])
+    given = project.engine, frame, project.config.features, 0
     whole = take_census(*given)
-    monkeypatch.setattr("inference_assets.arrow.queries.ROWS_A_ROUND", 40)
+    monkeypatch.setattr("inference_assets.arrow.database.ROWS_A_ROUND", 40)
     assert take_census(*given) == whole
     assert len(whole.repeats) == 2

@@ -15,13 +15,13 @@ from inference_assets.config.schema import Config
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.scoring.records import TaskRecord
 from inference_assets.scoring.task import TASK_RECORD, Overrides
-from inference_assets.spark.audit import audit
 from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.sampling import rows_that_fit
 from inference_assets.spark.scoring.frames import score_audited
 from inference_assets.spark.scoring.scorer import copied_columns
 from inference_assets.spark.session import configured, refused_by, setting
 from inference_assets.spark.table import SparkTable
+from inference_assets.steps.predictions.audit import audit
 
 _ARROW_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 _SPARKS_ARROW_ROWS = 10_000
@@ -49,7 +49,8 @@ class Trials:
     output: pa.DataType
 
     def run(self, overrides: Overrides, rows: DataFrame | None = None) -> list[TaskRecord]:
-        return audit(self._scored(self.sample if rows is None else rows, overrides), [REASON]).tasks
+        scored = self._scored(self.sample if rows is None else rows, overrides)
+        return audit(SparkFrame(scored), [REASON]).tasks
 
     def warm_up(self) -> None:
         """Start each worker, and load its models."""
@@ -59,7 +60,7 @@ class Trials:
     def write(self, table: SparkTable) -> list[TaskRecord]:
         scored = self._scored(self.sample, Overrides(watches_gpu=True))
         table.create_scratch(SparkFrame(scored))
-        return audit(dataframe(table.read()), [REASON]).tasks
+        return audit(table.read(), [REASON]).tasks
 
     def output_rate(self, table: SparkTable) -> float:
         """Write what `write` left in the table again, many times over."""

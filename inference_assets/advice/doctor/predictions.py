@@ -14,6 +14,7 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.scoring.probing import output_type
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.evaluation.late_labels import late_labels
+from inference_assets.steps.predictions.audit import validate_checks
 from inference_assets.steps.predictions.labels import LABEL, label_column, refuse_an_unfit_label
 from inference_assets.steps.predictions.rows import as_checked, product_rows
 
@@ -39,7 +40,7 @@ class PredictionsTrial:
     def _try_checks(self) -> str:
         declared = self.config.products[self.product]
         rows = as_checked(self.rows, self.config.features, self._output, bool(declared.explain))
-        self.engine.validate_checks(rows, declared.checks)
+        validate_checks(rows, declared.checks)
         return f"All {len(declared.checks):,} can run on the predictions."
 
     def _try_labels(self) -> str:

@@ -6,21 +6,26 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from inference_assets.config.features import PREDICTION
+from inference_assets.engine.dialect import Dialect
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types, is_numeric
 from inference_assets.models.bundle.contents import OutputPlan
-from inference_assets.steps.engine import Engine
 from inference_assets.steps.pairing import stacked, the_value
 from inference_assets.steps.predictions.audit import Profiling
 from inference_assets.steps.predictions.labels import LABEL
-from inference_assets.steps.predictions.measures import Dialect, Measure, Value, as_double
+from inference_assets.steps.predictions.measures import (
+    Measure,
+    Value,
+    as_double,
+    output_of,
+    parts_of,
+)
 
 # A key that repeats cannot be paired.
 _IS_PAIRED = "count(champion) = 1 AND count(challenger) = 1"
 
 
 def disagreement(
-    engine: Engine,
     champion: Frame,
     challenger: Frame,
     keys: Sequence[str],
@@ -35,8 +40,9 @@ def disagreement(
         "new": f"CASE WHEN {_IS_PAIRED} THEN {the_value('challenger')} END",
     }
     old, new = (Value(n, rows.types[of]) for n, of in zip(("old", "new"), parts, strict=True))
-    totals = {"rows": "coalesce(sum(times), 0)", **_totals(engine.dialect, old, new, plans)}
-    found = zip(totals, engine.summarize(rows, names, per_key, list(totals.values())), strict=True)
+    totals = {"rows": "coalesce(sum(times), 0)", **_totals(rows.dialect, old, new, plans)}
+    (results,) = rows.aggregate_by_key(names, per_key, list(totals.values()))
+    found = zip(totals, results, strict=True)
     return {
         name: int(value) if name in ("rows", "compared_rows") else float(value)
         for name, value in found
@@ -59,7 +65,7 @@ def _totals(
     are_both = f"{old.sql} IS NOT NULL AND {new.sql} IS NOT NULL"
     totals = {"compared_rows": f"count(CASE WHEN {are_both} THEN 1 END)"}
     for plan in plans:
-        values = (dialect.output(each, plan) for each in (old, new))
+        values = (output_of(dialect, each, plan) for each in (old, new))
         for name, sql in _measures(dialect, plan, are_both, *values):
             totals[f"{name}_{plan.name}" if plan.name else name] = sql
     return totals
@@ -68,7 +74,7 @@ def _totals(
 def _measures(
     dialect: Dialect, plan: OutputPlan, are_both: str, old: Value, new: Value
 ) -> Iterator[tuple[str, str]]:
-    olds, news = dialect.parts(old, plan), dialect.parts(new, plan)
+    olds, news = parts_of(dialect, old, plan), parts_of(dialect, new, plan)
     pairs = [(olds[name], news[name]) for name in olds if name in news] or [(old, new)]
     are_numbers = plan.gives != "label" and all(is_numeric(v.type) for pair in pairs for v in pair)
     if are_numbers:

@@ -29,7 +29,7 @@ from inference_assets.steps.features import census_for
 from inference_assets.steps.levels import would_block
 from inference_assets.steps.messages import ChallengersRequest, Report
 from inference_assets.steps.pinned import Ensembles
-from inference_assets.steps.predictions.audit import Audit
+from inference_assets.steps.predictions.audit import Audit, audit
 from inference_assets.steps.predictions.job import ScoringModels
 from inference_assets.steps.predictions.labels import LABEL
 from inference_assets.steps.predictions.origin import ORIGIN, Origin
@@ -166,7 +166,7 @@ class _Challenger:
             rows = rows.rename({PREDICTION: LABEL})
             rows = rows.rename(dict(zip(own, (PREDICTION, REASON), strict=True)))
             beside = BesideTheChampion(self.expected.rows, self._ensemble.bundle.outputs)
-            audited = self.engine.audit(rows, self.features.identity, beside)
+            audited = audit(rows, self.features.identity, beside)
             if audited.keys == self.expected and _was_published(staged, self.champion, self.date):
                 self._replace(rows, audited)
                 return {"rows": audited.scored, **audited.errors}
@@ -181,7 +181,7 @@ class _Challenger:
         [(_, staged)] = stage(self.engine, [own.job(staging, output)])
         if isinstance(staged, Exception):
             raise staged
-        audited = self.engine.audit(rows := staging.read(), self.features.identity)
+        audited = audit(rows := staging.read(), self.features.identity)
         whole = checks.keys_accounted_for(self.expected, audited.keys, lay_out_again(self.request))
         if not whole.passed:
             scratch.drop()
@@ -213,6 +213,4 @@ class _Challenger:
 
     def _compared(self) -> dict[str, float]:
         rows = self.champion.where(self._on_date), self.table.where(self._own)
-        return disagreement(
-            self.engine, *rows, self.features.identity, self._ensemble.bundle.outputs
-        )
+        return disagreement(*rows, self.features.identity, self._ensemble.bundle.outputs)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from inference_assets.config.features import PREDICTION
 from inference_assets.config.product import CHAMPION
 from inference_assets.engine.frame import Frame
+from inference_assets.lake.tally import tally
 from inference_assets.models.bundle.contents import OutputPlan
-from inference_assets.steps.engine import Engine
 from inference_assets.steps.evaluation.late_labels import LateLabels
 from inference_assets.steps.pairing import stacked, the_value
 from inference_assets.steps.predictions.audit import errors_in
@@ -45,11 +45,11 @@ class Measured:
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
-def measure(engine: Engine, labels: LateLabels, ensembles: Mapping[str, Published]) -> Measured:
+def measure(labels: LateLabels, ensembles: Mapping[str, Published]) -> Measured:
     """The champion comes first."""
     parts = {f"given_{n}": (each.rows, PREDICTION) for n, each in enumerate(ensembles.values())}
     rows, keys = stacked({"answer": (labels.rows, LABEL), **parts}, labels.keys)
-    types, count = rows.types, engine.tally(labels.rows.select(labels.keys)).rows
+    types, count = rows.types, tally(labels.rows.select(labels.keys)).rows
     # By the key's hash, so that an evaluation repeats.
     lot = f"abs(hash({', '.join(keys)}) % {_LOTS})"
     per_key = {"labels": "count(answer)", "predictions": "count(given_0)", "agree": _AGREE}
@@ -63,14 +63,14 @@ def measure(engine: Engine, labels: LateLabels, ensembles: Mapping[str, Publishe
             Value(f"answer_{n}", types["answer"]),
             Value(f"value_{n}", types[f"given_{n}"]),
         )
-        groups[name, "own"] = label_measures(engine.dialect, answer, own, each.outputs)
+        groups[name, "own"] = label_measures(rows.dialect, answer, own, each.outputs)
         if n:
             champion = Value("value_0", types["given_0"]), ensembles[CHAMPION].outputs
-            groups[name, CHAMPION] = label_measures(engine.dialect, answer, *champion)
+            groups[name, CHAMPION] = label_measures(rows.dialect, answer, *champion)
             groups[name, "gap"] = list(_gaps(groups[name, "own"], groups[name, CHAMPION]))
     totals = [f"coalesce(sum({each}), 0)" for each in _COUNTS.values()]
     totals += [each.sql for group in groups.values() for each in group]
-    results = iter(engine.summarize(rows, keys, per_key, totals))
+    results = iter(rows.aggregate_by_key(keys, per_key, totals)[0])
     found = Measured({name: int(next(results)) for name in _COUNTS})
     errors = {key: errors_in([(m, next(results)) for m in own]) for key, own in groups.items()}
     for name in ensembles:

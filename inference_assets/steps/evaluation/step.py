@@ -43,7 +43,7 @@ def evaluate(engine: Engine, request: EvaluationRequest) -> Report:
     with late_labels(engine, config, product, date, types := champion.rows.types) as labels:
         about = labels.rows.types[LABEL], types[PREDICTION], champion.outputs
         refuse_an_unfit_label(*about, config.label_columns[product])
-        found = measure(engine, labels, ensembles)
+        found = measure(labels, ensembles)
     said = [_SAID[name].format(count) for name, count in found.counts.items() if count]
     if not found.metrics[CHAMPION].get("labelled_rows"):
         raise DataError(

@@ -8,6 +8,7 @@ from inference_assets.config.schema import Config
 from inference_assets.engine.sql import is_date
 from inference_assets.engine.table import Table
 from inference_assets.lake.census import Census
+from inference_assets.lake.tally import tally
 from inference_assets.steps import checks
 from inference_assets.steps.attempts import AttemptRecord, Attempts, as_published, last_published
 from inference_assets.steps.engine import Engine
@@ -47,7 +48,7 @@ class Gate:
         attempts: Attempts,
         predictions: Table,
     ) -> None:
-        self._engine, self._request, self._census = engine, request, census
+        self._request, self._census = request, census
         self._ensemble_id, self._attempts, self._predictions = ensemble_id, attempts, predictions
         self._config: Config = request.config
         self._product, self._date = request.product, request.date
@@ -185,7 +186,7 @@ class Gate:
             return 0
         name = self._config.features.date
         rows = self._predictions.where(is_date(name, self._date))
-        return self._engine.tally(rows.select(["ensemble_id"])).rows
+        return tally(rows.select(["ensemble_id"])).rows
 
 
 def _profiles(records: Collection[AttemptRecord]) -> Earlier:

@@ -1,4 +1,4 @@
-"""What an engine counts and sums up in one pass over staged or published rows."""
+"""Count and sum up staged or published rows, in one query on either engine."""
 
 import json
 import math
@@ -8,20 +8,24 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from inference_assets.config.conditions import Condition
 from inference_assets.config.features import PREDICTION, REASON
+from inference_assets.engine.dialect import Dialect, as_json
+from inference_assets.engine.frame import ExpressionError, Frame
 from inference_assets.engine.types import Types
-from inference_assets.errors import ConfigError, first_line, some_of
+from inference_assets.errors import ConfigError, some_of
 from inference_assets.lake.tally import Tally
 from inference_assets.models.bundle.contents import OutputPlan
 from inference_assets.scoring.input_sample import INPUT_SAMPLE
 from inference_assets.scoring.records import TaskRecord
-from inference_assets.scoring.task import TASK_RECORD
+from inference_assets.scoring.task import ADDED, TASK_RECORD
 from inference_assets.steps.predictions.labels import LABEL, label_measures
 from inference_assets.steps.predictions.measures import (
+    IS_SAMPLED,
     MOST_PARTS,
-    Dialect,
+    SAMPLE_ROWS,
     Measure,
     Value,
     distributions,
@@ -53,19 +57,6 @@ class Audit:
         return self.keys.rows - self.rejected
 
 
-class Group(NamedTuple):
-    """A task's record, the rows that one reason rejected, or with neither, the scored rows."""
-
-    record: str | None
-    reason: str | None
-    keys: Tally
-    example: str | None
-    non_finite: int
-    # A result for each measure.
-    measured: Sequence[Any]
-    breaches: dict[str, tuple[int, str | None]]
-
-
 class Profiling(NamedTuple):
     """What an audit needs to sum up the predictions too."""
 
@@ -80,45 +71,58 @@ class Profiling(NamedTuple):
         return found
 
 
-def breach_sql(dialect: Dialect, condition: Condition) -> str:
-    """True for a scored row where the condition is false or null.
+def audit(
+    stored: Frame,
+    hashed: Sequence[str],
+    profiling: Profiling | None = None,
+    conditions: Mapping[str, Condition] = {},
+) -> Audit:
+    """Tally the `hashed` columns. With `profiling`, also find percentiles and errors.
 
-    For an aggregate, it is true for the group of the scored rows instead.
+    The query has a group for each task's record, one for each reason that rejected rows, and one
+    for the scored rows, which have neither.
     """
-    is_scored = f"{TASK_RECORD} IS NULL AND {REASON} IS NULL"
-    return f"CASE WHEN {is_scored} THEN NOT coalesce({dialect.condition(condition)}, false) END"
+    dialect, found, reasons = stored.dialect, Audit(), []
+    measures = profiling.measures(dialect, stored.types) if profiling else []
+    validate_checks(stored, conditions)
+    if not conditions:
+        labels = [LABEL] if profiling and LABEL in stored.types else []
+        stored = stored.select(dict.fromkeys([*hashed, *ADDED, *labels]))
+    is_sampled = "false"
+    if profiling:
+        share = SAMPLE_ROWS / profiling.expected_rows
+        is_sampled = f"{dialect.random} < {share:e} AND {REASON} IS NULL"
+    columns = ["*", f"{stored.row_hash(hashed)} AS _of_key", f"{is_sampled} AS {IS_SAMPLED}"]
+    an_example = f"min({dialect.record(hashed)})"
+    is_not_finite = _is_not_finite(dialect, PREDICTION, stored.types[PREDICTION], nulls_too=True)
+    totals = [
+        "count(*)",
+        dialect.checksum("_of_key"),
+        f"{an_example} FILTER (WHERE {REASON} IS NOT NULL)",
+        f"count(*) FILTER (WHERE {is_not_finite})",
+        *(each.sql for each in measures),
+        *(sql for each in conditions.values() for sql in _breaches(dialect, each, an_example)),
+    ]
+    try:
+        groups = stored.aggregate(totals, [TASK_RECORD, REASON], columns, bool(conditions))
+    except ExpressionError as error:
+        raise _unusable(conditions, str(error), stored.types) from error
 
-
-def unusable(
-    conditions: Mapping[str, Condition], error: Exception | str, stored: Types
-) -> ConfigError:
-    said = error if isinstance(error, str) else first_line(error)
-    columns = some_of((name for name in stored if name not in (REASON, TASK_RECORD, LABEL)), 20)
-    remedy = f"Make it a condition on one row, over {columns}, or write one on all the rows as "
-    remedy += "`{aggregate: …}`."
-    if all(condition.aggregate for condition in conditions.values()):
-        remedy = f"Make it a condition on aggregates, such as count(*) > 0, over {columns}."
-    return ConfigError(
-        f"The check {' or '.join(map(repr, conditions))} cannot be run: "
-        f"{said.rstrip('.;!')}. {remedy} For another column, add it to features.keep."
-    )
-
-
-def audit_of(groups: Iterable[Group], measures: Sequence[Measure]) -> Audit:
-    found, reasons = Audit(), []
-    for group in groups:
-        if group.record:
-            record = json.loads(group.record)
-            found.input_samples.append(record.pop(INPUT_SAMPLE, ""))
-            found.tasks.append(TaskRecord(**record))
+    for record, reason, count, checksum, example, non_finite, *rest in groups:
+        if record:
+            fields = json.loads(record)
+            found.input_samples.append(fields.pop(INPUT_SAMPLE, ""))
+            found.tasks.append(TaskRecord(**fields))
             continue
-        found.keys += group.keys
-        if group.reason is None:
-            found.non_finite, found.breaches = group.non_finite, group.breaches
-            _add_measured(found, zip(measures, group.measured, strict=True))
-        else:
-            found.rejected += group.keys.rows
-            reasons.append((-group.keys.rows, group.reason.rstrip("."), group.example))
+        found.keys += Tally.of(count, checksum)
+        if reason is not None:
+            found.rejected += count
+            reasons.append((-count, reason.rstrip("."), as_json(example)))
+            continue
+        found.non_finite, breaches = non_finite, rest[len(measures) :]
+        _add_measured(found, zip(measures, rest, strict=False))
+        for name, failing, key in zip(conditions, breaches[::2], breaches[1::2], strict=True):
+            found.breaches[name] = failing, key and as_json(key)
     found.tasks.sort(key=lambda task: task.start)
     found.row_dependent = sorted({uri for task in found.tasks for uri in task.row_dependent})
     shown = sorted(reasons)[:_REASONS_SHOWN]
@@ -126,9 +130,60 @@ def audit_of(groups: Iterable[Group], measures: Sequence[Measure]) -> Audit:
     return found
 
 
+def validate_checks(rows: Frame, conditions: Mapping[str, Condition]) -> None:
+    """Refuse a product's own check that cannot run on these columns. No row is read."""
+    for name, condition in conditions.items():
+        try:
+            dtype = rows.result_type(_sql(rows.dialect, condition), bool(condition.aggregate))
+        except ExpressionError as error:
+            raise _unusable({name: condition}, str(error), rows.types) from error
+        if dtype.lower() != "boolean":
+            cause = f"It gives {dtype}, and not true or false"
+            raise _unusable({name: condition}, cause, rows.types)
+
+
 def errors_in(results: Iterable[tuple[Measure, Any]]) -> dict[str, float]:
     _add_measured(found := Audit(), results)
     return found.errors
+
+
+def _sql(dialect: Dialect, condition: Condition) -> str:
+    return condition.sql(dialect.literal, dialect.quote, dialect.first_index)
+
+
+def _breaches(dialect: Dialect, condition: Condition, an_example: str) -> list[str]:
+    """Count the scored rows for which the condition is false or null, and find the key of one."""
+    is_scored = f"{TASK_RECORD} IS NULL AND {REASON} IS NULL"
+    fails = f"CASE WHEN {is_scored} THEN NOT coalesce({_sql(dialect, condition)}, false) END"
+    if condition.aggregate:
+        return [f"CASE WHEN {fails} THEN count(*) ELSE 0 END", "CAST(NULL AS STRING)"]
+    return [f"{total} FILTER (WHERE {fails})" for total in ("count(*)", an_example)]
+
+
+def _is_not_finite(dialect: Dialect, value: str, dtype: pa.DataType, nulls_too: bool) -> str:
+    """A null counts as a bad number in a vector, but not as a field, which may be optional."""
+    if pa.types.is_struct(dtype):
+        fields = [(f"({value}).{dialect.quote(each.name)}", each.type) for each in dtype]
+        tests = (_is_not_finite(dialect, *each, nulls_too=False) for each in fields)
+        return f"greatest(false, {', '.join(tests)})"
+    if pa.types.is_list(dtype):
+        return dialect.any_item(value, _is_not_finite(dialect, "item", dtype.value_type, nulls_too))
+    if not pa.types.is_floating(dtype):
+        return "false"
+    # Both engines rank NaN above infinity.
+    return f"coalesce(abs({value}) >= CAST('Infinity' AS DOUBLE), {nulls_too})"
+
+
+def _unusable(conditions: Mapping[str, Condition], cause: str, stored: Types) -> ConfigError:
+    columns = some_of((name for name in stored if name not in (REASON, TASK_RECORD, LABEL)), 20)
+    remedy = f"Make it a condition on one row, over {columns}, or write one on all the rows as "
+    remedy += "`{aggregate: …}`."
+    if all(condition.aggregate for condition in conditions.values()):
+        remedy = f"Make it a condition on aggregates, such as count(*) > 0, over {columns}."
+    return ConfigError(
+        f"The check {' or '.join(map(repr, conditions))} cannot be run: "
+        f"{cause.rstrip('.;!')}. {remedy} For another column, add it to features.keep."
+    )
 
 
 def _add_measured(found: Audit, results: Iterable[tuple[Measure, Any]]) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 import pyarrow as pa
 
 from inference_assets.engine.changes import Copy
+from inference_assets.engine.dialect import SPARK, Dialect
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import is_numeric, type_name
 from inference_assets.errors import DataError, did_you_mean
@@ -17,18 +18,18 @@ from inference_assets.models.pyfunc.output_types import NUMBER, is_number
 from inference_assets.models.pyfunc.probabilities import MEANS_YES
 from inference_assets.steps.predictions.measures import (
     MOST_PARTS,
-    Dialect,
     Measure,
     Value,
     as_double,
+    field_of,
+    output_of,
+    parts_of,
     sampled,
 )
 
 LABEL = "_known_answer"
 OF_NO_CLASS = "labels_of_no_class"
 _LEAST_PROBABILITY = 1e-15
-# Enough to see which measures there would be.
-_ANY_DIALECT = Dialect(str, str, str, 0, "", "")
 
 
 def label_column(rows: Frame, name: str) -> Copy:
@@ -42,7 +43,8 @@ def label_column(rows: Frame, name: str) -> Copy:
 def refuse_an_unfit_label(
     label: pa.DataType, predicted: pa.DataType, outputs: Sequence[OutputPlan], name: str
 ) -> None:
-    if label_measures(_ANY_DIALECT, Value("", label), Value("", predicted), outputs):
+    # Either dialect shows which measures there would be.
+    if label_measures(SPARK, Value("", label), Value("", predicted), outputs):
         return
     wanted = "a number" if is_number(predicted) else type_name(predicted)
     if outputs[0].is_by_class and not outputs[0].name:
@@ -61,8 +63,8 @@ def label_measures(
     """They leave out the rows whose label is not known. None if the label fits no output."""
     measures = []
     for plan in outputs:
-        answer = (dialect.field(whole, plan.name) if plan.name else None) or whole
-        own = _Comparison(dialect, dialect.output(predicted, plan), answer, plan).measures()
+        answer = output_of(dialect, whole, plan)
+        own = _Comparison(dialect, output_of(dialect, predicted, plan), answer, plan).measures()
         measures += [m._replace(name=f"{m.name}_{plan.name}") if plan.name else m for m in own]
     count = Measure("error", "labelled_rows", f"count(CASE WHEN {is_known(whole)} THEN 1 END)")
     return [count, *measures] if measures else []
@@ -118,7 +120,7 @@ class _Comparison:
             tests = [f"{text} IN {tuple(word for word, is_yes in MEANS_YES.items() if is_yes)}"]
             of_a_class = [f"{text} IN {tuple(MEANS_YES)}"]
             known += f" AND {of_a_class[0]}"
-        parts, otherwise = list(self._dialect.parts(value, plan).values()), "0"
+        parts, otherwise = list(parts_of(self._dialect, value, plan).values()), "0"
         if is_number(value.type):
             parts, otherwise = [value], f"1 - {value.sql}"
         if len(parts) != len(tests):  # independent labels
@@ -137,7 +139,7 @@ class _Comparison:
             yield Measure("ranking", "auc", sampled(signed, known))
 
     def _accuracies(self) -> Iterator[Measure]:
-        value, answer, field = self._value, self._answer, self._dialect.field
+        value, answer, field = self._value, self._answer, partial(field_of, self._dialect)
         if not pa.types.is_struct(value.type):
             is_text = value.type == pa.string() and is_number(answer.type)
             if is_text or type_name(value.type) == type_name(answer.type):

@@ -1,17 +1,16 @@
 """What the audit's pass measures of the predictions, as SQL that both engines run."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from inference_assets.config.conditions import Condition
 from inference_assets.config.features import PREDICTION
+from inference_assets.engine.dialect import Dialect
 from inference_assets.engine.types import is_numeric
 from inference_assets.models.bundle.contents import OutputPlan
 
-# A column that the engine adds, which is true for about SAMPLE_ROWS rows.
+# A column that the query adds, which is true for about SAMPLE_ROWS rows.
 IS_SAMPLED = "_is_sampled"
 SAMPLE_ROWS = 100_000
 PERCENTILES = [(number + 0.5) / 100 for number in range(100)]
@@ -33,40 +32,25 @@ class Measure(NamedTuple):
     of_a_row: str | None = None
 
 
-@dataclass(frozen=True)
-class Dialect:
-    quote: Callable[[str], str]
-    type_sql: Callable[[pa.DataType], str]
-    text: Callable[[str], str]
-    # The position in brackets of an array's first item.
-    first: int
-    # Of an array and a position from 1.
-    item: str
-    # Of a double, over the sampled rows.
-    percentiles: str
+def field_of(dialect: Dialect, struct: Value, name: str) -> Value | None:
+    fields = struct.type if pa.types.is_struct(struct.type) else ()
+    found = next((each for each in fields if each.name.casefold() == name.casefold()), None)
+    return found and Value(f"{struct.sql}.{dialect.quote(found.name)}", found.type)
 
-    def condition(self, condition: Condition) -> str:
-        return condition.sql(self.text, self.quote, self.first)
 
-    def field(self, struct: Value, name: str) -> Value | None:
-        fields = struct.type if pa.types.is_struct(struct.type) else ()
-        found = next((each for each in fields if each.name.casefold() == name.casefold()), None)
-        return found and Value(f"{struct.sql}.{self.quote(found.name)}", found.type)
+def output_of(dialect: Dialect, whole: Value, plan: OutputPlan) -> Value:
+    return (field_of(dialect, whole, plan.name) if plan.name else None) or whole
 
-    def output(self, whole: Value, plan: OutputPlan) -> Value:
-        return (self.field(whole, plan.name) if plan.name else None) or whole
 
-    def parts(self, value: Value, plan: OutputPlan) -> dict[str, Value]:
-        """The numbers of an output that has several, by class or by position."""
-        plan = plan.stored_as(value.type)
-        names = plan.class_names if plan.is_by_class else list(map(str, range(plan.width)))
-        if pa.types.is_list(value.type) and plan.width > 1:
-            sqls = (self.item.format(value.sql, at + 1) for at in range(plan.width))
-            return {
-                n: Value(sql, value.type.value_type) for n, sql in zip(names, sqls, strict=True)
-            }
-        fields = {name: self.field(value, name) for name in names if plan.is_by_class}
-        return {name: each for name, each in fields.items() if each}
+def parts_of(dialect: Dialect, value: Value, plan: OutputPlan) -> dict[str, Value]:
+    """Return the numbers of an output that has several, by class or by position."""
+    plan = plan.stored_as(value.type)
+    names = plan.class_names if plan.is_by_class else list(map(str, range(plan.width)))
+    if pa.types.is_list(value.type) and plan.width > 1:
+        sqls = (dialect.item(value.sql, at + 1) for at in range(plan.width))
+        return {n: Value(sql, value.type.value_type) for n, sql in zip(names, sqls, strict=True)}
+    fields = {name: field_of(dialect, value, name) for name in names if plan.is_by_class}
+    return {name: each for name, each in fields.items() if each}
 
 
 def distributions(
@@ -74,11 +58,11 @@ def distributions(
 ) -> Iterator[Measure]:
     """Each is named by its path in the prediction."""
     if is_numeric(predicted):
-        yield Measure("percentiles", "", dialect.percentiles.format(as_double(PREDICTION)))
+        yield Measure("percentiles", "", _percentiles(dialect, PREDICTION))
     for plan in outputs:
-        value = dialect.output(Value(PREDICTION, predicted), plan)
+        value = output_of(dialect, Value(PREDICTION, predicted), plan)
         own = [plan.name] if plan.name else []
-        parts = list(dialect.parts(value, plan).items())[:MOST_PARTS]
+        parts = list(parts_of(dialect, value, plan).items())[:MOST_PARTS]
         named = {".".join([*own, name]): part for name, part in parts}
         if plan.gives == "label" and not pa.types.is_nested(value.type):
             sample = sampled(f"CAST({value.sql} AS STRING)", f"{value.sql} IS NOT NULL")
@@ -87,7 +71,11 @@ def distributions(
             named[plan.name] = value
         for name, part in named.items():
             if is_numeric(part.type):
-                yield Measure("percentiles", name, dialect.percentiles.format(as_double(part.sql)))
+                yield Measure("percentiles", name, _percentiles(dialect, part.sql))
+
+
+def _percentiles(dialect: Dialect, value: str) -> str:
+    return f"{dialect.percentiles(as_double(value), PERCENTILES)} FILTER (WHERE {IS_SAMPLED})"
 
 
 def sampled(value: str, condition: str) -> str:

@@ -15,6 +15,7 @@ from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.pinned import Ensembles
+from inference_assets.steps.predictions.audit import audit
 from inference_assets.steps.predictions.job import ScoringJob, ScoringModels, Staged
 from inference_assets.steps.predictions.rows import input_rows
 from inference_assets.steps.predictions.staging import Kept, Staging
@@ -69,7 +70,7 @@ class JobBuilder:
         if not self._request.force:
             # A run that was killed while it dropped the table leaves only some of the files.
             with suppress(*engine.errors):
-                kept = staging.kept(lambda rows: engine.audit(rows, config.features.identity))
+                kept = staging.kept(lambda rows: audit(rows, config.features.identity))
         # Rows that failed for a passing reason get another try.
         expected = self._census.keys(config.product_value(self._request.product))
         return Kept() if kept.audit.rejected > config.quality.most_rejected(expected.rows) else kept

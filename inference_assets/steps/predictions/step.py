@@ -29,7 +29,7 @@ from inference_assets.steps.gate.drift import nothing_to_compare
 from inference_assets.steps.gate.gate import Gate
 from inference_assets.steps.gate.profile import profile_of
 from inference_assets.steps.messages import Check, PredictionsRequest, Report
-from inference_assets.steps.predictions.audit import Audit, Profiling
+from inference_assets.steps.predictions.audit import Audit, Profiling, audit, validate_checks
 from inference_assets.steps.predictions.job import ScoringJob, ScoringModels, Staged
 from inference_assets.steps.predictions.labels import LABEL, refuse_an_unfit_label
 from inference_assets.steps.predictions.origin import ORIGIN, Origin
@@ -118,7 +118,7 @@ class PredictionsStep:
         earlier = replace(self._attempt, id=str(last.attempt_id))
         if last.profile is None or (rows := earlier.published_rows()) is None:
             return None
-        audited = self.engine.audit(rows, self.features.identity, None, self.declared.checks)
+        audited = audit(rows, self.features.identity, None, self.declared.checks)
         if audited.keys != self._census.keys(self.value):
             return None
         gate.add(*self._verdicts(audited))
@@ -144,7 +144,7 @@ class PredictionsStep:
             refuse_an_unfit_label(rows.types[LABEL], output, self._ensemble.bundle.outputs, label)
         if self.declared.checks:
             checked = as_checked(rows, self.features, output, bool(models.top_reason_count))
-            self.engine.validate_checks(checked, self.declared.checks)
+            validate_checks(checked, self.declared.checks)
         challengers = inline.inline_challengers(self._candidates, rows, output)
         fitting = (each for each in self._candidates if each.id in challengers)
         work_ids = [challenger_work_id(self.request, self._census, each) for each in fitting]
@@ -168,7 +168,7 @@ class PredictionsStep:
             job.staging.read(),
             Profiling(job.row_count, self._ensemble.bundle.outputs),
         )
-        return self.engine.audit(rows, self.features.identity, profiling, self.declared.checks)
+        return audit(rows, self.features.identity, profiling, self.declared.checks)
 
     def publish(self, staging: Staging, audited: Audit) -> Report:
         gate, attempt, bundle = self._gate, self._attempt, self._ensemble.bundle

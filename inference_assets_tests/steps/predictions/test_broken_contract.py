@@ -14,6 +14,7 @@ from inference_assets import InferenceError, load_ensemble, score
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.scoring.task import TASK_RECORD
+from inference_assets.steps.predictions.audit import audit
 from inference_assets_tests.project import failed, feature_rows
 from inference_assets_tests.registry import training_frame
 
@@ -153,4 +154,4 @@ def test_the_audit_looks_inside_structs_and_arrays(project):
         TASK_RECORD: nothing,
     }
     with project.engine.serving(project.config.features, {}):
-        assert project.engine.audit(project.frame(pa.table(rows)), ["id"]).non_finite == 2
+        assert audit(project.frame(pa.table(rows)), ["id"]).non_finite == 2
