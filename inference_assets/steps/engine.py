@@ -11,7 +11,6 @@ from inference_assets.config.schema import Config
 from inference_assets.engine.frame import Frame
 from inference_assets.lake.census import Census
 from inference_assets.lake.storage import Storage
-from inference_assets.lake.tally import tally
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.bundle.environment import mismatch
 from inference_assets.sources.format import SourceFormat
@@ -24,7 +23,6 @@ class Engine(ABC):
     hashing: str
     # What its libraries raise for a table whose files or version are gone.
     errors: tuple[type[Exception], ...]
-    tally = staticmethod(tally)
 
     @abstractmethod
     def storage(self, config: Config) -> Storage[Any]: ...

@@ -11,6 +11,7 @@ from inference_assets.config.column_names import ColumnNames
 from inference_assets.digest import digest
 from inference_assets.engine.types import in_common_types
 from inference_assets.errors import DataError, InferenceError
+from inference_assets.lake.tally import tally
 from inference_assets.sources.dates import dates_in, rows_on
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
@@ -72,7 +73,7 @@ def _fingerprints(engine: Engine, request: Request, dates: Sequence[dt.date]) ->
             with suppress(DataError):  # Landing the date will say why it cannot land.
                 rows = rows.with_columns(reader.casts(rows, types))
             rows = ColumnNames(features.output_columns, landed).rename(in_common_types(rows, types))
-        return engine.tally(rows).id
+        return tally(rows).id
 
     return {date: fingerprint(date) for date in dates}
 

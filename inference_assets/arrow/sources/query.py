@@ -10,13 +10,14 @@ import duckdb
 import pyarrow as pa
 from sqlglot.errors import SqlglotError
 
+from inference_assets.arrow.database import Session
 from inference_assets.arrow.frame import ArrowFrame, arrow_frame
-from inference_assets.arrow.queries import connect, quote
 from inference_assets.arrow.sources.format import ArrowFormat
 from inference_assets.arrow.sources.pushdown import FrameDataset
 from inference_assets.arrow.sources.spark_sql import SETUP, translated
 from inference_assets.arrow.stream import Batches, Scan, batch_of
 from inference_assets.arrow.types import conformed, stored_type
+from inference_assets.engine.dialect import DUCKDB
 from inference_assets.engine.frame import Frame
 from inference_assets.errors import DataError, first_line, some_of
 from inference_assets.sources.columns import reject_duplicate_columns
@@ -37,16 +38,16 @@ class Query(QueryFormat, ArrowFormat):
             with (
                 self._explained(key),
                 ExitStack() as readers,
-                connect(self.spill, zone) as database,
+                Session(self.spill, zone).cursor(in_zone=True, is_private=True) as database,
             ):
-                database.execute(f"SET enable_external_access = false; {SETUP}")
+                database.execute(SETUP)
                 database.execute("SET VARIABLE run_date = ?", [date])
                 for name, rows in tables.items():
                     database.register(name, FrameDataset(arrow_frame(rows), readers))
                 yield database
 
         def read(scan: Scan) -> Batches:
-            columns = ", ".join(map(quote, scan.names)) or "1"
+            columns = ", ".join(map(DUCKDB.quote, scan.names)) or "1"
             with connected() as database:
                 result = database.sql(f"SELECT {columns} FROM ({sql}) WHERE {_on_dates(scan)}")
                 for batch in result.to_arrow_reader(_BATCH_ROWS):
@@ -86,7 +87,7 @@ class Query(QueryFormat, ArrowFormat):
 
 def _on_dates(scan: Scan) -> str:
     """Tell DuckDB which dates the pass keeps. It hands that on to the tables where it can."""
-    bounds = {quote(hint.name): hint.bounds for hint in scan.hints if hint.bounds}
+    bounds = {DUCKDB.quote(hint.name): hint.bounds for hint in scan.hints if hint.bounds}
     conditions = [
         f"({name} BETWEEN DATE '{first}' AND DATE '{last}' OR {name} IS NULL)"
         for name, (first, last) in bounds.items()

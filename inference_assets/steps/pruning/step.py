@@ -17,6 +17,7 @@ from inference_assets.errors import DataError, InferenceError, first_line
 from inference_assets.lake.erasures import ANY_VERSION, ErasedDate
 from inference_assets.lake.in_use import dates_in_use, if_unused
 from inference_assets.lake.pins import pinned_dates, pins_on
+from inference_assets.lake.tally import tally
 from inference_assets.steps.attempts import Attempts, clear_for_an_erasure
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PruneRequest, Report
@@ -209,7 +210,7 @@ class _Pruning:
 
     def _count(self, rows: Frame, column: str) -> int:
         own = [ColumnNames(rows.columns).resolve(column)]
-        return self.engine.tally(rows.select(own)).rows
+        return tally(rows.select(own)).rows
 
     def _unused_caches(self) -> list[Path]:
         """Kept are the ensembles in force on the newest dates, until their labels are evaluated."""
