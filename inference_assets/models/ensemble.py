@@ -111,7 +111,7 @@ class Ensemble:
                 if model.otherwise
                 else {c: list(v) for c, v in model.when.items()},
                 **({"output": model.output} if model.output else {}),
-                "engine": runner.engine,
+                "engine": runner.runs_on,
                 "reason": runner.reason,
             }
             for model, runner in zip(self.bundle.manifest.models, self.bundle.runners, strict=True)

@@ -59,7 +59,7 @@ def _problem(model: PinnedModel, runner: Runner) -> tuple[str, str] | None:
             f"it gives the named output {model.output!r}",
             "Explain an ensemble of one output's members, without `output`.",
         )
-    if runner.engine != "kernel":
+    if runner.runs_on != "kernel":
         return (
             f"it runs through pyfunc, because {str(runner.reason).rstrip('.')}",
             f"Only tree models on the kernel have exact contributions. {_LEAVE_IT_OUT}",

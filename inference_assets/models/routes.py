@@ -47,8 +47,8 @@ def routes_of(bundle: Bundle) -> list[Route]:
                 output=output,
                 when=dict(when),
                 unless=tuple(others) if otherwise else (),
-                packed=tuple(m for m in members if runners[m].engine == "kernel"),
-                native=tuple(m for m in members if runners[m].engine == "pyfunc"),
+                packed=tuple(m for m in members if runners[m].runs_on == "kernel"),
+                native=tuple(m for m in members if runners[m].runs_on == "pyfunc"),
                 total_weight=sum(models[m].weight for m in members),
                 labelled=tuple(at for at, each in inputs.items() if each.labels or each.encoded),
             )

@@ -165,12 +165,12 @@ class _Pinning:
 
 
 def describe(ensemble: Ensemble) -> dict[str, object]:
-    engines = [runner.engine for runner in ensemble.bundle.runners]
+    runs_on = [runner.runs_on for runner in ensemble.bundle.runners]
     classes = {plan.name: list(plan.classes) for plan in ensemble.bundle.outputs if plan.classes}
     return {
         "ensemble_id": ensemble.id,
         "combine": ensemble.bundle.manifest.combine,
-        "models": len(engines),
-        "models_on_kernel": engines.count("kernel"),
+        "models": len(runs_on),
+        "models_on_kernel": runs_on.count("kernel"),
         "members": ensemble.members,
     } | ({"classes": classes.get(None, classes)} if classes else {})

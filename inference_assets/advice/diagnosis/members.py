@@ -36,7 +36,7 @@ def costliest_members(rows: DataFrame, ensemble: Ensemble, seen: Survey) -> list
     return [
         MemberCost(
             model=bundle.manifest.models[member].uri,
-            engine=bundle.runners[member].engine,
+            engine=bundle.runners[member].runs_on,
             share=seconds[member] / total,
         )
         for member in sorted(seconds, key=lambda member: -seconds[member])[:_SHOWN]

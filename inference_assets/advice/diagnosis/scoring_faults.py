@@ -58,7 +58,7 @@ def refused(message: str, tasks: int, config: Config, product: str) -> Finding:
 def off_fast_path(bundle: Bundle) -> list[Finding]:
     by_reason: dict[str | None, list[str]] = {}
     for model, runner in zip(bundle.manifest.models, bundle.runners, strict=True):
-        if runner.has_trees and runner.engine == "pyfunc":
+        if runner.has_trees and runner.runs_on == "pyfunc":
             by_reason.setdefault(runner.reason, []).append(model.uri)
     return [
         Finding(

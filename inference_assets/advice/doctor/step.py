@@ -93,7 +93,7 @@ class _Visit:
             _try_out(ensemble, self._rows)
         if found := ensemble.bundle.warnings + self._engine.environment_warnings(ensemble.bundle):
             raise Doubt(" ".join(found))
-        packed = sum(runner.engine == "kernel" for runner in ensemble.bundle.runners)
+        packed = sum(runner.runs_on == "kernel" for runner in ensemble.bundle.runners)
         inputs = " The source has their inputs." if self._rows is not None else ""
         return f"All {len(manifest.models):,} load, and {packed:,} run on the kernel.{inputs}"
 

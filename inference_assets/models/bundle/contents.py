@@ -111,7 +111,7 @@ class Runner(BaseModel):
         return pa.ipc.read_schema(pa.py_buffer(self.output_schema)).types[0]
 
     @property
-    def engine(self) -> Literal["kernel", "pyfunc"]:
+    def runs_on(self) -> Literal["kernel", "pyfunc"]:
         return "kernel" if self.forests else "pyfunc"
 
     @property
