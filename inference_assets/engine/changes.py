@@ -60,11 +60,3 @@ class Spelling:
 
 # A scalar fills the column.
 Change: TypeAlias = Widen | Copy | Parse | Spelling | pa.Scalar
-
-
-class Search(NamedTuple):
-    """For text in a column that matches one pattern and not another, in Java and RE2 alike."""
-
-    name: str
-    pattern: str = ""
-    unless: str | None = None

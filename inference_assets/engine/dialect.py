@@ -44,10 +44,6 @@ class Dialect(ABC):
         """Test whether the condition holds for some `item` of an array."""
 
     @abstractmethod
-    def matches(self, value: str, pattern: str) -> str:
-        """Search text for a regular expression, which must mean the same in Java and in RE2."""
-
-    @abstractmethod
     def record(self, names: Iterable[str]) -> str:
         """Join columns into one value that can be sorted. It comes back as JSON, or as a dict."""
 
@@ -84,9 +80,6 @@ class SparkDialect(Dialect):
 
     def any_item(self, value: str, condition: str) -> str:
         return f"exists({value}, item -> {condition})"
-
-    def matches(self, value: str, pattern: str) -> str:
-        return f"regexp_like({value}, {self.literal(pattern)})"
 
     def record(self, names: Iterable[str]) -> str:
         columns = ", ".join(map(self.quote, names))
@@ -167,9 +160,6 @@ class DuckDBDialect(Dialect):
 
     def any_item(self, value: str, condition: str) -> str:
         return f"list_bool_or(list_transform({value}, lambda item: {condition}))"
-
-    def matches(self, value: str, pattern: str) -> str:
-        return f"regexp_matches({value}, {self.literal(pattern)})"
 
     def record(self, names: Iterable[str]) -> str:
         return f"struct_pack({', '.join(map(self.quote, names))})"

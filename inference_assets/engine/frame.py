@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pyarrow as pa
 
-from inference_assets.engine.changes import Change, Copy, Parse, Search
+from inference_assets.engine.changes import Change, Copy, Parse
 from inference_assets.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -134,21 +134,11 @@ class Frame(ABC):
     @abstractmethod
     def distinct_texts(self, name: str, most: int) -> list[str | None]: ...
 
-    def examples(self, searches: Sequence[Search]) -> list[str | None]:
-        """Return the greatest text that each search finds, in one pass."""
-
-        def greatest(search: Search) -> str:
-            text = self.dialect.quote(search.name)
-            is_found = self.dialect.matches(text, search.pattern)
-            if search.unless:
-                is_found += f" AND NOT {self.dialect.matches(text, search.unless)}"
-            return f"max({text}) FILTER (WHERE {is_found})"
-
-        if not searches:
-            return []
-        texts = {search.name: Copy(search.name, pa.string()) for search in searches}
-        rows = self.select(texts).with_columns(texts)
-        return list(rows.aggregate(list(map(greatest, searches)))[0])
+    def greatest_text(self, name: str, pattern: str = "") -> str | None:
+        """Return the greatest of the column's values, as text, among those that match."""
+        text = self.select([name]).with_columns({name: Copy(name, pa.string())})
+        matching = text.with_columns({name: Parse(pa.string(), only=pattern)})
+        return matching.aggregate([f"max({self.dialect.quote(name)})"])[0][0]
 
     @abstractmethod
     def survey(self, names: Sequence[str]) -> "dict[str, Survey]":

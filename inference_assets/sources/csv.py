@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features
-from inference_assets.engine.changes import Change, Parse, Replace, Search
+from inference_assets.engine.changes import Change, Parse, Replace
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types, is_numeric, type_name
 from inference_assets.errors import DataError, some_of
@@ -94,7 +94,7 @@ class CsvFormat(SourceFormat):
         if warning := reader.type_warning(rows, {}):
             raise DataError(warning)
         if "header" not in self.options:
-            _require_a_header(rows)
+            _require_a_header(self._types.columns)
         return features
 
     def _open(self, date: dt.date) -> Frame:
@@ -289,11 +289,11 @@ def _without_trailing(text: Frame, found: list[TextColumn]) -> tuple[Frame, list
     return text.drop(TRAILING), [each for each in found if each is not trailing]
 
 
-def _require_a_header(rows: Frame) -> None:
+def _require_a_header(columns: Sequence[TextColumn]) -> None:
     """A first line of values would pass for the columns' names."""
-    values = list(filter(_A_VALUE.fullmatch, names := rows.columns))
-    unnamed = [Search(name) for name in _nameless(names) if name != "_c0"]  # pandas' index has none
-    if values or (unnamed and any(rows.examples(unnamed))):
+    names = [each.name for each in columns]
+    unnamed = set(_nameless(names)) - {"_c0"}  # pandas' index has no name.
+    if any(_A_VALUE.fullmatch(c.name) or (c.found and c.name in unnamed) for c in columns):
         raise DataError(
             f"The first line, {some_of(names, 6)}, does not read as a header. Put a line "
             "of names first, or if it is one, set features.source.options.header to true."

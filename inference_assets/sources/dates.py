@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features
-from inference_assets.engine.changes import Copy, Parse, Replace, Search
+from inference_assets.engine.changes import Copy, Parse, Replace
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import type_name
 from inference_assets.errors import DataError
@@ -57,7 +57,7 @@ def has_times(rows: Frame, features: Features, date: dt.date) -> bool:
     rows = with_configured_columns(rows, features)
     if features.date_column is None or rows.types[name] == pa.date32():
         return False
-    return any(_within(rows, name, date, date).examples([Search(name, AFTER_MIDNIGHT)]))
+    return bool(_within(rows, name, date, date).greatest_text(name, AFTER_MIDNIGHT))
 
 
 def time_of_day_error(features: Features, user: str) -> DataError:
@@ -85,7 +85,7 @@ def reject_bad_dates(rows: Frame, features: Features) -> None:
     check_date_type(rows := with_configured_columns(rows, features), name)
     if pa.types.is_temporal(rows.types[name]):
         return
-    if example := rows.where_unparsed(name, TEXT_AS_DATE).examples([Search(name, NOT_BLANK)])[0]:
+    if example := rows.where_unparsed(name, TEXT_AS_DATE).greatest_text(name, NOT_BLANK):
         raise DataError(
             f"The date column {name!r} holds {example!r}, which is not a date like "
             f"2026-01-31. {how_to_read(fitting_patterns(rows, name))}"
