@@ -20,6 +20,7 @@ from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.arrow.parquet_file import open_parquet, read_row_group
 from inference_assets.arrow.stream import Batches, BatchSize, Filter, Scan, Segment, batch_of
 from inference_assets.arrow.types import conformed, stored_type
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.sql import quote, standard_text
 from inference_assets.errors import DataError, first_line
 
@@ -135,11 +136,9 @@ class Snapshot:
         logged = {name: f"partition.{name}" for name in {*scan.names} & self._partition_columns}
         partition = {n: self._typed(file[logged[n]].combine_chunks(), n)[0] for n in logged}
         with open_parquet(path, metadata=footer) as parquet:
-            in_file = {path[0].casefold(): path[0] for path in parquet.reader.column_paths}
+            in_file = ColumnNames(path[0] for path in parquet.reader.column_paths)
             wanted = (name for name in scan.names if name not in partition)
-            stored = {
-                name: in_file[name.casefold()] for name in wanted if name.casefold() in in_file
-            }
+            stored = {name: in_file.resolve(name) for name in wanted if name in in_file}
             yield from read_row_group(parquet, number, stored.values(), scan, convert)
 
     @cached_property

@@ -65,11 +65,6 @@ def type_names(rows: Frame) -> list[tuple[str, str]]:
     return [(name, type_name(dtype)) for name, dtype in rows.types.items()]
 
 
-def folded(types: Types) -> dict[str, pa.DataType]:
-    """A table ignores the case of its columns' names."""
-    return {name.casefold(): dtype for name, dtype in types.items()}
-
-
 def is_numeric(dtype: pa.DataType) -> bool:
     return pa.types.is_integer(dtype) or pa.types.is_floating(dtype) or pa.types.is_decimal(dtype)
 

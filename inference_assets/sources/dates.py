@@ -102,9 +102,6 @@ def reject_several_run_dates(rows: Frame, features: Features) -> None:
         )
 
 
-refuse_to_restamp = reject_several_run_dates
-
-
 def _within(rows: Frame, name: str, first: dt.date, last: dt.date) -> Frame:
     check_date_type(rows, name)
     return rows.where_date_between(name, first, last)

@@ -135,9 +135,6 @@ class SourceFormat(ABC):
         """Warn of columns that may not be read as they were meant."""
         return None
 
-    def doubts(self, rows: Frame, landed: Types) -> str | None:
-        return self.type_warning(rows, landed)
-
     def casts(self, rows: Frame, landed: Types) -> dict[str, Change]:
         """Return what gives a date's columns the `landed` types, which are by the rows' names."""
         return folder_casts(rows, landed, self.features)
@@ -154,9 +151,6 @@ class SourceFormat(ABC):
 
     @abstractmethod
     def _open(self, date: dt.date) -> Frame: ...
-
-
-refuse_too_many_columns = reject_too_many_columns
 
 
 def no_columns() -> DataError:

@@ -8,22 +8,21 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
-import pyarrow as pa
-
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.schema import Config
 from inference_assets.digest import digest
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import is_date, quote
-from inference_assets.engine.types import folded, type_names
+from inference_assets.engine.types import type_names
 from inference_assets.errors import DataError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.lake.erasures import Erasures
 from inference_assets.lake.tally import tally
 from inference_assets.models.inputs.readings import is_reading
+from inference_assets.sources.columns import reject_too_many_columns
 from inference_assets.sources.date_watch import DateWatch
-from inference_assets.sources.dates import count_undated, refuse_to_restamp, rows_on
-from inference_assets.sources.format import refuse_too_many_columns
+from inference_assets.sources.dates import reject_bad_dates, reject_several_run_dates, rows_on
 from inference_assets.sources.landed_types import retypings
 from inference_assets.sources.settling import StillChanging, read_while_unchanged
 from inference_assets.steps.census import take_census
@@ -140,22 +139,23 @@ class FeatureTable:
     def _land(self, version: object) -> None:
         features, date, table, reader = self._features, self._date, self.table, self._reader
         source = reader.open_for_models(date)
-        refuse_to_restamp(source, features)
+        reject_several_run_dates(source, features)
         plain, on_date = rows_on(source, features, date), is_date(features.date, date)
         # An empty source would erase a landed date, so check before overwriting.
         if table.has_rows(on_date) and plain.is_empty():
-            count_undated(source, features)  # explains text that is no date
+            reject_bad_dates(source, features)
             raise no_rows(date)
-        if not table.exists and folded(source.types).get(features.date.casefold()) == pa.string():
-            count_undated(source, features)  # before wrong options settle the table's types
+        if not table.exists:
+            reject_bad_dates(source, features)  # before wrong options settle the table's types
         if self.erasures.rows_left(date):  # Only such a date pays for counting before it lands.
             self.check_no_rows_return(take_census(self._engine, plain, features, 0))
-        landed = table.types
-        absent = [name for name in landed if name.casefold() not in folded(plain.types)]
-        absent = [name for name in [*absent, *reader.lacking(date)] if not is_reading(name)]
+        landed = ColumnNames(plain.columns).rekey(table.types)
+        absent = [name for name in landed if name not in plain.types] + reader.lacking(date)
+        counted = ColumnNames(features.output_columns, table.types)  # as the census spells them
+        absent = [counted.resolve(name) for name in absent if not is_reading(name)]
         note = Note(date=date, attempt_id=digest(version), facts={_ABSENT: absent})
         self.warnings += filter(
-            None, [*reader.notes, *reader.skipped(), reader.doubts(source, landed)]
+            None, [*reader.notes, *reader.skipped(), reader.type_warning(source, landed)]
         )
         casts = reader.casts(plain, landed)
         if table.exists:
@@ -163,11 +163,10 @@ class FeatureTable:
                 table.refresh()
                 retyped, stuck = retypings(table, plain.with_columns(casts).types, on_date, reader)
                 if retyped:  # which cannot be undone, so first rule out that the landing fails
-                    count_undated(source, features)
+                    reject_bad_dates(source, features)
                 table.retype(retyped)
             if stuck:
-                as_text = frozenset(map(str.casefold, stuck))
-                source = replace(reader, as_text=as_text).open_for_models(date)
+                source = replace(reader, as_text=ColumnNames(stuck)).open_for_models(date)
         self._watch = DateWatch(source, features, date)
         rows = self._watch.rows.with_columns(casts)
         if self._config.layout.spread:
@@ -180,8 +179,8 @@ class FeatureTable:
         stored = self._read(version)
         version = self.table.version if version is None else version
         if not self.is_landed:
-            refuse_too_many_columns(stored)
-            refuse_to_restamp(stored, self._features)
+            reject_too_many_columns(stored)
+            reject_several_run_dates(stored, self._features)
             self._watch = DateWatch(stored, self._features, self._date)
         rows = self._watch.rows if self._watch and not self.is_landed else self.rows(version)
         with self._reading(rows):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.changes import Copy, Widen
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import wider
@@ -14,8 +15,7 @@ def stacked(parts: Mapping[str, tuple[Frame, str]], keys: Sequence[str]) -> tupl
     names = [f"key_{position}" for position in range(len(keys))]
     own = []
     for part, (rows, column) in parts.items():
-        spelt = {name.casefold(): name for name in rows.types}
-        stored = [spelt[name.casefold()] for name in (*keys, column)]
+        stored = list(map(ColumnNames(rows.types).resolve, (*keys, column)))
         numbered = dict(zip(stored, (f"_stacked_{n}" for n in range(len(stored))), strict=True))
         rows = rows.select(stored).rename(numbered)  # a key may be called key_1
         own.append(rows.rename(dict(zip(numbered.values(), [*names, part], strict=True))))

@@ -7,6 +7,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.changes import Copy
 from inference_assets.engine.dialect import SPARK, Dialect
 from inference_assets.engine.frame import Frame
@@ -33,9 +34,8 @@ _LEAST_PROBABILITY = 1e-15
 
 
 def label_column(rows: Frame, name: str) -> Copy:
-    for own, dtype in (types := rows.types).items():
-        if own.casefold() == name.casefold():
-            return Copy(own, NUMBER if is_number(dtype) else dtype)
+    if (own := ColumnNames(types := rows.types).resolve(name)) in types:
+        return Copy(own, NUMBER if is_number(types[own]) else types[own])
     remedy = did_you_mean(name, types) or " Add it, with nulls where it is not known."
     raise DataError(f"The source has no column {name!r}, which is named as the label.{remedy}")
 
