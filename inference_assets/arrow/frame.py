@@ -23,7 +23,7 @@ from inference_assets.arrow.stream import (
     Scan,
     batch_of,
 )
-from inference_assets.arrow.texts import parsed, spelt
+from inference_assets.arrow.texts import parsed, to_text
 from inference_assets.arrow.types import conformed, merged
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.cores import on_threads
@@ -209,12 +209,12 @@ class ArrowFrame(Frame):
         if dtype == pa.string() or pa.types.is_integer(dtype):
             value = parsed(pa.array([text]), dtype)[0]
             bounds = (value, value) if value.is_valid else None
-        return self.filter(Filter(name, lambda values: pc.equal(spelt(values), text), bounds))
+        return self.filter(Filter(name, lambda values: pc.equal(to_text(values), text), bounds))
 
     def where_any(self, conditions: Sequence[Mapping[str, Collection[str | None]]]) -> "ArrowFrame":
         def keeps(batch: pa.RecordBatch) -> pa.Array:
             def holds(name: str, texts: Collection[str | None]) -> pa.Array:
-                return pc.is_in(spelt(batch[name]), pa.array(list(texts), pa.string()))
+                return pc.is_in(to_text(batch[name]), pa.array(list(texts), pa.string()))
 
             return reduce(pc.or_, (reduce(pc.and_, map(holds, w, w.values())) for w in conditions))
 
@@ -257,7 +257,7 @@ class ArrowFrame(Frame):
 
     def first_texts(self, names: Sequence[str], count: int, longest: int) -> pa.Table:
         def cut(values: pa.Array) -> pa.Array:
-            return pc.utf8_slice_codeunits(spelt(values), 0, longest)
+            return pc.utf8_slice_codeunits(to_text(values), 0, longest)
 
         texts = self.derive({name: Derived(pa.string(), name, cut) for name in names})
         return pa.table(texts.select(names).head(count))
@@ -265,7 +265,7 @@ class ArrowFrame(Frame):
     def distinct_texts(self, name: str, most: int) -> list[str | None]:
         found: dict[str | None, None] = {}
         for batch in self.batches([name]):
-            found |= dict.fromkeys(spelt(batch[name]).unique()[:most].to_pylist())
+            found |= dict.fromkeys(to_text(batch[name]).unique()[:most].to_pylist())
             if len(found) >= most:
                 break
         return list(found)[:most]
@@ -347,4 +347,4 @@ def _derived(rows: ArrowFrame, name: str, change: Change) -> Derived:
 
 
 def _copied(values: pa.Array, dtype: pa.DataType) -> pa.Array:
-    return spelt(values) if dtype == pa.string() else values.cast(dtype, safe=False)
+    return to_text(values) if dtype == pa.string() else values.cast(dtype, safe=False)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference_assets.arrow.texts import spelt
+from inference_assets.arrow.texts import to_text
 
 
 def key_matcher(keys: pa.Table) -> Callable[[pa.RecordBatch], pa.Array]:
     """Make a function that marks the rows with one of the keys, in time that ignores how many."""
 
     def comparable(values: pa.Array) -> pa.Array:
-        return spelt(values) if pa.types.is_nested(values.type) else values
+        return to_text(values) if pa.types.is_nested(values.type) else values
 
     def codes(batch: pa.RecordBatch | pa.Table) -> pa.Array:
         """Spell each row as the places of its values among the keys', or as null."""

@@ -21,8 +21,8 @@ LOCAL_TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?$"
 INSTANT = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)$"
 
 
-def spelt(values: pa.Array) -> pa.Array:
-    """A product's name in the config is compared with this."""
+def to_text(values: pa.Array) -> pa.Array:
+    """Write values as Spark casts them to text. A product's name is compared with this."""
     dtype = values.type
     if pa.types.is_timestamp(dtype):
         local = pc.local_timestamp(values).cast(pa.string())

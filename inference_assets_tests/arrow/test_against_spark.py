@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from inference_assets.arrow.texts import spelt
+from inference_assets.arrow.texts import to_text
 from inference_assets.errors import DataError
 from inference_assets.spark.columns import as_text
 from inference_assets.steps.messages import SourceRequest
@@ -125,7 +125,7 @@ def test_values_are_spelt_as_spark_spells_them(spark):
         pa.array([Decimal("0.000000010"), Decimal(100)]),
     ):
         rows = spark.createDataFrame(pa.table({"value": values})).select(as_text("value"))
-        assert spelt(values).to_pylist() == [text for (text,) in rows.collect()]
+        assert to_text(values).to_pylist() == [text for (text,) in rows.collect()]
 
 
 @pytest.mark.parametrize("first", ["spark", pytest.param("arrow", marks=pytest.mark.slow)])

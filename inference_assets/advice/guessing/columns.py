@@ -40,7 +40,7 @@ def sample_as_text(rows: Frame) -> pd.DataFrame:
     return rows.first_texts(names[:_MOST_COLUMNS], SAMPLE_ROWS, 100).to_pandas()
 
 
-def guess_date(rows: Frame, sample: pd.DataFrame, can_be_respelt: bool) -> str | None:
+def guess_date(rows: Frame, sample: pd.DataFrame, takes_date_patterns: bool) -> str | None:
     """Not a date of birth or of joining, since a run scores the rows of only one date."""
     for name in sorted(sample, key=lambda name: not is_run_date(name)):
         values = sample[name].dropna()
@@ -50,7 +50,7 @@ def guess_date(rows: Frame, sample: pd.DataFrame, can_be_respelt: bool) -> str |
         if values.str.fullmatch(_ISO_DATE).any():
             return name
         could_be = values.str.fullmatch(r"(?=.*\d).{6,}").all()  # spares most columns a job
-        if can_be_respelt and could_be and fitting_patterns(rows, name):
+        if takes_date_patterns and could_be and fitting_patterns(rows, name):
             return name
     return None
 

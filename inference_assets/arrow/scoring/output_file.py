@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from inference_assets.arrow.texts import spelt
+from inference_assets.arrow.texts import to_text
 from inference_assets.arrow.types import stored_type
 from inference_assets.errors import DataError, first_line
 
@@ -85,7 +85,7 @@ def _csv(file: BinaryIO, schema: pa.Schema, guarded: Guarded) -> Iterator[Write]
 
     def cells(values: pa.Array) -> pa.Array:
         if pa.types.is_nested(values.type):
-            return spelt(values)
+            return to_text(values)
         if pa.types.is_binary(values.type):
             with suppress(pa.ArrowInvalid):  # Bytes that are no text are refused below.
                 values = values.cast(pa.string())

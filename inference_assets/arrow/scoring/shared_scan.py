@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.arrow.stream import BATCH_BYTES, BATCH_ROWS, Scan, Segment
-from inference_assets.arrow.texts import spelt
+from inference_assets.arrow.texts import to_text
 
 # Small batches stay in the processor's cache, but each product's part of one has a fixed cost.
 _ROWS_A_PRODUCT = BATCH_ROWS // 4
@@ -124,7 +124,7 @@ class SharedScan:
         if self._product_column is None:
             return [np.arange(len(batch))] * count
         products = pa.array([each.product for each in self._subscribers])
-        found = pc.index_in(spelt(batch[self._product_column]), products)
+        found = pc.index_in(to_text(batch[self._product_column]), products)
         places = found.fill_null(count).to_numpy().astype(np.int16)  # NumPy sorts these by radix.
         ends = np.bincount(places, minlength=count).cumsum()[:count]
         return np.split(places.argsort(kind="stable"), ends)[:count]
