@@ -58,8 +58,9 @@ def replace_with_files(
     folder = f"{date_column if is_simple else 'date'}={note.date}"
     partition, actions = {date_column: str(note.date)}, []
     with table.lock():
-        table.refresh()
         delta = DeltaTable(table.location)
+        if delta.version() != table.version:  # Another date was published meanwhile.
+            table.refresh()
         if not (_is_plain(delta, date_column) and types.items() <= table.types.items()):
             return False
         indexed = indexed_types(table.types, [date_column], delta.metadata().configuration)

@@ -94,9 +94,7 @@ def champions_over_time(table: Table, product: str) -> list[tuple[dt.date, dt.da
 def add_pins(table: Table, date: dt.date, pins: Mapping[Owner, Pin]) -> None:
     """Append the pins in one commit."""
     records = [record for owner, pin in pins.items() for record in _records(date, owner, pin)]
-    rows = table.rows_of(pa.Table.from_pylist(records, _SCHEMA))
-    with table.lock():
-        table.append(table.prepare(rows, partition_by=["run_date"]))
+    SmallTable(table).append(pa.Table.from_pylist(records, _SCHEMA), partition_by=["run_date"])
 
 
 def _pin_of(rows: Sequence[Row], table: Table) -> Pin:

@@ -77,7 +77,7 @@ class SmallTable:
         return DeltaTable(self.table.location) if self.table.has_local_commits else None
 
     def _append_locally(self, rows: pa.Table, partition_by: Sequence[str]) -> int:
-        from deltalake import DeltaTable, write_deltalake
+        from deltalake import DeltaTable, Schema, write_deltalake
 
         if self._local is None:
             self.table.remove_unfinished_log()
@@ -88,7 +88,11 @@ class SmallTable:
                 configuration={**FILES_STAY, **_PROPERTIES, MADE_HERE: "true"},
                 raise_if_key_not_exists=False,
             )
-        write_deltalake(self._local, rows, mode="append")
+        # An earlier release's table may lack columns. Merging alone would reorder its others.
+        stored = {each.name for each in self._local.schema().fields}
+        if lacking := [f for f in Schema.from_arrow(rows.schema).fields if f.name not in stored]:
+            self._local.alter.add_columns(lacking)
+        write_deltalake(self._local, rows, mode="append", schema_mode="merge")
         return self._local.version()
 
     def _compact(self) -> None:
