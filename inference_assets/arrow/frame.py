@@ -220,16 +220,10 @@ class ArrowFrame(Frame):
 
         return self.masked([name for when in conditions for name in when], keeps)
 
-    def where_key_in(self, keys: pa.Table) -> "ArrowFrame":
+    def _semi_join(self, keys: pa.Table) -> "ArrowFrame":
         if not len(keys):
             return ArrowFrame(self.types, lambda _: iter(()))
-        rows = self
-        for name, values in zip(keys.column_names, keys.columns, strict=True):
-            if len(keys) == 1 and (values.type == pa.string() or pa.types.is_integer(values.type)):
-                rows = rows.where_text_equals(
-                    name, str(values[0].as_py())
-                )  # This lets files be skipped.
-        return rows.masked(keys.column_names, key_matcher(keys))
+        return self.masked(keys.column_names, key_matcher(keys))
 
     def where_unparsed(self, name: str, parse: Parse) -> "ArrowFrame":
         return self.filter(Filter(name, partial(is_unparsed, parse=parse)))

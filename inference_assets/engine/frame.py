@@ -111,9 +111,17 @@ class Frame(ABC):
     def where_any(self, conditions: Sequence[Mapping[str, Collection[str | None]]]) -> Self:
         """Keep the rows where, for some condition, each column's text is among its texts."""
 
-    @abstractmethod
     def where_key_in(self, keys: pa.Table) -> Self:
         """Keep the rows that equal one of the keys, which have the rows' own names and types."""
+        rows = self
+        for name, values in zip(keys.column_names, keys.columns, strict=True):
+            can_skip_files = values.type == pa.string() or pa.types.is_integer(values.type)
+            if can_skip_files and len(keys) == 1:
+                rows = rows.where_text_equals(name, str(values[0].as_py()))
+        return rows._semi_join(keys)
+
+    @abstractmethod
+    def _semi_join(self, keys: pa.Table) -> Self: ...
 
     @abstractmethod
     def where_unparsed(self, name: str, parse: Parse) -> Self:

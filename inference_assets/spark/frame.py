@@ -78,11 +78,8 @@ class SparkFrame(Frame):
         return SparkFrame(self.native.withColumnsRenamed(dict(names)))
 
     def with_columns(self, changes: Mapping[str, Change]) -> "SparkFrame":
-        return SparkFrame(
-            with_columns(
-                self.native, {name: _column(self.native, name, changes[name]) for name in changes}
-            )
-        )
+        columns = {name: _column(self.native, name, changes[name]) for name in changes}
+        return SparkFrame(with_columns(self.native, columns))
 
     def aggregate(
         self,
@@ -121,53 +118,39 @@ class SparkFrame(Frame):
             raise ExpressionError(first_line(error)) from error
 
     def where_null(self, name: str, is_null: bool = True) -> "SparkFrame":
-        return SparkFrame(
-            self.native.where(column(name).isNull() if is_null else column(name).isNotNull())
-        )
+        return self._where(column(name).isNull() if is_null else column(name).isNotNull())
 
     def where_text_equals(self, name: str, text: str) -> "SparkFrame":
         # The typed comparison lets Delta skip files; the textual one keeps "01" apart from 1.
-        return SparkFrame(
-            self.native.where(column(name) == typed_literal(text, self.native, name)).where(
-                as_text(name) == text
-            )
-        )
+        is_equal = column(name) == typed_literal(text, self.native, name)
+        return self._where(is_equal & (as_text(name) == text))
 
     def where_any(self, conditions: Sequence[Mapping[str, Collection[str | None]]]) -> "SparkFrame":
         def holds(name: str, texts: Collection[str | None]) -> Column:
             return reduce(or_, (as_text(name).eqNullSafe(F.lit(text)) for text in texts))
 
         each = (reduce(and_, map(holds, when, when.values())) for when in conditions)
-        return SparkFrame(self.native.where(reduce(or_, each)))
+        return self._where(reduce(or_, each))
 
-    def where_key_in(self, keys: pa.Table) -> "SparkFrame":
-        rows = self.native
-        for name, values in zip(keys.column_names, keys.columns, strict=True):
-            if len(keys) == 1 and (values.type == pa.string() or pa.types.is_integer(values.type)):
-                rows = rows.where(
-                    column(name) == F.lit(values[0].as_py())
-                )  # Delta skips files by it.
-        wanted = frame_of_keys(rows.sparkSession, keys)
+    def _semi_join(self, keys: pa.Table) -> "SparkFrame":
+        wanted = frame_of_keys(self.native.sparkSession, keys)
         pairs = zip(keys.column_names, wanted.columns, strict=True)
         is_equal = reduce(and_, (column(name) == F.col(own) for name, own in pairs))
-        return SparkFrame(rows.join(F.broadcast(wanted), is_equal, "left_semi"))
+        return SparkFrame(self.native.join(F.broadcast(wanted), is_equal, "left_semi"))
 
     def where_unparsed(self, name: str, parse: Parse) -> "SparkFrame":
-        return SparkFrame(self.native.where(is_unparsed(name, parse)))
+        return self._where(is_unparsed(name, parse))
 
     def without_rows(self, unwanted: Sequence[Mapping[str, str | None]]) -> "SparkFrame":
         def equals(row: Mapping[str, str | None]) -> Column:
             cells = F.array(*(F.lit(text).cast("string") for text in row.values()))
             return F.array(*map(column, row)) == cells
 
-        return SparkFrame(self.native.where(~reduce(or_, map(equals, unwanted))))
+        return self._where(~reduce(or_, map(equals, unwanted)))
 
     def group_counts(self) -> pa.Table:
-        return (
-            self.native.groupBy(*map(column, self.native.columns))
-            .agg(F.count("*").alias("count_all"))
-            .toArrow()
-        )
+        groups = self.native.groupBy(*map(column, self.columns))
+        return groups.agg(F.count("*").alias("count_all")).toArrow()
 
     def first_texts(self, names: Sequence[str], count: int, longest: int) -> pa.Table:
         texts = [F.substring(as_text(name), 1, longest).alias(name) for name in names]
@@ -177,7 +160,7 @@ class SparkFrame(Frame):
         return [text for (text,) in self.native.select(as_text(name)).distinct().take(most)]
 
     def where_date_between(self, name: str, first: dt.date, last: dt.date) -> "SparkFrame":
-        return SparkFrame(self.native.where(_is_within(self.native, name, first, last)))
+        return self._where(_is_within(self.native, name, first, last))
 
     def watch_date(
         self, name: str, date: dt.date, refuses_times: bool
@@ -189,6 +172,9 @@ class SparkFrame(Frame):
         is_bad = (is_undated & as_text(name).rlike(NOT_BLANK)) | (is_timed & F.lit(refuses_times))
         stop = F.raise_error(BAD_DATE)
         return SparkFrame(rows.where(F.when(is_bad, stop).otherwise(~is_undated))), lambda: seen.get
+
+    def _where(self, condition: Column) -> "SparkFrame":
+        return SparkFrame(self.native.where(condition))
 
 
 def dataframe(rows: Frame) -> DataFrame:

@@ -19,12 +19,15 @@ _REPEATS_SHOWN = 5
 _LOTS = 128
 
 
-def take_census(engine: Engine, rows: Frame, features: Features, version: int) -> Census:
+def take_census(
+    engine: Engine, rows: Frame, features: Features, version: int, watched: Frame | None = None
+) -> Census:
     """Read every column once, and then only the keys.
 
-    Grouping by key is costly, so it is done only if two of the keys have the same hash.
+    Grouping by key is costly, so it is done only if two of the keys have the same hash. If the
+    rows are also given as `watched`, which check their dates, the first pass reads those.
     """
-    counts = _count_slices(rows, features)
+    counts = _count_slices(watched or rows, features)
     keys, total = rows.select(features.identity), sum(each.keys.rows for each in counts)
     repeated_rows, examples = Counter[Slice](), list[str]()
     if total > 1 and keys.has_equal_hashes(total):

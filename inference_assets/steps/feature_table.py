@@ -182,9 +182,10 @@ class FeatureTable:
             reject_too_many_columns(stored)
             reject_several_run_dates(stored, self._features)
             self._watch = DateWatch(stored, self._features, self._date)
-        rows = self._watch.rows if self._watch and not self.is_landed else self.rows(version)
+        watched = self._watch.rows if self._watch and not self.is_landed else None
+        rows = self.rows(version) if self.is_landed else self._on_the_date(stored)
         with self._reading(rows):
-            census = take_census(self._engine, rows, self._features, version)
+            census = take_census(self._engine, rows, self._features, version, watched)
         if not census.slices:
             raise no_rows(self._date)
         facts: dict[str, object] = {}
