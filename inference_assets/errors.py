@@ -60,20 +60,21 @@ def setting(key: str, argument: str) -> str:
     return argument if _WITHOUT_CONFIG in os.environ else key
 
 
-def source_option(name: str) -> str:
-    return setting(f"features.source.options.{name}", f"--option {name}")
+def source_setting(key: str = "") -> str:
+    return setting(f"features.source.{key}".rstrip("."), "INPUT")
+
+
+def source_option(name: str = "") -> str:
+    return setting(f"features.source.options.{name}".rstrip("."), f"--option {name}".rstrip())
 
 
 def combine_setting(how: str) -> str:
     return setting(f"`combine: {how}`", f"--combine {how}")
 
 
-def timezone_setting() -> str:
-    return setting("`features.timezone`", "--timezone")
-
-
-def source_path() -> str:
-    return setting("features.source.path", "INPUT")
+def timezone_setting(zone: str = "") -> str:
+    key = f"`features.timezone: {zone}`" if zone else "`features.timezone`"
+    return setting(key, f"--timezone {zone}".rstrip())
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import Progress
 
-from inference_assets.advice.guessing.features import NO_KEY
 from inference_assets.advice.guessing.source import guess_source
 from inference_assets.arrow.scoring.files import score_to_file
 from inference_assets.arrow.sources.format import ArrowFormat, Files
@@ -20,8 +19,9 @@ from inference_assets.cache import user_cache
 from inference_assets.cli.arguments import parse_options, with_options
 from inference_assets.config.arrow import beyond_arrow
 from inference_assets.config.ensemble import Combine
-from inference_assets.config.features import Features, Source
-from inference_assets.errors import ConfigError, InferenceError
+from inference_assets.config.features import KeylessFeatures, Source
+from inference_assets.config.scoring import Scoring
+from inference_assets.errors import ConfigError, InferenceError, without_config
 from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.probe import describe_batch_dependence
@@ -30,8 +30,10 @@ from inference_assets.sources.files import format_by_name
 from inference_assets.without_spark import keep_pyspark_out_of_mlflow
 
 _SECONDS_BETWEEN_LINES = 10
-_ONLY_IN_A_CONFIG = re.compile(
-    r"`(when|inputs|schema|output|predict[^`]*)`|--refresh-models|\bscoring\.\w+"
+# A remedy may name these, and this command has no argument for them.
+_ONLY_IN_A_CONFIG = (
+    *("`when`", "`inputs`", "`schema`", "`output`", "`predict`", "`predict: probability`"),
+    *("--refresh-models", *(f"scoring.{key}" for key in Scoring.model_fields)),
 )
 
 
@@ -48,7 +50,7 @@ def score_input(
 ) -> bool:
     """Whether every row was scored."""
     errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
-    with _in_this_commands_words():
+    with without_config(), _hints_on_errors():
         reader = format_of(_features(_source(name, options), timezone), timezone)
         _check_output(output, reader)
         ensemble = _load(models, combine, accept)
@@ -63,22 +65,20 @@ def score_input(
     if outcome.row_dependent:
         warnings.append(describe_batch_dependence(sorted(outcome.row_dependent)))
     for warning in warnings:
-        errors.print(f"Warning: {_reworded(warning)}", style="yellow")
+        errors.print(f"Warning: {_with_hints(warning)}", style="yellow")
     console.print(f"Scored {outcome.rows - outcome.rejected:,} of {outcome.rows:,} rows: {output}")
     if outcome.rejected:
         errors.print(
             f"{outcome.rejected:,} could not be scored, and have no prediction:", style="red"
         )
     for reason in outcome.commonest_reasons:
-        errors.print(f"  {_reworded(reason)}")
+        errors.print(f"  {_with_hints(reason)}")
     return not outcome.rejected
 
 
-def _features(source: Source, timezone: str | None) -> Features:
-    if timezone is None:
-        return Features(source=source, key=(NO_KEY,))
+def _features(source: Source, timezone: str | None) -> KeylessFeatures:
     try:
-        return Features(source=source, key=(NO_KEY,), timezone=timezone)
+        return KeylessFeatures(source=source, timezone=timezone)
     except ValidationError as error:
         said = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise ConfigError(f"--timezone: {said}") from error
@@ -142,22 +142,17 @@ def _progress(console: Console) -> Iterator[Callable[[int, int], None]]:
 
 
 @contextmanager
-def _in_this_commands_words() -> Iterator[None]:
+def _hints_on_errors() -> Iterator[None]:
     try:
         yield
     except InferenceError as error:
-        raise type(error)(_reworded(str(error))) from error
+        raise type(error)(_with_hints(str(error))) from error
 
 
-def _reworded(message: str) -> str:
-    """Messages name keys of a config, and this command has none."""
-    said = re.sub(r"features\.source\.options\.\b|\B\.(?=nullValue|decimal)", "--option ", message)
-    said = said.replace("features.source.options", "--option")
-    said = re.sub(r"features\.source(\.path)?", "INPUT", said)
-    said = re.sub(r"`features\.timezone:?( [^`]+)?`", r"--timezone\1", said)
-    said = re.sub(r"`combine: (\w+)`", r"--combine \1", said)
-    if "features.source.options" in message:
-        said += " Write an option as --option NAME=VALUE."
-    if setting := _ONLY_IN_A_CONFIG.search(said):
-        said += f" For {setting[0]}, use `init` and `run`."
-    return said
+def _with_hints(message: str) -> str:
+    """Say how to give the settings that the message names."""
+    if "--option" in message and "NAME=VALUE" not in message:
+        message += " Write an option as --option NAME=VALUE."
+    if key := next((key for key in _ONLY_IN_A_CONFIG if key in message), None):
+        message += f" For {key}, use `init` and `run`."
+    return message

@@ -165,9 +165,13 @@ class Features(Section):
         return given | {"key": "path"} if str(name).lower() == "images" else given
 
     @model_validator(mode="after")
-    def _check_columns(self) -> Self:
+    def _check_key(self) -> Self:
         if not self.key:
             raise ValueError("key is empty. Name the columns that identify a row.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
         roles = [name.casefold() for name in (*self.slice_columns, self.date)]
         if len(set(roles)) < len(roles):
             raise ValueError("the product, split and date columns must differ. Remove one.")
@@ -180,4 +184,14 @@ class Features(Section):
                 raise ValueError(
                     f"the output tables have their own column {name!r}. Rename it in a SQL source."
                 )
+        return self
+
+
+class KeylessFeatures(Features):
+    """What `score` reads. Its output keeps the order of the rows, so nothing identifies them."""
+
+    key: Names = ()
+
+    @model_validator(mode="after")
+    def _check_key(self) -> Self:
         return self

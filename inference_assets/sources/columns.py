@@ -37,6 +37,6 @@ def reject_duplicate_columns(names: Sequence[str]) -> None:
 def reject_too_many_columns(rows: Frame) -> None:
     if (count := sum(not is_reading(name) for name in rows.columns)) > MOST_COLUMNS:
         raise DataError(
-            f"features.source has {count:,} columns, and the limit is "
+            f"The source has {count:,} columns, and the limit is "
             f"{MOST_COLUMNS:,}. Select the ones that the models need in a SQL source."
         )

@@ -15,7 +15,7 @@ from inference_assets.config.features import Features
 from inference_assets.engine.changes import Change, Parse, Replace
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types, is_numeric, type_name
-from inference_assets.errors import DataError, some_of
+from inference_assets.errors import DataError, some_of, source_option, timezone_setting
 from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import (
     is_reading,
@@ -216,8 +216,8 @@ class CsvFormat(SourceFormat):
         if shifted and self.uses is None:
             self.warn(
                 f"The column {shifted[0].name!r} holds {shifted[0].found[kinds.INSTANT]!r}, which "
-                "dates see in UTC. For its local times, name their zone as `features.timezone`, or "
-                "`UTC` to keep these."
+                f"dates see in UTC. For its local times, name their zone as {timezone_setting()}, "
+                "or `UTC` to keep these."
             )
         return {offset_of(c.name): Parse(pa.string(), c.name, only=_OFFSET) for c in shifted}
 
@@ -239,14 +239,14 @@ class CsvFormat(SourceFormat):
             if sorted(given) not in (sorted(own), sorted(declared)):
                 raise DataError(
                     f"The header of {path} is {some_of(names)}, and differs from `schema`. Give "
-                    "both the same names, or set features.source.options.sep."
+                    f"both the same names, or set {source_option('sep')}."
                 )
             return given
-        expects_more = len(self.features.output_columns) > 1 and not self.use_of(names[0])
+        expects_more = self.features.identity != [self.features.date] and not self.use_of(names[0])
         if is_named and expects_more and _nameless(names) == names[1:]:
             raise DataError(
                 f"The first line of {path} reads as the one column {names[0]!r}. Set "
-                "features.source.options.sep to the separator, or remove the lines above the "
+                f"{source_option('sep')} to the separator, or remove the lines above the "
                 "header."
             )
         reject_duplicate_columns(names)
@@ -264,8 +264,8 @@ class CsvFormat(SourceFormat):
         if (found := self._first_lost(rows, column, parse)) is not None:
             raise DataError(
                 f"The column {column.name!r} has landed as {type_name(dtype)}, but holds "
-                f"{found!r} on this date. Mend it, or set features.source.options.nullValue or "
-                ".decimal. To make it text, use a new `storage`."
+                f"{found!r} on this date. Mend it, or set {source_option('nullValue')} or "
+                f"{source_option('decimal')}. To make it text, use a new `storage`."
             )
         # The readings of text go, so that a word on another date leaves this date's rows alike.
         unused = {value_of(column.name), numbers_in(column.name)} & set(rows.columns)
@@ -296,7 +296,7 @@ def _require_a_header(columns: Sequence[TextColumn]) -> None:
     if any(_A_VALUE.fullmatch(c.name) or (c.found and c.name in unnamed) for c in columns):
         raise DataError(
             f"The first line, {some_of(names, 6)}, does not read as a header. Put a line "
-            "of names first, or if it is one, set features.source.options.header to true."
+            f"of names first, or if it is one, set {source_option('header')} to true."
         )
 
 
@@ -307,7 +307,7 @@ def _nameless(names: list[str]) -> list[str]:
 def not_utf8(example: str, features: Features) -> DataError:
     return DataError(
         f"{features.source.path} is not UTF-8: it reads as {example[:60]!r}. Save it as UTF-8, or "
-        "set features.source.options.encoding, such as windows-1252 or UTF-16."
+        f"set {source_option('encoding')}, such as windows-1252 or UTF-16."
     )
 
 
@@ -315,5 +315,5 @@ def misquoted(path: str, row: str) -> DataError:
     return DataError(
         f"{path} has a quote that is never closed, or text after a closing one, so rows or values "
         f"would change.{f' The row starts {row[:60]!r}.' if row else ''} Mend it, or if no value "
-        'is quoted, set features.source.options.quote to "".'
+        f'is quoted, set {source_option("quote")} to "".'
     )

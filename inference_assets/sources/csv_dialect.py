@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
-from inference_assets.errors import DataError, first_line
+from inference_assets.errors import DataError, first_line, source_option
 from inference_assets.models.inputs.names import spelling
 
 HEAD_LINES = 50
@@ -74,7 +74,7 @@ def encoding_of(options: Mapping[str, str]) -> str | None:
 def unreadable(cause: str) -> DataError:
     return DataError(
         f"A file cannot be read. {cause[:400]}. Check that it is whole and holds only the table, "
-        "or set features.source.options, such as sep, quote or encoding."
+        f"or set {source_option()}, such as sep, quote or encoding."
     )
 
 

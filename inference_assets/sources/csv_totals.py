@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from inference_assets.engine.frame import Frame
-from inference_assets.errors import DataError, some_of
+from inference_assets.errors import DataError, some_of, source_option
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.text_kinds import Survey
 
@@ -32,7 +32,7 @@ def reject_subtotals(surveys: Mapping[str, Survey]) -> None:
             raise DataError(
                 f"The column {name!r} holds {survey[kinds.TOTAL]!r} among its numbers or dates, so "
                 "some rows seem to be totals of others. Remove them, or if they are rows to score, "
-                "set features.source.options.totalRow to keep."
+                f"set {source_option('totalRow')} to keep."
             )
 
 
@@ -46,7 +46,7 @@ def reject_footers(last_rows: Sequence[Cells], surveys: Mapping[str, Survey]) ->
             raise DataError(
                 f"A file ends in the row {described(row)}, and the column {name!r} holds "
                 f"{total!r}, so its last rows seem to sum up the others. Remove them, or if they "
-                "are rows to score, set features.source.options.totalRow to keep."
+                f"are rows to score, set {source_option('totalRow')} to keep."
             )
 
 
@@ -77,7 +77,7 @@ def _is_total(
         return is_bare
     raise DataError(
         f"A file ends in the row {described(row)}, which may be a total of the others. Remove it, "
-        "or set features.source.options.totalRow: to skip if it is a total, and to keep if not."
+        f"or set {source_option('totalRow')}: to skip if it is a total, and to keep if not."
     )
 
 

@@ -9,7 +9,7 @@ from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.changes import Change
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types, is_numeric, type_name
-from inference_assets.errors import DataError, some_of
+from inference_assets.errors import DataError, some_of, source_option
 from inference_assets.sources import text_kinds as kinds
 from inference_assets.sources.format import SourceFormat
 from inference_assets.sources.text_columns import TextColumn, merged
@@ -104,7 +104,7 @@ class CsvTypes:
     def _typed(self, column: TextColumn, dtype: pa.DataType) -> dict[str, Change]:
         refusal = (
             f"A file cannot be read. The column {column.name!r} is {type_name(dtype)}. Mend the "
-            "value, or set features.source.options, such as nullValue or dateFormat. It holds "
+            f"value, or set {source_option()}, such as nullValue or dateFormat. It holds "
         )
         return column.typed(replace(column.parse(dtype, self.pattern_for(dtype)), refusal=refusal))
 
@@ -169,7 +169,7 @@ class CsvTypes:
 def unknown_mark(column: TextColumn) -> str:
     example = column.ambiguous_example or column.found.get(kinds.COMMA_FRACTION)
     marks = " or ".join(map(repr, sorted(column.marks)))
-    remedy = f"Set features.source.options.decimal to its decimal mark, {marks}"
+    remedy = f"Set {source_option('decimal')} to its decimal mark, {marks}"
     return (
         f"The column {column.name!r} holds {example!r}, and a point or a comma can mark decimals "
         f"or thousands. {remedy if marks else 'Write all its numbers alike'}. If it is text, say "
@@ -180,7 +180,7 @@ def unknown_mark(column: TextColumn) -> str:
 def _unknown_missing(name: str, missing: str) -> str:
     return (
         f"The column {name!r} is read as text, for {missing!r} among its numbers. If that "
-        f"means a missing value, set features.source.options.nullValue to {missing!r}."
+        f"means a missing value, set {source_option('nullValue')} to {missing!r}."
     )
 
 

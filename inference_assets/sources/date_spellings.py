@@ -9,6 +9,7 @@ from inference_assets.config.date_patterns import in_strptime
 from inference_assets.config.features import Features
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import type_name
+from inference_assets.errors import source_option
 from inference_assets.sources.options import with_option
 
 _ORDERS = ("d M yyyy", "M d yyyy", "yyyy M d", "d M yy", "M d yy", "yy M d")
@@ -72,6 +73,5 @@ def how_to_read(patterns: Sequence[str]) -> str:
         setting = f"{_option_for(patterns[0])} to {' or '.join(map(repr, patterns))}"
     ambiguity = "The order of day and month is ambiguous. " if len(patterns) > 1 else ""
     return (
-        f"{ambiguity}For CSV, set features.source.options.{setting}; otherwise convert it in a SQL "
-        "source."
+        f"{ambiguity}For CSV, set {source_option(setting)}; otherwise convert it in a SQL source."
     )

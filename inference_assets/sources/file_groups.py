@@ -16,7 +16,7 @@ from inference_assets.engine.types import (
     type_name,
     wider,
 )
-from inference_assets.errors import DataError, some_of
+from inference_assets.errors import DataError, some_of, source_setting
 from inference_assets.sources.columns import configured_columns
 
 # In the rows of a file that lacks some of the other files' columns, their names as JSON. Without
@@ -66,7 +66,7 @@ def check_headers(headers: Mapping[str, Collection[str]], features: Features) ->
             raise DataError(
                 f"{file} lacks the columns {some_of(sorted(lacking & needed or lacking))}, which "
                 "other files have. Give it a header that names them, or narrow "
-                "features.source.path."
+                f"{source_setting('path')}."
             )
         if lacking:
             shown = some_of(sorted(lacking))
@@ -91,7 +91,7 @@ def _common_types(groups: Mapping[str, Frame], features: Features) -> Types:
                 raise DataError(
                     f"The column {name!r} is {type_name(was)} in {first}, and "
                     f"{type_name(own)} in {file}. Save it with one type in "
-                    "every file, or narrow features.source.path."
+                    f"every file, or narrow {source_setting('path')}."
                 )
             common = wider(was, own)
             found[name] = (was, first) if common in (None, was) else (common, file)

@@ -11,9 +11,15 @@ import pyarrow as pa
 from pyarrow import fs
 
 from inference_assets.engine.store import deltalake_files, path_in_bucket
-from inference_assets.errors import DataError, first_line, some_of
+from inference_assets.errors import (
+    DataError,
+    first_line,
+    some_of,
+    source_option,
+    source_setting,
+    timezone_setting,
+)
 
-READ_SUBFOLDERS = "set features.source.options.recursiveFileLookup to true"
 ENDINGS = {
     "parquet": r"\.(parquet|pq)",
     "orc": r"\.orc",
@@ -42,12 +48,16 @@ def format_by_name(name: str) -> str | None:
     return "images" if is_image(name) else next(fits, None)
 
 
+def read_subfolders() -> str:
+    return f"set {source_option('recursiveFileLookup')} to true"
+
+
 def skipped_files(in_subfolders: Collection[str], marked: Collection[str]) -> list[str]:
     """Warn of files that look like a source's rows, and that Spark's rules leave out."""
     warnings = []
     if in_subfolders:
         shown = some_of(sorted(in_subfolders), 3)
-        warnings += [f"Subfolders are not read: {shown}. To read them, {READ_SUBFOLDERS}."]
+        warnings += [f"Subfolders are not read: {shown}. To read them, {read_subfolders()}."]
     if marked:
         warnings += [f"Files that start with _ are not read. Rename {some_of(sorted(marked), 3)}."]
     return warnings
@@ -78,7 +88,7 @@ def reading(location: str) -> Iterator[None]:
         is_on_databricks = "DATABRICKS_RUNTIME_VERSION" in os.environ
         raise DataError(
             f"{location!r} cannot be read: {first_line(error).rstrip('.')}. Check that it is "
-            "whole, and that features.source.path can be opened where the step runs."
+            f"whole, and that {source_setting('path')} can be opened where the step runs."
             + is_on_databricks
             * " Unity Catalog gives Python only the files in a Volume."
         ) from error
@@ -97,7 +107,7 @@ def other_zone(stored: Iterable[pa.Field]) -> str | None:
         if (zone := getattr(field.type, "tz", None)) not in _UTC:
             return (
                 f"The column {field.name!r} was saved in the time zone {zone}, but dates and "
-                f"models see it in UTC. Set `features.timezone: {zone}` for its local times, or "
+                f"models see it in UTC. Set {timezone_setting(zone)} for its local times, or "
                 "`UTC` to keep these."
             )
     return None

@@ -17,7 +17,7 @@ from inference_assets.engine.changes import Change
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.table import Table
 from inference_assets.engine.types import Types
-from inference_assets.errors import DataError
+from inference_assets.errors import DataError, setting, source_setting
 from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import Use, is_reading
 from inference_assets.sources.columns import (
@@ -92,7 +92,7 @@ class SourceFormat(ABC):
         if path and kind != "delta" and Path(path, "_delta_log").exists():
             raise DataError(
                 f"{path} is a Delta table. As {kind}, its replaced and deleted rows would be read "
-                "too. Set features.source.format to delta."
+                f"too. {setting('Set features.source.format to delta', 'Name its folder')}."
             )
         with self.opening():
             # Spark Connect finds mistakes only when it is asked for the names.
@@ -154,8 +154,8 @@ class SourceFormat(ABC):
 
 
 def no_columns() -> DataError:
-    return DataError("The source is empty: it has no columns. Correct features.source.")
+    return DataError(f"The source is empty: it has no columns. Correct {source_setting()}.")
 
 
 def no_table(table: Table) -> DataError:
-    return DataError(f"There is no table at {table.location}. Correct features.source.")
+    return DataError(f"There is no table at {table.location}. Correct {source_setting()}.")

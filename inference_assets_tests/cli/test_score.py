@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
 
+from inference_assets.errors import combine_setting
 from inference_assets_tests.registry import train_booster, training_frame
 
 BOOSTER = train_booster()
@@ -63,6 +64,13 @@ def test_json_lines_are_scored_in_their_order(score):
     pd.read_csv("rows.csv").to_json("rows.jsonl", orient="records", lines=True)
     assert (score("rows.csv", "a.csv")[0], score("rows.jsonl", "b.csv")[0]) == (0, 0)
     assert pd.read_csv("b.csv").prediction.tolist() == pd.read_csv("a.csv").prediction.tolist()
+
+
+def test_a_workers_remedy_names_the_argument_and_only_during_the_command(score, registry):
+    words = registry.add_function(lambda frame: ["a word"] * len(frame))
+    code, _, errors = score("rows.csv", "out.csv", "--model", words)
+    assert (code, "keep its output with --combine none" in errors) == (1, True), errors
+    assert combine_setting("none") == "`combine: none`"
 
 
 def test_models_are_combined_and_named_outputs_are_json_in_a_csv(score, registry):

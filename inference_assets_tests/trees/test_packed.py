@@ -159,6 +159,10 @@ def test_models_whose_thresholds_fill_several_scales():
     np.testing.assert_allclose(predictions, [m.predict(ROWS[:, :1]) for m in models], rtol=1e-14)
 
 
+def test_swept_models_alone_give_the_same_in_their_larger_blocks(packed, expected):
+    np.testing.assert_array_equal(packed.predict(COLUMNS, np.array([0, 1, 4])), expected[[0, 1, 4]])
+
+
 def test_columns_that_no_chosen_member_reads_may_be_absent(packed, expected):
     columns = [COLUMNS[0], None, None, COLUMNS[3]]
     np.testing.assert_array_equal(packed.predict(columns, np.array([1])), expected[[1]])

@@ -1,7 +1,6 @@
 """Score files or a Delta table once, into one file, in the order of their rows."""
 
 import datetime as dt
-import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -24,10 +23,8 @@ from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import Use, is_reading
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.models.unseen import UnseenLabels
-from inference_assets.scoring.input_sample import INPUT_SAMPLE
 from inference_assets.scoring.probing import output_type
-from inference_assets.scoring.records import TaskRecord
-from inference_assets.scoring.task import ScoringTask
+from inference_assets.scoring.task import ScoringTask, record_in
 
 _REASONS_COUNTED = 1000
 _REASONS_SHOWN = 5
@@ -97,11 +94,10 @@ def score_to_file(
             *columns, reasons, _ = pa.concat_batches(batches).columns
             write(pa.record_batch(columns, names=schema.names))
             outcome.add_rows(reasons)
-            record = json.loads(last.column(-1)[0].as_py())
-            del record[INPUT_SAMPLE]
-            outcome.unseen.add(TaskRecord(**record).unseen_labels)
-            reject_batch_dependence(record["row_dependent"], ensemble.accepted)
-            outcome.row_dependent.update(record["row_dependent"])
+            record = record_in(last)
+            outcome.unseen.add(record.unseen_labels)
+            reject_batch_dependence(record.row_dependent, ensemble.accepted)
+            outcome.row_dependent.update(record.row_dependent)
             on_progress(outcome.rows, count)
         if outcome.rows != count or replace(reader).version(today) != version:
             raise DataError("The input changed while it was read. Score it again.")

@@ -14,13 +14,13 @@ from inference_assets.arrow.frame import ArrowFrame
 from inference_assets.arrow.stream import Batches, Filter, Scan, batch_of
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features
-from inference_assets.errors import DataError
+from inference_assets.errors import DataError, source_setting
 from inference_assets.sources.columns import configured_columns
 from inference_assets.sources.files import (
     FOLDER_MARKER,
-    READ_SUBFOLDERS,
     file_system,
     format_by_name,
+    read_subfolders,
     reading,
     skipped_files,
 )
@@ -85,8 +85,8 @@ def list_files(reader: SourceFormat, zone: str | None) -> Listing:
     skipped = [file.path for file, folders in read if not all("=" in name for name in folders)]
     read = [(file, folders) for file, folders in read if all("=" in name for name in folders)]
     if not read:
-        more = f", or for those in its subfolders, {READ_SUBFOLDERS}" if skipped else ""
-        raise DataError(f"There are no files at {path}. Correct features.source.path{more}.")
+        more = f", or for those in its subfolders, {read_subfolders()}" if skipped else ""
+        raise DataError(f"There are no files at {path}. Correct {source_setting('path')}{more}.")
     reader.warn(*skipped_files(skipped, marked))
     texts = _folder_texts([folders for _, folders in read], reader.features)
     columns = _folder_columns(texts, reader, zone) if texts else {}
@@ -142,7 +142,7 @@ def _folder_texts(ways: Sequence[list[str]], features: Features) -> dict[str, li
     if len({tuple(each) for each in values}) > 1:
         raise DataError(
             f"The files at {features.source.path} are not all in folders for the same columns. "
-            "Move them so that they are, or narrow features.source.path."
+            f"Move them so that they are, or narrow {source_setting('path')}."
         )
     texts = {name: [each[name] for each in values] for name in values[0]}
     return ColumnNames(configured_columns(features)).rekey(texts)
