@@ -125,5 +125,6 @@ def nothing_is_small(monkeypatch):
     """So that a test's few rows are timed, spread and cut into chunks as many would be."""
     monkeypatch.setattr("inference_assets.spark.scoring.chunking._SMALL", 0)
     monkeypatch.setattr("inference_assets.arrow.scoring.tasks.BATCH_ROWS", 100)
-    monkeypatch.setattr("inference_assets.arrow.scoring.scorer.SHORTEST_CHUNK_SECONDS", 0)
-    monkeypatch.setattr("inference_assets.arrow.scoring.scorer.CHUNK_SHARE", 0)
+    monkeypatch.setattr("inference_assets.arrow.scoring.products.MOST_TASK_ROWS", 100)
+    monkeypatch.setattr("inference_assets.arrow.scoring.staging_writer.SHORTEST_CHUNK_SECONDS", 0)
+    monkeypatch.setattr("inference_assets.arrow.scoring.staging_writer.CHUNK_SHARE", 0)

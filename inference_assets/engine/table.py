@@ -44,6 +44,8 @@ FILES_STAY = {
 SCRATCH = {CHECKPOINT_INTERVAL: "1000", COLUMNS_WITH_STATISTICS: "0"}
 # The folder within a local table in which Spark writes files before they are committed.
 DRAFTS = "_drafts"
+# Rows on their way to a scratch table may have this column, to say how their file's name starts.
+FILE_PREFIX = "_file_prefix"
 # A table of the user's can have one of our names, and must not have its dates replaced.
 MADE_HERE = "inference_assets.managed"
 
@@ -102,10 +104,6 @@ class Table(TableHistory):
 
     def read(self, version: int | None = None) -> Frame:
         return self._latest if version in (None, self.version) else self._at(version)
-
-    def read_scratch(self) -> Frame:
-        """For a table that is only appended to."""
-        return self.read()
 
     def has_rows(self, predicate: str) -> bool:
         return not self.is_blank and not self.where(predicate).is_empty()

@@ -99,7 +99,7 @@ class ScoringTask:
     def audited(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """In a worker, which keeps its models for the next task."""
         with watched_on_spark(self.scoring):
-            yield from self.run(self._ensemble(), batches)
+            yield from self.run(self.open_ensemble(), batches)
         freeze_heap(len(sys.modules))
 
     def run(
@@ -136,7 +136,7 @@ class ScoringTask:
             return []
         return [ensemble.explainer.contributions(batch, faults).largest(self.top)]
 
-    def _ensemble(self) -> Ensemble:
+    def open_ensemble(self) -> Ensemble:
         folder = self.shipped() if self.shipped else self.folder
         size = self.overrides.batch_size or self.scoring.batch_size
         scoring = self.scoring.model_copy(update={"batch_size": size})

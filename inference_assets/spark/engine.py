@@ -20,6 +20,7 @@ from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.bundle.environment import mismatch
 from inference_assets.spark.jobs import process_tag, tag_jobs
 from inference_assets.spark.scoring.scorer import SparkScorer
+from inference_assets.spark.scoring.shared_scan import shared_scans, stage_together
 from inference_assets.spark.session import configured, interpreted_if_wide, is_connect, is_embedded
 from inference_assets.spark.sources.failures import explained
 from inference_assets.spark.sources.format import SparkFormat
@@ -28,6 +29,7 @@ from inference_assets.spark.table import SparkTable, spark_storage, table_names
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
+from inference_assets.stopping import raise_if_stopping
 
 # With this, the error of a task whose Python worker died says which model it was running.
 _CRASH_LOGS = {"spark.sql.execution.pyspark.udf.faulthandler.enabled": "true"}
@@ -61,12 +63,24 @@ class SparkEngine(Engine):
     def stage(self, jobs: Sequence[ScoringJob]) -> Iterator[tuple[ScoringJob, Staged | Exception]]:
         def staged(job: ScoringJob) -> tuple[ScoringJob, Staged | Exception]:
             try:
+                if job in failed_together:  # Its rows may be staged, but not those of the others.
+                    job.staging.table.drop()
                 return job, cast(SparkScorer, job.input).stage(job)
             except Exception as error:
                 return job, error
 
+        alone, failed_together = list(jobs), list[ScoringJob]()
+        for group in shared_scans(self.spark, jobs):
+            try:
+                stage_together(self.spark, group)
+            except Exception:  # Only a pass of its own shows which product is at fault.
+                raise_if_stopping()
+                failed_together += group
+            else:
+                alone = [job for job in alone if job not in group]
+                yield from ((job, Staged(chunks=1)) for job in group)
         with self.threads(_PRODUCTS_AT_ONCE) as threads:
-            yield from threads.map(staged, jobs) if len(jobs) > 1 else map(staged, jobs)
+            yield from threads.map(staged, alone) if len(alone) > 1 else map(staged, alone)
 
     def threads(self, count: int) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(count, initializer=self.adopt_thread)

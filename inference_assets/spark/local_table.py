@@ -27,7 +27,7 @@ from inference_assets.engine.files import add_action, commit_properties, indexed
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import quote
-from inference_assets.engine.table import DRAFTS, FILES_STAY, SCRATCH, retry_conflicts
+from inference_assets.engine.table import DRAFTS, FILE_PREFIX, FILES_STAY, SCRATCH, retry_conflicts
 from inference_assets.engine.types import Types
 from inference_assets.errors import DataError
 from inference_assets.spark.columns import selected
@@ -67,13 +67,14 @@ class LocalTable(SparkTable):
         return not self.is_blank and self.files(predicate) != [] and super().has_rows(predicate)
 
     def files(self, predicate: str) -> list[str] | None:
-        """List the files that may hold matching rows, or return None if only Spark can tell."""
-        if (log := self._log) and _is_standard_sql(predicate):
+        log = self._log
+        # Spark's escapes in text start with a backslash, which `deltalake` would take literally.
+        if log and log._delta.protocol().min_reader_version == 1 and "\\" not in predicate:
             with suppress(DeltaError):
                 return log._delta.file_uris(file_pruning_predicate=predicate)
         return None
 
-    def replace(
+    def replace(  # type: ignore[override]
         self, rows: Frame, predicate: str, note: Note | None = None, **options: str
     ) -> None:
         with self.lock():
@@ -81,36 +82,40 @@ class LocalTable(SparkTable):
             self.remove_drafts()
             is_one_date = re.fullmatch(f"(`{_NAME}`) = DATE '({_DATE})'", predicate)
             if is_one_date and self._takes(rows) and is_one_date[1] in map(quote, self._partitions):
-                with self.draft(dataframe(rows), self._partitions, **options) as files:
+                with self._draft(dataframe(rows), self._partitions, **options) as files:
                     self._commit(files, note, replaced_date=is_one_date[2])
             elif self.files(predicate) == []:  # An append need not search for the rows to remove.
                 self.append(rows, note, **options)
             else:
                 super().replace(rows, predicate, note, **options)
 
-    def append(self, rows: Frame, note: Note | None = None, **options: str) -> None:
+    def append(  # type: ignore[override]
+        self, rows: Frame, note: Note | None = None, **options: str
+    ) -> None:
         if not self._takes(rows):
             return super().append(rows, note, **options)
-        with self.draft(dataframe(rows), self._partitions, **options) as files:
+        with self._draft(dataframe(rows), self._partitions, **options) as files:
             self._commit(files, note)
 
     def create_scratch(self, rows: Frame, note: Note | None = None) -> None:
         if not _is_plain(rows.types, ()):
             return super().create_scratch(rows, note)
-        with self.draft(dataframe(rows)) as files:
-            self._create(rows, (), (), FILES_STAY | SCRATCH)
+        with self._draft(dataframe(rows)) as files:
+            self._create(rows.drop(FILE_PREFIX), (), (), FILES_STAY | SCRATCH)
             self._commit(files, note)
 
     @contextmanager
-    def draft(
+    def _draft(
         self, rows: DataFrame, partition_by: Sequence[str] = (), **options: str
     ) -> Iterator[list[Path]]:
         """Write the rows as Parquet files that last until the block ends, unless it moves them."""
         folder = Path(self.location, DRAFTS, uuid4().hex)
         try:
-            writer = rows.write.options(**options)
-            writer.parquet(str(folder), partitionBy=list(partition_by) or None)
-            yield sorted(folder.rglob("part-*.parquet"))
+            by = list(partition_by) or [name for name in rows.columns if name == FILE_PREFIX]
+            rows.write.options(**options).parquet(str(folder), partitionBy=by or None)
+            for file in list(folder.glob(f"{FILE_PREFIX}=*/*.parquet")):
+                file.rename(folder / f"{file.parent.name.partition('=')[2]}-{file.name}")
+            yield sorted(folder.rglob("*.parquet"))
         finally:
             self.store.remove(str(folder))
 
@@ -123,7 +128,7 @@ class LocalTable(SparkTable):
             table.compact()
 
     def _delete(self, predicate: str) -> None:
-        if not _is_standard_sql(predicate):
+        if self.files(predicate) is None:  # Only Spark understands it.
             return super()._delete(predicate)
         with self._maintained() as table:
             table._delete(predicate)
@@ -206,7 +211,9 @@ class LocalTable(SparkTable):
 
     def _takes(self, rows: Frame) -> bool:
         """Tell whether a file of these rows fits the table as it is."""
-        return self._plain_log is not None and rows.types.items() <= self.types.items()
+        unstored = () if self._partitions else (FILE_PREFIX,)
+        types = {name: dtype for name, dtype in rows.types.items() if name not in unstored}
+        return self._plain_log is not None and types.items() <= self.types.items()
 
     def _commit(
         self, files: Sequence[Path], note: Note | None, replaced_date: str | None = None
@@ -261,8 +268,3 @@ def _is_plain(types: Types, partition_by: Sequence[str]) -> bool:
     """Tell whether the first protocol has these types, and at most a date partitions them."""
     dates = [n for n in partition_by if types.get(n) == pa.date32() and re.fullmatch(_NAME, n)]
     return list(partition_by) == dates[:1] and not needs_table_features(types)
-
-
-def _is_standard_sql(predicate: str) -> bool:
-    """Spark's escapes in text start with a backslash, which `deltalake` would take literally."""
-    return "\\" not in predicate

@@ -69,6 +69,8 @@ def _embedded(compute: Local) -> dict[str, str]:
         # These would save a network, and there is none.
         "spark.shuffle.compress": "false",
         "spark.broadcast.compress": "false",
+        # Otherwise a task sorts its rows, only to write a date's files or the scored rows' apart.
+        "spark.sql.maxConcurrentOutputFileWriters": "3",
         # The defaults of 200, 50 and 10,000 tasks suit a cluster.
         "spark.sql.shuffle.partitions": str(2 * cores),
         "spark.databricks.delta.snapshotPartitions": "1",

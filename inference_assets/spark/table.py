@@ -79,6 +79,10 @@ class SparkTable(Table):
     def where(self, predicate: str) -> SparkFrame:
         return SparkFrame(dataframe(self.read()).where(predicate))
 
+    def files(self, predicate: str) -> list[str] | None:
+        """List the files that may hold matching rows, if this process can read them as they are."""
+        return None
+
     def literal(self, text: str) -> str:
         return spark_text(text)
 

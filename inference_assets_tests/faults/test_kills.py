@@ -23,8 +23,9 @@ STAGING = "scratch_staging_a_20260101"
 PHASES = {
     "layout": ("layout", ["features_liquid_salted"], {"spark": 16}),
     "scoring": ("predictions", [STAGING], {"spark": 24, "arrow": 40}),
-    "scoring in one chunk": ("predictions", [STAGING], {"spark": 14, "arrow": 2}),
-    "publishing": ("predictions", ["rejected_a", "predictions_a"], {"spark": 18, "arrow": 4}),
+    "scoring on threads": ("predictions", [STAGING], {"arrow": 40}),
+    "scoring in one chunk": ("predictions", [STAGING], {"spark": 12, "arrow": 2}),
+    "publishing": ("predictions", ["rejected_a", "predictions_a"], {"spark": 12, "arrow": 4}),
 }
 
 
@@ -47,8 +48,8 @@ def kill_the_python_workers(driver, _):
 
 def fill_the_disk(driver, _):
     process = psutil.Process(driver.process.pid)
-    writer = next((child for child in process.children() if child.name() == "java"), process)
-    writer.rlimit(resource.RLIMIT_FSIZE, (0, 0))
+    for writer in [process, *(child for child in process.children() if child.name() == "java")]:
+        writer.rlimit(resource.RLIMIT_FSIZE, (0, 0))
     process.resume()
 
 
@@ -119,7 +120,8 @@ def three_stages(old):
 def wait_for_changes(driver, folders, count, in_steps):
     """Until so many files have come or gone. The driver's own end would be a point missed.
 
-    `in_steps` holds the driver still between looks, as Arrow's commits are milliseconds apart.
+    `in_steps` holds the driver still between looks, as local commits are milliseconds apart.
+    After the first change it always is.
     """
 
     def files():
@@ -132,16 +134,17 @@ def wait_for_changes(driver, folders, count, in_steps):
         time.sleep(0.0003 if in_steps else 0.002)
         driver.process.send_signal(signal.SIGSTOP if in_steps else signal.SIGCONT)
         changed |= files() ^ before
+        in_steps = in_steps or bool(changed)
 
 
 @pytest.mark.parametrize(
     ("kind", "strike", "phase", "seed", "of"),
     [
         *cases(kill_the_driver, ["layout", "publishing"], 7, in_ci=[("arrow", "publishing", 2)]),
-        *cases(kill_the_driver, ["scoring"], 5),
+        *cases(kill_the_driver, ["scoring", "scoring on threads"], 5),
         *cases(kill_the_driver, ["scoring in one chunk"], 2),
         *cases(kill_the_python_workers, ["scoring"], 2),
-        *cases(fill_the_disk, ["layout", "scoring", "publishing"], 1),
+        *cases(fill_the_disk, ["layout", "scoring", "scoring on threads", "publishing"], 1),
     ],
 )
 def test_a_reader_sees_a_whole_result_and_the_next_run_ends_it(
@@ -151,12 +154,13 @@ def test_a_reader_sees_a_whole_result_and_the_next_run_ends_it(
     step, watched, changes = *PHASES[phase][:2], PHASES[phase][2][kind]
     project = copy_of(old if step == "layout" else between, tmp_path / "struck")
     # The points of a phase take one stretch of it each. A file is first written by a scoring task
-    # after the four of the table's creation.
+    # after the few of the table's creation.
     chance, first = random.Random(f"{strike.__name__} {phase} {seed}"), 0
     if strike is not kill_the_driver:
         first, changes = 4 * (phase == "scoring"), changes // 2
     point = first + 1 + int((seed + chance.random()) / of * (changes - first))
-    with Driver(NOTHING_IS_SMALL="1" * (phase == "scoring")) as driver:
+    in_chunks, in_workers = phase in ("scoring", "scoring on threads"), phase == "scoring"
+    with Driver(NOTHING_IS_SMALL="1" * in_chunks, IN_WORKERS="1" * in_workers) as driver:
         driver.start(project, DAY, [step])
         driver.process.stdin.close()
         folders = [project.table(name).location for name in watched]

@@ -39,6 +39,10 @@ class ProductRows:
     buckets: Mapping[int, int] = field(default_factory=dict)
 
 
+def is_small(row_count: int, ensemble: Ensemble) -> bool:
+    return row_count * len(ensemble.bundle.runners) <= _SMALL and ensemble.is_on_kernel
+
+
 class Chunking:
     def __init__(
         self,
@@ -51,20 +55,25 @@ class Chunking:
         self._given, self._slots = given, slots
         # If the rows are spread: their groups, what a row of each costs, and the number of tasks.
         self._spreading: tuple[Survey, np.ndarray, int] | None = None
-        runners, is_busy = ensemble.bundle.runners, keep_busy(given.task_rows, slots)
-        is_small = given.count * len(runners) <= _SMALL and ensemble.is_on_kernel
+        is_busy, is_brief = keep_busy(given.task_rows, slots), is_small(given.count, ensemble)
         keeps_buckets = earlier.by == "bucket" if earlier else is_busy and bool(given.buckets)
         # Without a timing, nothing shows that reading the rows once for each chunk would pay.
         cut = Cut(by="key", chunks=1)
-        if layout.spread and not (is_small or keeps_buckets):
+        if layout.spread and not (is_brief or keeps_buckets):
             cut = self._weigh(ensemble, layout.max_rows_per_file, is_busy)
-        if given.buckets and not (is_small or self.spreads):
+        if given.buckets and not (is_brief or self.spreads):
             cut = Cut(by="bucket", chunks=bucket_chunks(len(given.buckets), slots))
         self.cut = earlier or cut
 
     @property
     def spreads(self) -> bool:
         return self._spreading is not None
+
+    def buckets_of(self, chunk: int) -> tuple[int, int] | None:
+        """Give the first and last bucket, if the chunk is just the product's rows in them."""
+        buckets, count = self._given.buckets, self.cut.chunks
+        is_whole = buckets and not self.spreads and (count == 1 or self.cut.by == "bucket")
+        return bucket_ranges(buckets, count)[chunk] if is_whole else None
 
     def rows_of(self, chunk: int) -> DataFrame:
         given, rows, count = self._given, self._given.rows, self.cut.chunks

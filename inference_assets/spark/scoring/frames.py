@@ -17,6 +17,7 @@ from inference_assets.errors import DataError
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import NUMBER
 from inference_assets.scoring.challengers import InlineChallenger
+from inference_assets.scoring.feeds import OwnFiles
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.task import ScoringTask, numbered_names
 from inference_assets.spark.columns import selected
@@ -41,7 +42,7 @@ def score(frame: DataFrame, ensemble: Ensemble) -> DataFrame:
     if not frame.isStreaming:
         ensemble.check_labels(unseen := unseen_labels(frame, ensemble, task))
         task = replace(task, judged_inputs=frozenset(unseen.rows))
-    return _map(frame, task, task.predictions, {PREDICTION: task.output})
+    return map_task(frame, task, task.predictions, {PREDICTION: task.output})
 
 
 def score_audited(
@@ -50,22 +51,33 @@ def score_audited(
     copied: Sequence[str],
     tolerated: int = 0,
     output: pa.DataType = NUMBER,
-    challengers: Sequence[InlineChallenger] = (),
     **extras: Any,
 ) -> DataFrame:
-    """The copied columns, a prediction or a reason, and one extra row a task with its record.
+    """Return the copied columns, a prediction or a reason, and a row for each task's record."""
+    return run_audited(frame, audited_task(frame, ensemble, copied, tolerated, output, **extras))
 
-    `extras` are the optional fields of `ScoringTask`.
-    """
+
+def audited_task(
+    frame: DataFrame,
+    ensemble: Ensemble,
+    copied: Sequence[str],
+    tolerated: int,
+    output: pa.DataType,
+    challengers: Sequence[InlineChallenger] = (),
+    **extras: Any,
+) -> ScoringTask:
+    """`extras` are the optional fields of `ScoringTask`."""
     bindings = [ensemble.bind(frame.columns), *(challenger.binding for challenger in challengers)]
     frame = selected(frame, dict.fromkeys([*copied, *(n for b in bindings for n in b.values())]))
     challengers = [
         replace(each, shipped=_shipped(frame, each.folder, each.archive)) for each in challengers
     ]
-    task = replace(
-        _task(frame, ensemble, len(copied), tolerated, output), challengers=challengers, **extras
-    )
-    return _map(frame, task, task.audited, task.added)
+    task = _task(frame, ensemble, len(copied), tolerated, output)
+    return replace(task, challengers=challengers, **extras)
+
+
+def run_audited(frame: DataFrame, task: ScoringTask, files: OwnFiles | None = None) -> DataFrame:
+    return map_task(selected(frame, task.columns), task, task.audited, task.added, files)
 
 
 def _shipped(frame: DataFrame, folder: Path, shared: Path | None) -> Callable[[], Path] | None:
@@ -89,12 +101,22 @@ def _task(
     )
 
 
-def _map(frame: DataFrame, task: ScoringTask, function: Callable, added: Types) -> DataFrame:
+def map_task(
+    frame: DataFrame,
+    task: ScoringTask,
+    function: Callable,
+    added: Types,
+    files: OwnFiles | None = None,
+) -> DataFrame:
+    """If `files` hold the frame's rows, the JVM sends each task only the number of its file."""
     names = [*frame.columns[: task.copied], *added]
     types = [field.dataType for field in frame.schema.fields[: task.copied]]
     types += map(from_arrow_type, added.values())
     schema = StructType(list(map(StructField, numbered_names(len(names)), types)))
     numbered = frame.toDF(*numbered_names(len(frame.columns)))
+    if files:
+        numbered = frame.sparkSession.range(len(files.paths), numPartitions=len(files.paths))
+        function = partial(files.feed, function, frame.columns)
     if task.scoring.max_tasks:
         numbered = numbered.coalesce(task.scoring.max_tasks)
     return numbered.mapInArrow(function, schema).toDF(*names)

@@ -4,18 +4,22 @@ import datetime as dt
 from collections.abc import Callable, Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from inference_assets.config.features import Features
+from inference_assets.config.features import ENSEMBLE_ID, REASON, Features
 from inference_assets.config.schema import Config
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.sql import is_date
+from inference_assets.engine.table import FILE_PREFIX
 from inference_assets.errors import DataError
 from inference_assets.lake.census import Census
 from inference_assets.lake.slices import BUCKET
 from inference_assets.scoring.challengers import InlineChallenger
 from inference_assets.scoring.chunks import Cut
+from inference_assets.scoring.feeds import OwnFiles
+from inference_assets.scoring.task import TASK_RECORD, ScoringTask
 from inference_assets.spark.columns import column, selected, typed_literal
 from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.jobs import run_together
@@ -23,14 +27,14 @@ from inference_assets.spark.layouts.checks import files_under_cap
 from inference_assets.spark.layouts.read_back import read_back
 from inference_assets.spark.layouts.scenarios import layout_of
 from inference_assets.spark.scoring.chunking import Chunking, ProductRows
-from inference_assets.spark.scoring.frames import score_audited
-from inference_assets.spark.session import configured, interpreted_if_wide, task_slots
-from inference_assets.spark.table import spark_storage
+from inference_assets.spark.scoring.frames import audited_task, run_audited
+from inference_assets.spark.session import configured, interpreted_if_wide, setting, task_slots
+from inference_assets.spark.table import SparkTable, spark_storage
 from inference_assets.spark.tally import tally
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
 from inference_assets.steps.predictions.rows import input_rows, lay_out_again, staged_columns
-from inference_assets.steps.predictions.staging import Staging
+from inference_assets.steps.predictions.staging import SCORED
 
 # A Spark job within each commit, which would wait behind the other chunks' tasks. It checks Delta's
 # own file list, which the audit does not rely on.
@@ -39,6 +43,7 @@ _NO_CROSS_CHECK = {
 }
 # Enough to keep cores busy behind a straggler. A commit that does need a job waits for no more.
 _CHUNKS_IN_FLIGHT = 4
+_BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 
 
 class SparkScorer(ProductInput):
@@ -57,6 +62,7 @@ class SparkScorer(ProductInput):
         self._about = census.keys(self._value).rows, config.features.identity
         # The slots that the layout was sized for.
         self._sized_for: int | None = None
+        self._table: SparkTable | None = None
         if self.layout.has_table:
             self._given = self._from_layout(from_features)
         else:
@@ -64,17 +70,19 @@ class SparkScorer(ProductInput):
         super().__init__(SparkFrame(self._given.rows), sorted(self._given.buckets.items()))
 
     def stage(self, job: ScoringJob) -> Staged:
-        staging, kept, output, challengers = job.staging, job.kept, job.output, job.challengers
-        spark, request, ensemble, given = self.spark, self.request, self.ensemble, self._given
+        spark, ensemble, given = self.spark, self.ensemble, self._given
         found = task_slots(spark)
         slots = ensemble.scoring.usable(max(found, self._sized_for or 0))
         with self.layout.scanning(spark):
-            chunking = Chunking(given, ensemble, self.layout.settings, slots, kept.cut)
-            about = request.config, request.product, request.date, self.models, given.count, output
-            missing = [n for n in range(chunking.cut.chunks) if n not in kept.chunks]
-            scored = {n: scored_rows(chunking.rows_of(n), *about, challengers) for n in missing}
+            chunking = Chunking(given, ensemble, self.layout.settings, slots, job.kept.cut)
+            task = task_of(job)
+            scored = {
+                n: run_audited(chunking.rows_of(n), task, self._own_files(chunking.buckets_of(n)))
+                for n in range(chunking.cut.chunks)
+                if n not in job.kept.chunks
+            }
             with interpreted_if_wide(spark, len(given.rows.columns), self.census.keys().rows):
-                self._add(staging, chunking.cut, scored)
+                self.add_chunks(job, chunking.cut, scored)
         warnings = []
         if self._sized_for not in (None, found):
             warnings.append(
@@ -84,19 +92,54 @@ class SparkScorer(ProductInput):
             )
         return Staged(chunking.cut.chunks, chunking.spreads, warnings)
 
-    def _add(self, staging: Staging, cut: Cut, scored: Mapping[int, DataFrame]) -> None:
-        if len(scored) > 1 and not staging.table.exists:  # or their writes would race to create it
-            staging.table.create_scratch(SparkFrame(scored[min(scored)].limit(0)))
+    def add_chunks(self, job: ScoringJob, cut: Cut, scored: Mapping[int, DataFrame]) -> None:
+        staging, chunks = job.staging, {n: self._as_staged(job, rows) for n, rows in scored.items()}
+        if len(chunks) > 1 and not staging.table.exists:  # Their writes would race to create it.
+            staging.table.create_scratch(SparkFrame(chunks[min(chunks)].limit(0)))
         at_once = 1 if self.ensemble.scoring.max_tasks else _CHUNKS_IN_FLIGHT
         with configured(self.spark, _NO_CROSS_CHECK):
-            adding = [staging.adding(cut, n, SparkFrame(rows)) for n, rows in scored.items()]
+            adding = [staging.adding(cut, n, SparkFrame(rows)) for n, rows in chunks.items()]
             run_together(self.spark, adding, at_once)
+
+    def _as_staged(self, job: ScoringJob, scored: DataFrame) -> DataFrame:
+        request = self.request
+        rows = _with_constants(
+            scored, self._given.rows, request.config, request.product, request.date
+        )
+        if not job.staging.table.is_local:
+            return rows
+        # With these, the scored rows get files of their own, which can be published as they are.
+        is_scored = F.col(REASON).isNull() & F.col(TASK_RECORD).isNull()
+        prefix = F.when(is_scored, SCORED).otherwise("other")
+        return rows.withColumns({ENSEMBLE_ID: F.lit(self.ensemble.id), FILE_PREFIX: prefix})
+
+    def _own_files(self, buckets: tuple[int, int] | None) -> OwnFiles | None:
+        """Find the layout's files of these buckets, if PyArrow reads them just as Spark would."""
+        if not (buckets and self._table):
+            return None
+        features, date, types = self.layout.features, self.request.date, self.rows.types
+        wanted = {
+            features.date: pa.array([date]),
+            BUCKET: pa.array(range(buckets[0], buckets[1] + 1), pa.int32()),
+        }
+        if name := features.product_column:
+            if not (types[name] == pa.string() or pa.types.is_integer(types[name])):
+                return None
+            wanted[name] = pa.array([self.request.product])
+        in_buckets = f"{BUCKET} BETWEEN {buckets[0]} AND {buckets[1]}"
+        paths = self._table.files(f"{is_date(features.date, date)} AND {in_buckets}")
+        if not paths or not all(map(_is_simple, types.values())):
+            return None
+        for schema in map(pq.read_schema, paths):
+            if not types.items() <= dict(zip(schema.names, schema.types, strict=True)).items():
+                return None  # Spark fills in a column that a file lacks, or derives a label.
+        return OwnFiles(paths, wanted, int(setting(self.spark, _BATCH_ROWS) or 10_000))
 
     def _from_layout(self, from_features: Callable[[], Frame]) -> ProductRows:
         """The rows, if they are fit to be scored."""
         request, layout, features = self.request, self.layout, self.layout.features
         date, product, remedy = request.date, request.product, lay_out_again(request)
-        table = spark_storage(self.spark, request.config).layout(layout.name)
+        self._table = table = spark_storage(self.spark, request.config).layout(layout.name)
         if not table.exists:
             raise DataError(f"{table.location} does not exist yet. {remedy}")
         # The layout's own check stops only its own run, and files can be rewritten after it.
@@ -117,6 +160,11 @@ class SparkScorer(ProductInput):
         return ProductRows(rows, *self._about, by_task, found.rows_by_bucket(self._value))
 
 
+def task_of(job: ScoringJob) -> ScoringTask:
+    rows, config = dataframe(job.input.rows), job.request.config
+    return _task(rows, config, job.models, job.row_count, job.output, job.challengers)
+
+
 def scored_rows(
     rows: DataFrame,
     config: Config,
@@ -125,19 +173,41 @@ def scored_rows(
     models: ScoringModels,
     count: int,
     output: pa.DataType,
-    challengers: Sequence[InlineChallenger] = (),
 ) -> DataFrame:
     """`rows` may be only a part of the product's, of which there are `count`."""
+    scored = run_audited(rows, _task(rows, config, models, count, output))
+    return _with_constants(scored, rows, config, product, date)
+
+
+def _task(
+    rows: DataFrame,
+    config: Config,
+    models: ScoringModels,
+    count: int,
+    output: pa.DataType,
+    challengers: Sequence[InlineChallenger] = (),
+) -> ScoringTask:
+    copied, tolerated = copied_columns(config.features), config.quality.most_rejected(count)
+    extras = {"members": models.members, "top": models.top_reason_count, "product_rows": count}
+    return audited_task(rows, models.ensemble, copied, tolerated, output, challengers, **extras)
+
+
+def _with_constants(
+    scored: DataFrame, rows: DataFrame, config: Config, product: str, date: dt.date
+) -> DataFrame:
+    """Add the date and the product, in the types that they have in `rows`."""
     features = config.features
     constants = {features.date: F.lit(date)}
     if features.product_column:
         constants[features.product_column] = typed_literal(product, rows, features.product_column)
-    tolerated = config.quality.most_rejected(count)
-    copied = copied_columns(features)
-    extras = {"members": models.members, "top": models.top_reason_count, "product_rows": count}
-    scored = score_audited(rows, models.ensemble, copied, tolerated, output, challengers, **extras)
-    added = scored.columns[len(copied) :]
+    added = scored.columns[len(copied_columns(features)) :]
     return selected(scored.withColumns(constants), [*staged_columns(features), *added])
+
+
+def _is_simple(dtype: pa.DataType) -> bool:
+    """Times and nested values have several forms in Parquet, and bytes can make a batch huge."""
+    is_number = pa.types.is_integer(dtype) or pa.types.is_floating(dtype)
+    return is_number or dtype in (pa.bool_(), pa.string(), pa.date32())
 
 
 def copied_columns(features: Features) -> list[str]:

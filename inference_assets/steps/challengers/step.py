@@ -162,7 +162,7 @@ class _Challenger:
                 challenger_columns(works.index(self._work_id)),
                 self.features.output_columns,
             )
-            rows = staged.read_scratch().select([*copied, PREDICTION, *own, TASK_RECORD])
+            rows = staged.read().select([*copied, PREDICTION, *own, TASK_RECORD])
             rows = rows.rename({PREDICTION: LABEL})
             rows = rows.rename(dict(zip(own, (PREDICTION, REASON), strict=True)))
             beside = BesideTheChampion(self.expected.rows, self._ensemble.bundle.outputs)

@@ -8,7 +8,7 @@ from functools import partial
 from inference_assets.config.features import ENSEMBLE_ID
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
-from inference_assets.engine.table import Table
+from inference_assets.engine.table import FILE_PREFIX, Table
 from inference_assets.errors import DataError
 from inference_assets.scoring.challengers import challenger_columns
 from inference_assets.scoring.chunks import Cut
@@ -66,4 +66,4 @@ class Staging:
             )
         places = range(len(self.challenger_work_ids))
         of_challengers = (name for place in places for name in challenger_columns(place))
-        return self.table.read_scratch().drop(ENSEMBLE_ID, *of_challengers)
+        return self.table.read().drop(ENSEMBLE_ID, FILE_PREFIX, *of_challengers)
