@@ -250,7 +250,8 @@ def dev(context: typer.Context, config: ConfigOption = None) -> None:
 
 def _run(project: Config, dates: list[dt.date], products: list[str], **flags: Any) -> None:
     archives = []
-    if project.compute.kind != "databricks" and not _look_pinned(project, dates):
+    # The sample's own step creates its registry, and on Databricks a job resolves the members.
+    if not (project.sample or project.compute.kind == "databricks" or _look_pinned(project, dates)):
         from inference_assets.models.registry.apart import connect_early
 
         connect_early(project.mlflow)

@@ -5,9 +5,10 @@ Each takes seconds, and a run whose bundles are cached needs MLflow for nothing 
 
 import math
 import sys
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import lru_cache, partial
-from threading import Event, Thread
+from threading import Thread
 from typing import TYPE_CHECKING
 from uuid import UUID, uuid4
 
@@ -15,42 +16,54 @@ from inference_assets.config.ensemble import EnsembleConfig
 from inference_assets.config.schema import Mlflow
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.models.workers.pool import in_a_worker
+from inference_assets.stopping import raise_if_stopping, result_of
 
 if TYPE_CHECKING:
     from inference_assets.models.registry.resolving import Registry
 
-_has_a_worker = Event()
+# For a config's stores, this gives their full addresses once the worker has connected, or None.
+_connections: dict[Mlflow, Future[Mlflow | None]] = {}
 
 
 def connect_early(stores: Mlflow) -> None:
-    """Have a worker connect to the registry, and resolve this process's members from now on."""
+    """Have a worker connect to the registry, and resolve the members of the steps to come."""
 
     def connect() -> None:
-        with suppress(Exception, KeyboardInterrupt):  # Resolving will meet the same error.
-            in_a_worker(partial(_connect, stores), __name__, math.inf)
+        found = None
+        with suppress(Exception, KeyboardInterrupt):  # Resolving here will meet the same error.
+            found = in_a_worker(partial(_connect, stores), __name__, math.inf)
+        connection.set_result(found)
 
     if "mlflow" not in sys.modules:
-        _has_a_worker.set()
+        connection = _connections[stores] = Future()
         Thread(target=connect, daemon=True).start()
 
 
 class Resolver:
-    """Resolves the ensembles of one step, which all see the registry as it was first seen."""
+    """Resolves the ensembles of one step, which ask the registry each question once."""
 
     def __init__(self, stores: Mlflow) -> None:
         self._stores, self._id = stores, uuid4()
 
     def pin(self, ensemble: EnsembleConfig) -> Manifest:
-        job = partial(_pin, self._id, self._stores, ensemble)
-        return in_a_worker(job, __name__, math.inf) if _has_a_worker.is_set() else job()
+        connection = _connections.get(self._stores)
+        if connection and "mlflow" not in sys.modules and (stores := result_of(connection)):
+            return in_a_worker(partial(_pin, self._id, stores, ensemble), __name__, math.inf)
+        raise_if_stopping()
+        return _pin(self._id, self._stores, ensemble)
 
 
-def _connect(stores: Mlflow) -> None:
+def _connect(stores: Mlflow) -> Mlflow:
+    """Return the addresses in full, since a model may later point the worker's MLflow elsewhere."""
+    import mlflow
+
     from inference_assets.models.registry.resolving import Registry
     from inference_assets.models.registry.stores import using
 
     with using(stores):
         Registry().models_of([])
+        tracking, registry = mlflow.get_tracking_uri(), mlflow.get_registry_uri()
+    return stores.model_copy(update={"tracking_uri": tracking, "registry_uri": registry})
 
 
 def _pin(resolver: UUID, stores: Mlflow, ensemble: EnsembleConfig) -> Manifest:
