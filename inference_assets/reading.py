@@ -42,7 +42,7 @@ def read_predictions(
 
 def _storage(config: Config, spark: Any) -> Storage:
     if spark:
-        from inference_assets.spark.table import spark_storage
+        from inference_assets.spark.storage import spark_storage
 
         return spark_storage(spark, config)
     if not isinstance(config.storage, str):

@@ -12,7 +12,7 @@ from inference_assets.compute.dispatch import run_step
 from inference_assets.config.loading import load_config
 from inference_assets.spark.engine import SparkEngine
 from inference_assets.spark.frame import SparkFrame
-from inference_assets.spark.table import table_at
+from inference_assets.spark.storage import table_at
 from inference_assets.steps import messages
 from inference_assets_tests.conftest import QUICK_JVM
 from inference_assets_tests.registry import train_booster, training_frame

@@ -40,7 +40,7 @@ from inference_assets.spark.layouts.read_back import measure_files
 from inference_assets.spark.layouts.scenarios import every_layout
 from inference_assets.spark.scoring.scorer import scored_rows
 from inference_assets.spark.session import is_connect, task_slots
-from inference_assets.spark.table import spark_storage
+from inference_assets.spark.storage import spark_storage
 from inference_assets.spark.tally import slice_of, tally_by
 from inference_assets.steps import checks
 from inference_assets.steps.messages import CompareRequest, Report

@@ -25,7 +25,8 @@ from inference_assets.spark.session import configured, interpreted_if_wide, is_c
 from inference_assets.spark.sources.failures import explained
 from inference_assets.spark.sources.format import SparkFormat
 from inference_assets.spark.sources.formats import format_of
-from inference_assets.spark.table import SparkTable, spark_storage, table_names
+from inference_assets.spark.storage import spark_storage, table_names
+from inference_assets.spark.table import SparkTable
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged

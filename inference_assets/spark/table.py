@@ -3,7 +3,6 @@
 import datetime as dt
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,7 +14,6 @@ from pyspark.sql import DataFrameWriter, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from inference_assets.config.schema import Config
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import quote, spark_text
@@ -33,8 +31,7 @@ from inference_assets.engine.table import (
 )
 from inference_assets.engine.types import Types
 from inference_assets.errors import SetupError
-from inference_assets.lake.storage import Storage
-from inference_assets.spark.columns import literal_path, without_user_types
+from inference_assets.spark.columns import without_user_types
 from inference_assets.spark.databricks import dbutils_of
 from inference_assets.spark.frame import SparkFrame, dataframe, frame_of_keys
 from inference_assets.spark.session import configured, is_connect, refused_by
@@ -273,39 +270,6 @@ class SparkTable(Table):
             self._set_properties({RETENTION: NO_RETENTION})
             self.execute(f"DELETE FROM {self.sql}")
             self.execute(f"VACUUM {self.sql}")
-
-
-def spark_storage(spark: SparkSession, config: Config) -> Storage[SparkTable]:
-    if isinstance(config.storage, str):
-        return Storage(config, partial(table_at, spark))
-    return Storage(config, partial(SparkTable, spark, in_catalog=True))
-
-
-def table_at(spark: SparkSession, path: str, lock_file: Path | None, is_local: bool) -> SparkTable:
-    # `deltalake` misreads some of these characters in a path, and Spark takes others for a pattern.
-    if not is_local or re.search(r"[][{}%*?#\\]", f"{path}{Path(path).resolve()}"):
-        return SparkTable(spark, path, lock_file, is_local)
-    from inference_assets.spark.local_table import LocalTable  # A cluster lacks `deltalake`.
-
-    return LocalTable(spark, path, lock_file)
-
-
-def table_names(spark: SparkSession, config: Config) -> list[str]:
-    root = config.storage
-    try:
-        if not isinstance(root, str):
-            schema = SparkTable(spark, root.name, in_catalog=True).sql
-            return [row.tableName for row in spark.sql(f"SHOW TABLES IN {schema}").collect()]
-        if dbutils_of(spark) or not is_connect(spark):
-            return list(spark_store(spark, root).listing(root))
-        # A Connect client has no file system, and so it finds only the folders that have a log.
-        logs = f"{literal_path(root.rstrip('/'))}/*/_delta_log/*.json"
-        names = spark.read.format("binaryFile").load(logs).select(F.split("path", "/").alias("at"))
-        return [name for (name,) in names.select(F.element_at("at", -3)).distinct().collect()]
-    except AnalysisException as error:
-        if NO_SUCH_TABLE.search(str(error)):
-            return []
-        raise
 
 
 def needs_table_features(types: Types) -> bool:

@@ -4,7 +4,8 @@ from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import is_date
 from inference_assets.errors import DataError
 from inference_assets.spark.frame import SparkFrame
-from inference_assets.spark.table import SparkTable, table_at
+from inference_assets.spark.storage import table_at
+from inference_assets.spark.table import SparkTable
 from inference_assets_tests.project import DAY, NEXT_DAY
 
 

@@ -25,7 +25,7 @@ from inference_assets.spark.layouts.scenarios import layout_of
 from inference_assets.spark.sampling import rows_that_fit
 from inference_assets.spark.scoring.spreading import survey
 from inference_assets.spark.session import task_slots
-from inference_assets.spark.table import spark_storage
+from inference_assets.spark.storage import spark_storage
 from inference_assets.steps.feature_table import no_rows
 from inference_assets.steps.messages import DiagnoseRequest, Report
 from inference_assets.steps.pinned import Ensembles

@@ -29,7 +29,8 @@ from inference_assets.spark.layouts.scenarios import layout_of
 from inference_assets.spark.scoring.chunking import Chunking, ProductRows
 from inference_assets.spark.scoring.frames import audited_task, run_audited
 from inference_assets.spark.session import configured, interpreted_if_wide, setting, task_slots
-from inference_assets.spark.table import SparkTable, spark_storage
+from inference_assets.spark.storage import spark_storage
+from inference_assets.spark.table import SparkTable
 from inference_assets.spark.tally import tally
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged

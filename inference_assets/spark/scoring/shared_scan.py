@@ -20,7 +20,7 @@ from inference_assets.spark.scoring.chunking import is_small
 from inference_assets.spark.scoring.frames import map_task
 from inference_assets.spark.scoring.scorer import SparkScorer, task_of
 from inference_assets.spark.session import task_slots
-from inference_assets.spark.table import spark_storage
+from inference_assets.spark.storage import spark_storage
 from inference_assets.steps.predictions.job import ScoringJob
 from inference_assets.steps.predictions.labels import LABEL, label_column
 

@@ -14,7 +14,8 @@ from inference_assets.spark.databricks import dbutils_of
 from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.session import is_embedded
 from inference_assets.spark.sources.format import SparkFormat
-from inference_assets.spark.table import NO_SUCH_TABLE, SparkTable, table_at
+from inference_assets.spark.storage import table_at
+from inference_assets.spark.table import NO_SUCH_TABLE, SparkTable
 
 _NO_TIME_TRAVEL = re.compile(r"NOT_SUPPORTED\.TIME_TRAVEL|time travel is not supported", re.I)
 
