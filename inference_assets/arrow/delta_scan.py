@@ -135,7 +135,7 @@ class Snapshot:
 
         logged = {name: f"partition.{name}" for name in {*scan.names} & self._partition_columns}
         partition = {n: self._typed(file[logged[n]].combine_chunks(), n)[0] for n in logged}
-        with open_parquet(path, metadata=footer) as parquet:
+        with open_parquet(path, footer=footer) as parquet:
             in_file = ColumnNames(path[0] for path in parquet.reader.column_paths)
             wanted = (name for name in scan.names if name not in partition)
             stored = {name: in_file.resolve(name) for name in wanted if name in in_file}

@@ -2,19 +2,30 @@
 
 import datetime as dt
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.fs import FileSystem, LocalFileSystem
 
 from inference_assets.arrow.stream import Batches, BatchSize, Filter, Scan
 
-# Without a buffer, a whole row group would be read before its first batch. Each column has one.
-_READING = {"buffer_size": 2**16, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
 
+def open_parquet(
+    path: str, system: FileSystem | None = None, footer: pq.FileMetaData | None = None
+) -> pq.ParquetFile:
+    """Without a buffer, a whole row group would be read before its first batch.
 
-def open_parquet(path: str, **options: Any) -> pq.ParquetFile:
-    return pq.ParquetFile(path, **_READING | options)
+    Each column has one, so it is small unless each read is a request to a store.
+    """
+    system = system or LocalFileSystem()
+    return pq.ParquetFile(
+        path,
+        filesystem=system,
+        metadata=footer,
+        buffer_size=2**16 if isinstance(system, LocalFileSystem) else 2**20,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit="us",
+    )
 
 
 def read_row_group(

@@ -89,8 +89,3 @@ def batch_of(scan: Scan, columns: Sequence[pa.Array], like: pa.RecordBatch) -> p
     """Even without columns, it has as many rows as `like`."""
     raise_if_stopping()
     return pa.record_batch(columns, names=list(scan.names)) if columns else like.select([])
-
-
-def rows_a_batch(bytes_per_row: float, columns: int) -> int:
-    """Fewer where rows are wide, or are images or documents."""
-    return int(max(1, min(BATCH_ROWS, BATCH_BYTES / max(bytes_per_row, 8 * columns, 1))))

@@ -19,6 +19,7 @@ from inference_assets.arrow.erasing import in_commits, without_keys
 from inference_assets.arrow.frame import ArrowFrame, arrow_frame, in_types
 from inference_assets.arrow.types import merged, stored_type
 from inference_assets.config.column_names import ColumnNames
+from inference_assets.engine.files import commit_properties
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.history import logged_commits
 from inference_assets.engine.notes import Note
@@ -35,7 +36,7 @@ from inference_assets.engine.types import Types
 from inference_assets.errors import ConfigError, DataError, first_line
 
 # A writer holds a row group in memory.
-_CELLS_A_ROW_GROUP = 4_000_000
+_ROW_GROUP_BYTES = 48 * 2**20
 # With more, deltalake deals a date's rows to one of them through a queue that has no bound.
 os.environ.setdefault("DELTARS_MAX_CONCURRENT_WRITERS", "1")
 
@@ -172,31 +173,32 @@ class ArrowTable(Table):
         self._write(self.location, in_types(rows, types), note, **options)
 
     def _write(self, table: Any, rows: Frame, note: Note | None, **options: Any) -> None:
-        group = max(1000, _CELLS_A_ROW_GROUP // len(rows.types))
-        options["writer_properties"] = WriterProperties(
-            max_row_group_size=group, compression="SNAPPY"
-        )
         if note:
-            options["commit_properties"] = CommitProperties({"userMetadata": note.text})
-        with self._spooled(in_types(arrow_frame(rows), _in_utc(rows.types))) as reader:
-            write_deltalake(table, reader, **options)
+            options["commit_properties"] = commit_properties(note)
+        with self._spooled(in_types(arrow_frame(rows), _in_utc(rows.types))) as (reader, row_bytes):
+            group = max(1, int(_ROW_GROUP_BYTES / max(row_bytes, 8 * len(rows.types))))
+            properties = WriterProperties(max_row_group_size=group, compression="SNAPPY")
+            write_deltalake(table, reader, writer_properties=properties, **options)
         self.refresh()
 
     @contextmanager
-    def _spooled(self, rows: ArrowFrame) -> Iterator[pa.RecordBatchReader]:
-        """Through a file, so that `deltalake`'s threads never need the GIL.
+    def _spooled(self, rows: ArrowFrame) -> Iterator[tuple[pa.RecordBatchReader, float]]:
+        """Pass the rows through a file, and yield its reader and the mean size of a row.
 
-        Some of its calls hold the GIL while they wait for those threads, which would deadlock.
+        So `deltalake`'s threads never need the GIL. Some of its calls hold the GIL while they wait
+        for those threads, which would deadlock.
         """
         if self._spill:
             self._spill.mkdir(parents=True, exist_ok=True)
         with NamedTemporaryFile(dir=self._spill) as file:  # unlinked at once, in case of a kill
             written, read = pa.OSFile(file.name, "wb"), pa.OSFile(file.name)
         with written, read:
+            count = 0
             with pa.ipc.new_stream(written, schema := pa.schema(rows.types)) as writer:
                 for batch in rows.batches():
                     writer.write(batch.cast(schema))
-            yield pa.ipc.open_stream(read)
+                    count += len(batch)
+            yield pa.ipc.open_stream(read), written.tell() / max(count, 1)
 
     def _create(
         self,
