@@ -243,7 +243,7 @@ class CsvFormat(SourceFormat):
                 )
             return given
         expects_more = self.features.identity != [self.features.date] and not self.use_of(names[0])
-        if is_named and expects_more and _nameless(names) == names[1:]:
+        if is_named and expects_more and not self.is_named_table and _nameless(names) == names[1:]:
             raise DataError(
                 f"The first line of {path} reads as the one column {names[0]!r}. Set "
                 f"{source_option('sep')} to the separator, or remove the lines above the "

@@ -42,6 +42,8 @@ class SourceFormat(ABC):
     uses: Mapping[str, Use] | None = None
     # Those of them that every model's signature takes as whole numbers.
     wholes: frozenset[str] = frozenset()
+    # Whether it is one of a query's tables, which need not have the section's columns.
+    is_named_table: bool = False
     # The warnings that have come up in opening and reading the source.
     notes: list[str] = field(default_factory=list, init=False)
 

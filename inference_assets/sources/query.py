@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from inference_assets.config.column_names import ColumnNames
-from inference_assets.config.features import Features
+from inference_assets.config.features import Features, Source
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types
 from inference_assets.errors import ConfigError, InferenceError
@@ -117,10 +117,12 @@ class QueryFormat(SourceFormat):
     @cached_property
     def _readers(self) -> dict[str, SourceFormat]:
         """Each table is read by the section's rules, so that a key or a date is typed as one."""
-        return {
-            name: self.reader_of(self.features.model_copy(update={"source": table}))
-            for name, table in self.source.tables.items()
-        } | self.snapshots
+
+        def reader(table: Source) -> SourceFormat:
+            features = self.features.model_copy(update={"source": table})
+            return replace(self.reader_of(features), is_named_table=True)
+
+        return {name: reader(table) for name, table in self.source.tables.items()} | self.snapshots
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[SourceFormat]:

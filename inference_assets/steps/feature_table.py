@@ -122,7 +122,7 @@ class FeatureTable:
             landings.append(version)
 
         try:
-            read_while_unchanged(self._features.source.path, self._look, land_version)
+            read_while_unchanged(self._features.source, self._look, land_version)
         except StillChanging:
             if landings:  # No later step may find rows that are partly old and partly new.
                 self.table.delete(is_date(self._features.date, self._date))

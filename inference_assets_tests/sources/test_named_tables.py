@@ -12,6 +12,7 @@ import pytest
 from inference_assets.config.features import Source
 from inference_assets.errors import ConfigError, DataError
 from inference_assets.steps import messages
+from inference_assets.steps.feature_table import FeatureTable
 from inference_assets_tests.project import DAY, NEXT_DAY, collected, feature_rows
 
 pytestmark = [pytest.mark.both_engines, pytest.mark.slow_on_spark]
@@ -122,6 +123,26 @@ def test_a_change_in_an_earlier_dates_folder_changes_the_version(project, query)
     before = version()
     project.items[:1].to_parquet(project.folder / "files", partition_cols=["day"], index=False)
     assert None is not before != version()
+
+
+def test_a_table_may_be_a_list_of_one_column(project, query):
+    (project.folder / "open.csv").write_text("store\n007\n")
+    text = "SELECT id FROM items WHERE day = :run_date AND store IN (SELECT store FROM open_stores)"
+    query(text, open_stores={"format": "csv", "path": "open.csv"})
+    assert sorted(opened(project)["id"].to_pylist()) == list(range(0, 20, 2))
+
+
+@pytest.mark.one_engine
+@pytest.mark.on_arrow
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_commit_during_the_landing_is_left_for_the_next_run(project, query, monkeypatch):
+    def land_and_commit(self, version):
+        land(self, version)
+        project.write(project.items[:1].assign(id=99), mode="append")
+
+    land = FeatureTable._land
+    monkeypatch.setattr(FeatureTable, "_land", land_and_commit)
+    assert project.features().rows == 20
 
 
 def test_the_dialects_agree(project, query):
