@@ -124,4 +124,4 @@ class StagingWriter:
         texts = [field.name for field in rows.schema if field.type == pa.string()]
         pq.write_table(rows, content := pa.BufferOutputStream(), use_dictionary=texts)
         with system.open_output_stream(f"{folder}/{name}") as file:
-            return name, file.write(content.getvalue())
+            return name, file.write(content.getvalue().to_pybytes())
