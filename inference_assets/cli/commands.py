@@ -120,7 +120,7 @@ def run(
 @app.command()
 def score(
     source: Annotated[
-        str, typer.Argument(metavar="INPUT", help="Parquet or CSV files, or a Delta table.")
+        str, typer.Argument(metavar="INPUT", help="Parquet, CSV or JSON files, or a Delta table.")
     ],
     model: Annotated[list[str], typer.Option(metavar="URI", help="A model; repeatable.")],
     output: Annotated[Path, typer.Option(dir_okay=False, help="A .parquet or .csv file.")],

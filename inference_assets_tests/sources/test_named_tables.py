@@ -266,7 +266,8 @@ def test_the_commands_work_and_an_erased_key_does_not_return(project, query, com
 
     query(QUERY.replace("date_sub(:run_date, 1)", ":run_date"))
     assert run("doctor")[0] == run("run", "--date", DAY)[0] == 0
-    assert run("prune", "--key", "id=4", "--yes")[0] == 0
+    (spilled := project.folder / ".inference" / "spill" / "of a killed query").mkdir()
+    assert (run("prune", "--key", "id=4", "--yes")[0], spilled.exists()) == (0, False)
     assert "as they were before an erasure" in run("run", "--date", DAY)[1]
     (project.folder / "stores.csv").write_text("store,Floor Area\n007,1\n7,3\n")
     assert "may still hold those who were erased" in run("run", "--date", DAY)[1]

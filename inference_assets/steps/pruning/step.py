@@ -219,7 +219,7 @@ class _Pruning:
         dates = pinned_dates(models.table)
         recent = (pins_on(models.table, date) for date in dates if (dates[-1] - date).days < days)
         used = [pins[-1].manifest for on_date in recent for pins in on_date.values()]
-        return [*models.store.unused(used), *Path(config.state_dir, "spill").glob("tmp*")]
+        return [*models.store.unused(used), *Path(config.state_dir, "spill").glob("*")]
 
 
 def _remove(path: Path) -> None:
