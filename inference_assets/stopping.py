@@ -1,8 +1,9 @@
 """Tell every thread that the run was interrupted, and wait in ways that notice it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from threading import Thread
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -32,6 +33,18 @@ def raise_if_stopping() -> None:
     """KeyboardInterrupt passes through the handlers that carry on after a failure."""
     if _requests:
         raise KeyboardInterrupt
+
+
+def in_background(work: Callable[[], T], future: Future[T]) -> None:
+    """Give the future the work's outcome. Unlike a pool's thread, this one delays no exit."""
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
 
 
 def result_of(future: Future[T]) -> T:

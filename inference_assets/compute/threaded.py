@@ -17,7 +17,13 @@ from inference_assets.compute.dispatch import run_step, run_together
 from inference_assets.compute.resource import INTERRUPTS, ComputeResource
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PredictionsRequest, Report, Request
-from inference_assets.stopping import POLL_SECONDS, raise_if_stopping, result_of, stopping
+from inference_assets.stopping import (
+    POLL_SECONDS,
+    in_background,
+    raise_if_stopping,
+    result_of,
+    stopping,
+)
 
 T = TypeVar("T")
 
@@ -73,17 +79,13 @@ class ThreadedCompute(ComputeResource):
         return list(futures.values())
 
     def _start(self, work: Callable[[], T]) -> Future[T]:
-        def serve() -> None:
+        def serve() -> T:
             with self._places:
-                try:
-                    raise_if_stopping()
-                    future.set_result(work())
-                except BaseException as error:
-                    future.set_exception(error)
+                raise_if_stopping()
+                return work()
 
         self._futures.append(future := Future[T]())
-        # Unlike a pool's threads, one that is left behind does not delay the process's exit.
-        Thread(target=serve, daemon=True).start()
+        in_background(serve, future)
         return future
 
     def stop(self) -> None:

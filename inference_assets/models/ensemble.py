@@ -65,11 +65,6 @@ class Scores:
     # The members that the probe has found to change their answers with the batch.
     row_dependent: list[str]
 
-    @property
-    def unseen(self) -> Counter[str]:
-        """For each input, the rows with a label that a member was not trained on."""
-        return self.unseen_labels.counts
-
 
 class Ensemble:
     """What `load_ensemble` returns. Its public face is `id`, `members`, `predict` and `explain`."""

@@ -60,9 +60,8 @@ def evaluating_schedule(project: Project, job_name: str) -> dg.ScheduleDefinitio
             )
             for date in scored - done - running_dates(context.instance, {own}):
                 # A date whose labels are late fails, and is tried again for some days.
-                if 0 <= (last - date).days < config.automation.watch_days and project.has_date(
-                    date
-                ):
+                is_recent = 0 <= (last - date).days < config.automation.watch_days
+                if is_recent and project.has_date(date):
                     due.setdefault(date, []).append(own)
         runs = [
             dg.RunRequest(f"{date} {last}", partition_key=str(date), asset_selection=due[date])

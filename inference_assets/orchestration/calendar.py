@@ -40,14 +40,24 @@ def materialized_dates(
     return sorted(date for date in map(dt.date.fromisoformat, keys) if date >= config.start_date)
 
 
+def last_materialization(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, date: str
+) -> dg.EventLogRecord | None:
+    wanted = dg.AssetRecordsFilter(asset, asset_partitions=[date])
+    return next(iter(instance.fetch_materializations(wanted, limit=1).records), None)
+
+
+def plans_any(instance: dg.DagsterInstance, run_id: str, assets: set[dg.AssetKey]) -> bool:
+    """Tell whether the run set out to materialize any of the assets."""
+    kind = dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED
+    planned = instance.get_records_for_run(run_id, of_type=kind)
+    return any(record.asset_key in assets for record in planned.records)
+
+
 def running_dates(instance: dg.DagsterInstance, assets: set[dg.AssetKey]) -> set[dt.date]:
     """The dates of the queued and started runs that will materialize any of the assets."""
     dates = set()
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
-        key = run.tags.get("dagster/partition")
-        planned = instance.get_records_for_run(
-            run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED
-        )
-        if key and any(record.asset_key in assets for record in planned.records):
+        if (key := run.tags.get("dagster/partition")) and plans_any(instance, run.run_id, assets):
             dates.add(dt.date.fromisoformat(key))
     return dates

@@ -9,6 +9,7 @@ import dagster as dg
 from inference_assets.compute.databricks.failures import JobError
 from inference_assets.config.quality import Level
 from inference_assets.errors import InferenceError
+from inference_assets.orchestration.calendar import last_materialization
 from inference_assets.orchestration.examples import offer_examples
 from inference_assets.orchestration.project import Project
 from inference_assets.steps.levels import graded, would_block
@@ -23,16 +24,9 @@ def run_date(context: dg.AssetExecutionContext) -> dt.date:
     return dt.date.fromisoformat(context.partition_key)
 
 
-def last_materialization(
-    context: dg.AssetExecutionContext, asset: dg.AssetKey
-) -> dg.EventLogRecord | None:
-    """Find the asset's last one for the run's date."""
-    wanted = dg.AssetRecordsFilter(asset, asset_partitions=[context.partition_key])
-    return next(iter(context.instance.fetch_materializations(wanted, limit=1).records), None)
-
-
 def last_metadata(context: dg.AssetExecutionContext, asset: dg.AssetKey) -> dict[str, Any]:
-    event = (record := last_materialization(context, asset)) and record.asset_materialization
+    record = last_materialization(context.instance, asset, context.partition_key)
+    event = record and record.asset_materialization
     return {key: item.value for key, item in event.metadata.items()} if event else {}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from inference_assets.orchestration.calendar import last_materialization
 from inference_assets.orchestration.project import Project
 
 _When = dg.AutomationCondition
@@ -26,8 +27,7 @@ def refuse_a_failed_check(context: dg.AssetExecutionContext) -> None:
     """Automation sees one result of a check without partitions, and that may be another date's."""
     instance, kind = context.instance, dg.DagsterEventType.ASSET_CHECK_EVALUATION
     for key in context.assets_def.dependency_keys:
-        wanted = dg.AssetRecordsFilter(key, asset_partitions=[context.partition_key])
-        for record in instance.fetch_materializations(wanted, limit=1).records:
+        if record := last_materialization(instance, key, context.partition_key):
             for entry in instance.all_logs(record.run_id, kind):
                 check: Any = entry.get_dagster_event().event_specific_data
                 has_failed = not check.passed and check.severity == dg.AssetCheckSeverity.ERROR

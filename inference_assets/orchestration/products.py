@@ -19,18 +19,13 @@ from inference_assets.compute.resource import INTERRUPTS
 from inference_assets.config.schema import Config
 from inference_assets.errors import InferenceError, first_line
 from inference_assets.lake.census import Census
+from inference_assets.orchestration.calendar import last_materialization
 from inference_assets.orchestration.challengers import (
     challengers_asset,
     challengers_name,
     challengers_results,
 )
-from inference_assets.orchestration.daily import (
-    Results,
-    last_materialization,
-    last_metadata,
-    materialization_of,
-    results,
-)
+from inference_assets.orchestration.daily import Results, last_metadata, materialization_of, results
 from inference_assets.orchestration.ensembles import ensemble_asset, ensemble_name, pin
 from inference_assets.orchestration.features import upstream_metadata
 from inference_assets.orchestration.predictions import predictions_asset, predictions_name
@@ -200,7 +195,8 @@ class _ProductsStep:
         context = self._context
         for name, future in self._publishing.items():
             if future.done() and not future.exception() and not future.result().blockers:
-                last = last_materialization(context, key := self._project.key(name))
+                key = self._project.key(name)
+                last = last_materialization(context.instance, key, context.partition_key)
                 if last is None or last.run_id != context.run.run_id:
                     yield materialization_of(future.result(), key, context.partition_key)
 

@@ -16,6 +16,7 @@ from typing import Any
 import dagster as dg
 
 from inference_assets.errors import DataError
+from inference_assets.orchestration.calendar import plans_any
 from inference_assets.steps.keys import Keys
 
 REDACTED = "This text was removed by an erasure."
@@ -53,10 +54,7 @@ def runs_that_quote(
     """Find the ids of this project's runs that have one of the keys in their free text."""
     pattern, found = _pattern_of(keys), []
     for run_id in instance.get_run_ids():
-        planned = instance.get_records_for_run(
-            run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED
-        )
-        if any(record.asset_key in assets for record in planned.records):
+        if plans_any(instance, run_id, assets):
             events = (json.loads(dg.serialize_value(each)) for each in instance.all_logs(run_id))
             if any(pattern.search(text) for event in events for text in _take_free_text(event)):
                 found.append(run_id)

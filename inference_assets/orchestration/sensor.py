@@ -8,7 +8,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from inference_assets.config.schema import Config
 from inference_assets.orchestration.automation import run_of, running_on, scored_dates
-from inference_assets.orchestration.calendar import today
+from inference_assets.orchestration.calendar import last_materialization, today
 from inference_assets.orchestration.features import FEATURES
 from inference_assets.orchestration.project import Project
 from inference_assets.steps.messages import DatesRequest, SourceLook, WatchRequest
@@ -97,11 +97,9 @@ def _read_cursor(text: str | None) -> dict[dt.date, _Watched]:
 
 def _counted(instance: dg.DagsterInstance, project: Project, date: dt.date) -> str | None:
     """Give the fingerprint of the rows that `features` last counted for the date."""
-    wanted = dg.AssetRecordsFilter(project.key(FEATURES), asset_partitions=[date.isoformat()])
-    for record in instance.fetch_materializations(wanted, limit=1).records:
-        if (event := record.asset_materialization) and event.tags:
-            return event.tags.get("dagster/data_version")
-    return None
+    record = last_materialization(instance, project.key(FEATURES), date.isoformat())
+    event = record and record.asset_materialization
+    return event.tags.get("dagster/data_version") if event and event.tags else None
 
 
 def _why_no_dates(config: Config) -> str | None:

@@ -91,10 +91,8 @@ def _inputs(
         rows = with_keys(rows, request.keys, request.config.features.timezone)
         return first_inputs(rows, ensemble, 2)
 
-    features, note = (
-        FeatureTable(engine, request.config, request.date),
-        table.last_note(request.date),
-    )
+    features = FeatureTable(engine, request.config, request.date)
+    note = table.last_note(request.date)
     if note and (version := note.facts.get("features_version")) is not None:
         with suppress(DataError, *engine.errors):
             if len(found := own(features.rows(version))) == 1:

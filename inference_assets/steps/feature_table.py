@@ -76,15 +76,11 @@ class FeatureTable:
 
     def unchanged(self, earlier: Census | None) -> Census | None:
         """An earlier census, if it still describes the source and the table."""
-        if earlier is None or (earlier.hashing, earlier.stamp) != (
-            self._engine.hashing,
-            self._stamp(),
-        ):
+        hashing = self._engine.hashing
+        if earlier is None or (earlier.hashing, earlier.stamp) != (hashing, self._stamp()):
             return None
-        if self.is_landed:
-            note, version = self.table.last_note(self._date), self._source_version
-            if version is None or note is None or note.attempt_id != digest(version):
-                return None
+        if self.is_landed and not self._was_landed_from_these_files():
+            return None
         if earlier.repeats or earlier.repeated_rows():
             # Only counting again finds the examples. Landing again would lose any staged work.
             of_the_source = earlier.model_dump(include={"stamp", "undated", "has_times"})
@@ -206,11 +202,14 @@ class FeatureTable:
     def check_no_rows_return(self, census: Census) -> None:
         check_no_rows_return(self.erasures, census, self._config, self._date)
 
+    def _was_landed_from_these_files(self) -> bool:
+        note, version = self.table.last_note(self._date), self._source_version
+        return version is not None and note is not None and note.attempt_id == digest(version)
+
     def _has_the_files_of_before_an_erasure(self) -> bool:
         if not (self.is_landed and self.erasures.rows_left(self._date)):
             return False
-        note, version = self.table.last_note(self._date), self._source_version
-        if version is None or note is None or note.attempt_id != digest(version):
+        if not self._was_landed_from_these_files():
             return False
         is_landed_since = self.table.written_at(self._date) > self.table.deleted_at
         return not is_landed_since and self.table.has_rows(is_date(self._features.date, self._date))
@@ -220,8 +219,7 @@ class FeatureTable:
         name, date = self._features.date, self._date
         tables = list(map(self._engine.storage(self._config).predictions, self._config.products))
         if self.is_landed:
-            note, version = self.table.last_note(date), self._source_version
-            if version is not None and note and note.attempt_id == digest(version):
+            if self._was_landed_from_these_files():
                 return False
             tables.insert(0, self.table)  # which may have been pruned
         else:

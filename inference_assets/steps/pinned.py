@@ -92,10 +92,8 @@ class Ensembles:
         return explain.top
 
     def packed(self, product: str, manifest: Manifest | None = None) -> Ensemble:
-        manifest, scoring = (
-            manifest or self.in_force(product),
-            self.config.products[product].scoring,
-        )
+        manifest = manifest or self.in_force(product)
+        scoring = self.config.products[product].scoring
         ensemble = Ensemble(self.store.folder(manifest, scoring), threads=1, scoring=scoring)
         ensemble.archive = self.store.archive(manifest)
         return ensemble

@@ -42,11 +42,7 @@ def set_property(project, name, key, value):
         project.table(name)._set_properties({key: value})
 
 
-def test_an_erased_key_leaves_every_file_and_reruns_stay_right(project, prune, monkeypatch):
-    monkeypatch.setattr(
-        "inference_assets.models.bundle.store.BundleStore.folder_within",
-        lambda self, each, *_, **__: self.folder(each),
-    )
+def test_an_erased_key_leaves_every_file_and_reruns_stay_right(project, prune):
     rows = with_a_person()
     rows.loc[(rows.id == PERSON) & (rows.day == NEXT_DAY), "half"] = "other"  # the one rejected row
     project.write_parquet(rows)

@@ -121,7 +121,7 @@ def test_categories_score_alike_in_any_batch(registry, linear_tree, labels, sign
     only_one = rows.kind == labels[2]
     np.testing.assert_allclose(ensemble.predict(rows[only_one]), expected[only_one], 1e-9)
     scores = ensemble.score(Batch(pa.record_batch(rows), ensemble.bind(list(rows))))
-    assert scores.unseen == {"kind": 12}
+    assert scores.unseen_labels.counts == {"kind": 12}
 
 
 @BOTH_ENGINES

@@ -16,10 +16,8 @@ def plan_output(
 ) -> tuple[OutputPlan, dict[str, Columns]]:
     """Also where each member has the probabilities of the output's classes."""
     own = [(manifest.models[member], every_target[member]) for member in manifest.outputs[name]]
-    targets, must_combine = (
-        {model.uri: target for model, target in own},
-        manifest.must_combine(name),
-    )
+    targets = {model.uri: target for model, target in own}
+    must_combine = manifest.must_combine(name)
     is_chosen = manifest.combine == "vote" or any(model.predict for model, _ in own)
     givers = {target.gives: model.uri for model, target in own}
     if is_chosen and {"probability", "label"} <= givers.keys():

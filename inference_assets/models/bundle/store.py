@@ -11,7 +11,7 @@ from pathlib import Path
 
 from inference_assets.config.schema import Mlflow
 from inference_assets.config.scoring import Scoring
-from inference_assets.models.bundle.apart import build_apart
+from inference_assets.models.bundle.apart import build_apart, build_here
 from inference_assets.models.bundle.archives import fetched_or_built, is_whole
 from inference_assets.models.bundle.contents import BUNDLE_FORMAT, MODELS
 from inference_assets.models.bundle.environment import requirement_lines
@@ -31,19 +31,21 @@ class BundleStore:
     # Where each job starts with an empty cache, a folder that they all see.
     shared: Path | None = None
 
-    def folder(self, manifest: Manifest, scoring: Scoring | None = None) -> Path:
-        """If the bundle has to be packed, a worker does that."""
-        return self._packed_apart(manifest, scoring or Scoring(), math.inf, only_trees=False)
-
-    def folder_within(
-        self, manifest: Manifest, scoring: Scoring, seconds: int, only_trees: bool = False
+    def folder(
+        self,
+        manifest: Manifest,
+        scoring: Scoring | None = None,
+        seconds: float = math.inf,
+        only_trees: bool = False,
     ) -> Path:
-        """The same, with a limit on the whole of downloading and packing."""
-        return self._packed_apart(manifest, scoring, seconds, only_trees)
+        """If the bundle has to be packed, a worker does that. `seconds` includes the downloads."""
+        build = partial(build_apart, self.mlflow, self._download)
+        limits = (scoring or Scoring()).timeout_seconds, seconds, only_trees
+        return self._folder(manifest, lambda to: build(manifest, to, *limits))
 
     def folder_packed_here(self, manifest: Manifest) -> Path:
         """For the Python API, whose models may need classes that only its caller's process has."""
-        return self._folder(manifest, partial(self._build, manifest))
+        return self._folder(manifest, partial(build_here, self.mlflow, self._download, manifest))
 
     def expect_models(self) -> None:
         """Start a worker now, if the cache suggests that the models will need one."""
@@ -84,20 +86,6 @@ class BundleStore:
     def _folder(self, manifest: Manifest, build: Callable[[Path], None]) -> Path:
         folder = self.cache / "bundles" / _name(manifest)
         return fetched_or_built(self.archive(manifest), folder, build)
-
-    def _packed_apart(
-        self, manifest: Manifest, scoring: Scoring, seconds: float, only_trees: bool
-    ) -> Path:
-        build = partial(build_apart, self.mlflow, self._download)
-        limits = scoring.timeout_seconds, seconds, only_trees
-        return self._folder(manifest, lambda to: build(manifest, to, *limits))
-
-    def _build(self, manifest: Manifest, folder: Path) -> None:
-        from inference_assets.models.bundle.packing import build_bundle
-        from inference_assets.models.registry.stores import using
-
-        with using(self.mlflow):
-            build_bundle(manifest, self._download, folder)
 
     def _download(self, model: PinnedModel) -> Path:
         from inference_assets.models.registry.stores import download

@@ -8,7 +8,6 @@ import sys
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import lru_cache, partial
-from threading import Thread
 from typing import TYPE_CHECKING
 from uuid import UUID, uuid4
 
@@ -16,7 +15,7 @@ from inference_assets.config.ensemble import EnsembleConfig
 from inference_assets.config.schema import Mlflow
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.models.workers.pool import in_a_worker
-from inference_assets.stopping import raise_if_stopping, result_of
+from inference_assets.stopping import in_background, raise_if_stopping, result_of
 
 if TYPE_CHECKING:
     from inference_assets.models.registry.resolving import Registry
@@ -28,15 +27,14 @@ _connections: dict[Mlflow, Future[Mlflow | None]] = {}
 def connect_early(stores: Mlflow) -> None:
     """Have a worker connect to the registry, and resolve the members of the steps to come."""
 
-    def connect() -> None:
-        found = None
+    def connect() -> Mlflow | None:
         with suppress(Exception, KeyboardInterrupt):  # Resolving here will meet the same error.
-            found = in_a_worker(partial(_connect, stores), __name__, math.inf)
-        connection.set_result(found)
+            return in_a_worker(partial(_connect, stores), __name__, math.inf)
+        return None
 
     if "mlflow" not in sys.modules:
-        connection = _connections[stores] = Future()
-        Thread(target=connect, daemon=True).start()
+        _connections[stores] = Future()
+        in_background(connect, _connections[stores])
 
 
 class Resolver:

@@ -44,7 +44,7 @@ def pack_early(models: Ensembles, products: Sequence[str]) -> None:
             )
             with _left_behind(name):
                 if seconds > 0 and (manifest := models.pinned(product, name)):
-                    models.store.folder_within(manifest, declared.scoring, seconds, only_trees=True)
+                    models.store.folder(manifest, declared.scoring, seconds, only_trees=True)
 
 
 def inline_candidates(models: Ensembles, product: str, census: Census) -> list[Ensemble]:

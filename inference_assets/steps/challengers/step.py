@@ -126,7 +126,7 @@ class _Challenger:
                 manifest = models.to_pin(*owner)
                 add_pins(models.table, self.date, {owner: models.next_pin(owner, manifest)})
         scoring = self.config.products[self.product].scoring
-        models.store.folder_within(manifest, scoring, scoring.challenger_load_seconds)
+        models.store.folder(manifest, scoring, scoring.challenger_load_seconds)
         ensemble = models.packed(self.product, manifest)
         ensemble.reject_lost_labels()
         return ensemble
@@ -158,10 +158,8 @@ class _Challenger:
             inline = {tuple(note.facts.get(CHALLENGER_WORK_IDS, ())) for note in staged.notes}
             if len(inline) != 1 or self._work_id not in (works := inline.pop()):
                 return None
-            own, copied = (
-                challenger_columns(works.index(self._work_id)),
-                self.features.output_columns,
-            )
+            own = challenger_columns(works.index(self._work_id))
+            copied = self.features.output_columns
             rows = staged.read().select([*copied, PREDICTION, *own, TASK_RECORD])
             rows = rows.rename({PREDICTION: LABEL})
             rows = rows.rename(dict(zip(own, (PREDICTION, REASON), strict=True)))
@@ -186,10 +184,8 @@ class _Challenger:
         if not whole.passed:
             scratch.drop()
             raise DataError(whole.description)
-        levels, alike = (
-            self.config.check_levels(self.product),
-            checks.rows_scored_alike(audited.row_dependent),
-        )
+        levels = self.config.check_levels(self.product)
+        alike = checks.rows_scored_alike(audited.row_dependent)
         if would_block([alike], levels) - {*self.request.accept}:
             raise ModelError(alike.description)
         self._replace(rows, audited)

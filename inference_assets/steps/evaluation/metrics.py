@@ -59,10 +59,8 @@ def measure(labels: LateLabels, ensembles: Mapping[str, Published]) -> Measured:
         is_paired = f"count(given_0) = 1 AND count(given_{n}) = 1 AND {_AGREE}"
         per_key[f"answer_{n}"] = f"CASE WHEN {is_paired} THEN min(answer) END"
         per_key[f"value_{n}"] = the_value(f"given_{n}")
-        answer, own = (
-            Value(f"answer_{n}", types["answer"]),
-            Value(f"value_{n}", types[f"given_{n}"]),
-        )
+        answer = Value(f"answer_{n}", types["answer"])
+        own = Value(f"value_{n}", types[f"given_{n}"])
         groups[name, "own"] = label_measures(rows.dialect, answer, own, each.outputs)
         if n:
             champion = Value("value_0", types["given_0"]), ensembles[CHAMPION].outputs

@@ -57,10 +57,8 @@ def input_moves(date: dt.date, now: Profile, earlier: Earlier) -> dict[str, Move
     moves: dict[str, Move] = {}
     for name, move in sorted(found, key=lambda each: _severity(each[1]), reverse=True):
         if (worst := moves.setdefault(name, move)) is not move and move.warns:
-            finding, is_unseen = (
-                f"{worst.finding}; {move.finding}",
-                worst.is_unseen or move.is_unseen,
-            )
+            finding = f"{worst.finding}; {move.finding}"
+            is_unseen = worst.is_unseen or move.is_unseen
             moves[name] = worst._replace(finding=finding, is_unseen=is_unseen)
     return moves
 

@@ -34,10 +34,8 @@ def input_rows(
     needed += [BUCKET] if BUCKET in names else []
     own = product_rows(rows, features, product)
     if features.label:
-        own, needed = (
-            own.with_columns({LABEL: label_column(rows, features.label)}),
-            [*needed, LABEL],
-        )
+        own = own.with_columns({LABEL: label_column(rows, features.label)})
+        needed = [*needed, LABEL]
     return own.select(dict.fromkeys([*needed, *(name for name in extras if name in names)]))
 
 

@@ -164,10 +164,8 @@ class PredictionsStep:
 
     def audit(self, job: ScoringJob, staged: Staged) -> Audit:
         self._reporter.add_staging(job, staged)
-        rows, profiling = (
-            job.staging.read(),
-            Profiling(job.row_count, self._ensemble.bundle.outputs),
-        )
+        rows = job.staging.read()
+        profiling = Profiling(job.row_count, self._ensemble.bundle.outputs)
         return audit(rows, self.features.identity, profiling, self.declared.checks)
 
     def publish(self, staging: Staging, audited: Audit) -> Report:
