@@ -11,11 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from inference_assets.cli import upkeep
-from inference_assets.cli.arguments import (
-    chosen_products,
-    dates_between,
-    parse_seconds,
-)
+from inference_assets.cli.arguments import chosen_products, dates_between, parse_seconds
 from inference_assets.cli.options import (
     ConfigOption,
     DateOption,
@@ -23,8 +19,8 @@ from inference_assets.cli.options import (
     ProductOption,
     ProductsOption,
     ToOption,
-    console,
 )
+from inference_assets.cli.printing import console
 from inference_assets.config.ensemble import Combine
 from inference_assets.config.loading import CONFIG_NAME, find_config, load_config
 from inference_assets.config.quality import why_not_adjustable
@@ -89,7 +85,7 @@ def init(
     """Write a config for your own data, with its guesses marked."""
     from inference_assets.cli.starting import start_project
 
-    start_project(console, source, model or [], option or [], config)
+    start_project(source, model or [], option or [], config)
 
 
 @app.command()
@@ -138,7 +134,7 @@ def score(
     from inference_assets.cli.scoring import score_input
 
     lists = keep or [], option or [], accept or []
-    if not score_input(console, source, model, output, combine, *lists, timezone):
+    if not score_input(source, model, output, combine, *lists, timezone):
         raise typer.Exit(SOME_ROWS_REJECTED)
 
 
@@ -164,19 +160,14 @@ def plan(
     from inference_assets.steps.messages import PlanRequest
 
     dates_between(project, date, date)
-    forecast = make_plan(
-        PlanRequest(
-            config=project,
-            date=date,
-            rows=rows,
-            bytes_per_row=bytes_per_row,
-            deadline_seconds=deadline,
-        )
+    request = PlanRequest(
+        config=project, date=date, rows=rows, bytes_per_row=bytes_per_row, deadline_seconds=deadline
     )
+    forecast = make_plan(request)
     if as_json:
         print(forecast.model_dump_json(indent=2))
     else:
-        print_plan(console, forecast)
+        print_plan(forecast)
 
 
 @app.command()
@@ -195,7 +186,7 @@ def compare(
     from inference_assets.cli.planning import run_comparison
 
     dates_between(project, date, date)
-    if not run_comparison(console, project, date, rows, output or Path(f"compare-{date}.html")):
+    if not run_comparison(project, date, rows, output or Path(f"compare-{date}.html")):
         raise typer.Exit(1)
 
 
@@ -220,7 +211,7 @@ def diagnose(
     if as_json:
         print(found.model_dump_json(indent=2))
     else:
-        print_diagnosis(console, found)
+        print_diagnosis(found)
 
 
 @app.command()
@@ -236,7 +227,7 @@ def doctor(
     from inference_assets.cli.doctoring import run_doctor
 
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    if not run_doctor(console, project, live):
+    if not run_doctor(project, live):
         raise typer.Exit(1)
 
 
@@ -261,7 +252,7 @@ def _run(project: Config, dates: list[dt.date], products: list[str], **flags: An
         archives = start_early(project)
     from inference_assets.cli.running import run_dates
 
-    if not run_dates(console, project, dates, products, **flags):
+    if not run_dates(project, dates, products, **flags):
         raise typer.Exit(1)
     for archive in archives:
         archive.keep()

@@ -1,9 +1,8 @@
 """The `diagnose` command."""
 
-from rich.console import Console
-
 from inference_assets.advice.reports.diagnosis import Diagnosis
 from inference_assets.cli.planning import ask
+from inference_assets.cli.printing import console
 from inference_assets.steps.messages import DiagnoseRequest
 
 _RATES = {
@@ -19,9 +18,9 @@ def make_diagnosis(request: DiagnoseRequest) -> Diagnosis:
     return Diagnosis.model_validate(ask(request))
 
 
-def print_diagnosis(console: Console, found: Diagnosis) -> None:
+def print_diagnosis(found: Diagnosis) -> None:
     if found.bottleneck:
-        _print_timings(console, found)
+        _print_timings(found)
     if not found.findings:
         console.print("\nNone of the known faults was found.", style="bold")
     for finding in found.findings:
@@ -31,7 +30,7 @@ def print_diagnosis(console: Console, found: Diagnosis) -> None:
         console.print(f"  {'This line is in force' if finding.mended else 'Set'}:  {finding.fix}")
 
 
-def _print_timings(console: Console, found: Diagnosis) -> None:
+def _print_timings(found: Diagnosis) -> None:
     console.print(f"The bottleneck of {found.product} is the {found.bottleneck}.", style="bold")
     console.print(
         f"Rows a second, on {found.sample_rows:,} of its {found.rows:,} rows and "

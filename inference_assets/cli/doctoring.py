@@ -4,9 +4,8 @@ import datetime as dt
 from collections.abc import Iterator
 from tempfile import TemporaryDirectory
 
-from rich.console import Console
-
 from inference_assets.advice.doctor.findings import Finding, finding, has_failed
+from inference_assets.cli.printing import console
 from inference_assets.compute.deployment import serve_alone
 from inference_assets.config.schema import Config
 from inference_assets.errors import InferenceError
@@ -15,7 +14,7 @@ from inference_assets.steps.messages import DoctorRequest
 _STYLES = {"warning": "yellow", "FAILED": "red"}
 
 
-def run_doctor(console: Console, config: Config, is_live: bool) -> bool:
+def run_doctor(config: Config, is_live: bool) -> bool:
     """Whether nothing failed."""
     found = []
     # Downloads, locks and Spark's log go with the folder.

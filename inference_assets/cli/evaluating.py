@@ -5,10 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-
+from inference_assets.cli.printing import console, number_table
 from inference_assets.cli.running import Runner
 from inference_assets.cli.summary import by_ensemble, materialized, print_problems
 from inference_assets.config.product import CHAMPION
@@ -16,31 +13,26 @@ from inference_assets.config.schema import Config
 from inference_assets.orchestration.evaluations import evaluation_name
 
 
-def evaluate_dates(
-    console: Console, config: Config, dates: Sequence[dt.date], products: Sequence[str]
-) -> bool:
+def evaluate_dates(config: Config, dates: Sequence[dt.date], products: Sequence[str]) -> bool:
     names, succeeded = {evaluation_name(config, product): product for product in products}, True
-    with Runner(console, config) as runner:
+    with Runner(config) as runner:
         for date in dates:
             result = runner.materialize(names, date)
             for name, metadata in materialized(result).items():
                 for ensemble, metrics in by_ensemble(metadata).items():
                     title = f"{names[name]}: {ensemble}"
-                    _print_metrics(console, title, metrics, ensemble != CHAMPION)
-            print_problems(console, result)
+                    _print_metrics(title, metrics, ensemble != CHAMPION)
+            print_problems(result)
             succeeded &= result.success
     return succeeded
 
 
-def _print_metrics(
-    console: Console, title: str, metrics: Mapping[str, Any], is_challenger: bool
-) -> None:
+def _print_metrics(title: str, metrics: Mapping[str, Any], is_challenger: bool) -> None:
     endings = {"value": ""}
     if is_challenger:
         endings |= {"champion": "_of_champion", "difference": "_difference"}
     headings = [*endings, *(["95% interval"] if is_challenger else [])]
-    columns = (Column(name, justify="right") for name in headings)
-    table = Table(f"{title}, {metrics['labelled_rows']:,} rows", *columns, box=box.SIMPLE_HEAD)
+    table = number_table(f"{title}, {metrics['labelled_rows']:,} rows", *headings)
     for name in metrics:
         if not re.fullmatch("labelled_rows|.*_(of_champion|difference(_low|_high)?)", name):
             cells = [_number(metrics.get(name + ending)) for ending in endings.values()]

@@ -3,13 +3,14 @@
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.table import Column, Table
+
+from inference_assets.cli.printing import console, print_warning
 
 _CONTRIBUTIONS_SHOWN = 10
 
 
-def print_explanation(console: Console, found: dict[str, Any]) -> None:
+def print_explanation(found: dict[str, Any]) -> None:
     key = ", ".join(f"{name}={value}" for name, value in found["key"].items())
     console.print(f"{key} on {found['date']}: {_shown(found['prediction'])}", style="bold")
     console.print(f"Ensemble {found['ensemble_id']}, combined by {found['combine']}.")
@@ -24,12 +25,12 @@ def print_explanation(console: Console, found: dict[str, Any]) -> None:
     if found["contributions"] is None:
         console.print(f"No contributions: {found['why_no_contributions']}")
     else:
-        _print_contributions(console, found)
+        _print_contributions(found)
     for warning in found["warnings"]:
-        console.print(f"Warning: {warning}", style="yellow")
+        print_warning(warning)
 
 
-def _print_contributions(console: Console, found: dict[str, Any]) -> None:
+def _print_contributions(found: dict[str, Any]) -> None:
     table, every = _table("reason", "contribution"), found["contributions"]
     for each in every[:_CONTRIBUTIONS_SHOWN]:
         table.add_row(each["feature"], f"{each['contribution']:+.4g}")

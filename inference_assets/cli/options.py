@@ -1,15 +1,12 @@
-"""What the commands share: the console and some options."""
+"""The options that several commands share."""
 
 import datetime as dt
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 from inference_assets.cli.arguments import parse_date
-
-console = Console(markup=False, highlight=False, soft_wrap=True, emoji=False)
 
 ConfigOption = Annotated[
     Path | None,

@@ -5,8 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rich.console import Console
-
+from inference_assets.cli.printing import console
 from inference_assets.compute.deployment import serve_alone
 from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError, InferenceError, some_of
@@ -21,7 +20,6 @@ from inference_assets.steps.pruning.report import Pruned
 
 
 def run_prune(
-    console: Console,
     config: Config,
     before: dt.date | None,
     also: Sequence[str],
@@ -45,7 +43,7 @@ def run_prune(
         console.print(line)
     if keys:
         try:
-            _clear_state_dir(console, config, deletes)
+            _clear_state_dir(config, deletes)
         except (InferenceError, OSError) as error:
             pruned.problems.append(str(error))
         for line in _erasure_lines(config, keys, pruned, quoting):
@@ -70,7 +68,7 @@ def _identifying(config: Config, keys: Keys) -> Keys:
     return {column: texts for column, texts in keys.items() if column not in shared}
 
 
-def _clear_state_dir(console: Console, config: Config, deletes: bool) -> None:
+def _clear_state_dir(config: Config, deletes: bool) -> None:
     """This is done here, since the step may run on another machine."""
     state = Path(config.state_dir)
     if deletes:

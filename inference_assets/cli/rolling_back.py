@@ -3,8 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 
-from rich.console import Console
-
+from inference_assets.cli.printing import console
 from inference_assets.cli.running import Runner
 from inference_assets.cli.summary import print_summary
 from inference_assets.compute.deployment import serve_alone
@@ -17,24 +16,22 @@ from inference_assets.steps.messages import RollbackRequest
 _CHANGES_SHOWN = 10
 
 
-def roll_back(
-    console: Console, config: Config, dates: Sequence[dt.date], product: str, ensemble: str | None
-) -> bool:
+def roll_back(config: Config, dates: Sequence[dt.date], product: str, ensemble: str | None) -> bool:
     about = {"date": dates[-1], "product": product, "dates": dates, "ensemble": ensemble}
     chosen = serve_alone(RollbackRequest(config=config, **about)).result
     pinning, succeeded = ensemble_name(config, product), True
-    with Runner(console, config) as runner:
+    with Runner(config) as runner:
         for date in dates:
             if (own := chosen.get(str(date))) is None:
                 console.print(f"{date} was never run, and is left out.")
                 continue
-            _print_choice(console, date, own)
+            _print_choice(date, own)
             assets = needed_for(config, [product])
             if own["is_landed"]:  # It is scored as it is, since its files may have left the source.
                 assets.remove(FEATURES)
             settings, tags = {pinning: {"roll_back_to": own["to"]}}, {"rollback": own["to"]}
             result = runner.materialize(assets, date, settings, tags)
-            print_summary(console, config, date, [product], result)
+            print_summary(config, date, [product], result)
             succeeded &= result.success
     console.print(
         "\nLater runs of these dates keep those versions, until --refresh-models or a change of "
@@ -46,7 +43,7 @@ def roll_back(
     return succeeded
 
 
-def _print_choice(console: Console, date: dt.date, choice: dict) -> None:
+def _print_choice(date: dt.date, choice: dict) -> None:
     if choice["from"] == choice["to"]:
         console.print(f"{date} stays with {choice['to']}. To go further back, use --ensemble.")
         return

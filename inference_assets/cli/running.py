@@ -12,6 +12,7 @@ import dagster as dg
 from rich.console import Console
 
 from inference_assets.cli.executing import execute_side_by_side
+from inference_assets.cli.printing import console
 from inference_assets.cli.progress import AssetProgress
 from inference_assets.cli.signals import ctrl_c_blocked
 from inference_assets.cli.summary import RunResult, print_summary
@@ -32,7 +33,6 @@ from inference_assets.orchestration.project import Project
 
 
 def run_dates(
-    console: Console,
     config: Config,
     dates: Sequence[dt.date],
     products: Sequence[str],
@@ -51,11 +51,11 @@ def run_dates(
         if config.products[product].challengers:
             settings[challengers_name(config, product)] = redo
     succeeded = True
-    with Runner(console, config) as runner:
+    with Runner(config) as runner:
         for date in dates:
             with collected_examples() as examples:
                 result = runner.materialize(needed_for(config, products), date, settings)
-            print_summary(console, config, date, products, result, examples)
+            print_summary(config, date, products, result, examples)
             succeeded &= result.success
     return succeeded
 
@@ -63,7 +63,7 @@ def run_dates(
 class Runner:
     """Starts a command's runs, which share its definitions and its open history."""
 
-    def __init__(self, console: Console, config: Config) -> None:
+    def __init__(self, config: Config, console: Console = console) -> None:
         self._console, self._config = console, config
         self._definitions = build_definitions(config)
         self._daily_job = self._definitions.resolve_job_def(config.scoped(DAILY_JOB))

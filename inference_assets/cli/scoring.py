@@ -17,6 +17,7 @@ from inference_assets.arrow.sources.format import ArrowFormat, Files
 from inference_assets.arrow.sources.formats import format_of
 from inference_assets.cache import user_cache
 from inference_assets.cli.arguments import parse_options, with_options
+from inference_assets.cli.printing import console, error_console, print_warning
 from inference_assets.config.arrow import beyond_arrow
 from inference_assets.config.ensemble import Combine
 from inference_assets.config.features import KeylessFeatures, Source
@@ -38,7 +39,6 @@ _ONLY_IN_A_CONFIG = (
 
 
 def score_input(
-    console: Console,
     name: str,
     models: Sequence[str],
     output: Path,
@@ -46,15 +46,14 @@ def score_input(
     keep: Sequence[str],
     options: Sequence[str],
     accept: Sequence[str],
-    timezone: str | None = None,
+    timezone: str | None,
 ) -> bool:
     """Whether every row was scored."""
-    errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
     with without_config(), _hints_on_errors():
         reader = format_of(_features(_source(name, options), timezone), timezone)
         _check_output(output, reader)
         ensemble = _load(models, combine, accept)
-        with _progress(errors) as on_progress:
+        with _progress(error_console) as on_progress:
             outcome = score_to_file(reader, ensemble, output, keep, on_progress)
     warnings = [
         *reader.notes,
@@ -65,14 +64,14 @@ def score_input(
     if outcome.row_dependent:
         warnings.append(describe_batch_dependence(sorted(outcome.row_dependent)))
     for warning in warnings:
-        errors.print(f"Warning: {_with_hints(warning)}", style="yellow")
+        print_warning(_with_hints(warning), error_console)
     console.print(f"Scored {outcome.rows - outcome.rejected:,} of {outcome.rows:,} rows: {output}")
     if outcome.rejected:
-        errors.print(
+        error_console.print(
             f"{outcome.rejected:,} could not be scored, and have no prediction:", style="red"
         )
     for reason in outcome.commonest_reasons:
-        errors.print(f"  {_with_hints(reason)}")
+        error_console.print(f"  {_with_hints(reason)}")
     return not outcome.rejected
 
 
@@ -80,8 +79,8 @@ def _features(source: Source, timezone: str | None) -> KeylessFeatures:
     try:
         return KeylessFeatures(source=source, timezone=timezone)
     except ValidationError as error:
-        said = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise ConfigError(f"--timezone: {said}") from error
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ConfigError(f"--timezone: {cause}") from error
 
 
 def _source(name: str, options: Sequence[str]) -> Source:
@@ -127,13 +126,13 @@ def _load(models: Sequence[str], combine: Combine, accept: Sequence[str]) -> Ens
 @contextmanager
 def _progress(console: Console) -> Iterator[Callable[[int, int], None]]:
     """A bar on a terminal, and a line now and then in a log."""
-    said_at = time.monotonic()
+    printed_at = time.monotonic()
 
     def show(done: int, total: int) -> None:
-        nonlocal said_at
+        nonlocal printed_at
         bars.update(bar, description="Scoring", completed=done, total=total)
-        if not console.is_terminal and time.monotonic() - said_at > _SECONDS_BETWEEN_LINES:
-            said_at = time.monotonic()
+        if not console.is_terminal and time.monotonic() - printed_at > _SECONDS_BETWEEN_LINES:
+            printed_at = time.monotonic()
             console.print(f"Scored {done:,} of {total:,} rows so far")
 
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:

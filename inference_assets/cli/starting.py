@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from rich.console import Console
-
 from inference_assets.advice.guessing.features import NO_KEY, Guesses, guess_features
 from inference_assets.advice.guessing.source import guess_source
 from inference_assets.cli.arguments import parse_options, with_options
+from inference_assets.cli.printing import console, print_warning
 from inference_assets.cli.starter_config import starter_config
 from inference_assets.config.arrow import beyond_arrow
 from inference_assets.config.compute import Local
@@ -25,9 +24,7 @@ from inference_assets.models.bundle.contents import Bundle
 from inference_assets.steps.engine import Engine
 
 
-def start_project(
-    console: Console, name: str, models: Sequence[str], options: Sequence[str], path: Path
-) -> None:
+def start_project(name: str, models: Sequence[str], options: Sequence[str], path: Path) -> None:
     if os.path.lexists(path):
         raise ConfigError(
             f"{path} exists, and init never overwrites. Name a new file with --config."
@@ -55,7 +52,7 @@ def start_project(
             f"Local Spark does not see {name}, so nothing was read. Add the `compute` that does."
         )
     for warning in _warnings_about_members(path) if max(map(len, members.values())) > 1 else ():
-        console.print(f"Warning: {warning}", style="yellow")
+        print_warning(warning)
     is_found = path == Path(CONFIG_NAME) and not os.environ.get(CONFIG_VARIABLE)
     command = ["inference-assets", "run", "--date", str(guesses.last_date)]
     command += [] if is_found else ["--config", str(path)]

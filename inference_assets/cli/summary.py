@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dagster as dg
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
 
+from inference_assets.cli.printing import console, error_console, number_table, print_warning
 from inference_assets.config.schema import Config
 from inference_assets.orchestration.challengers import challengers_name
 from inference_assets.orchestration.ensembles import ensemble_name
@@ -19,6 +17,14 @@ from inference_assets.orchestration.predictions import predictions_name
 
 RunResult = dg.ExecuteInProcessResult | dg.JobExecutionResult
 _LABEL_METRIC = re.compile("(mae|rmse|bias|r2|accuracy|log_loss|auc|labels_below)(_.+)?")
+# The headings of a run's table, each with its key in the predictions' metadata.
+_COLUMNS = {
+    "rows": "dagster/partition_row_count",
+    "rejected": "rejected_rows",
+    "models": "models",
+    "on kernel": "models_on_kernel",
+    "rows/s": "rows_per_second",
+}
 
 
 def materialized(result: RunResult) -> dict[str, dict[str, Any]]:
@@ -41,7 +47,6 @@ def by_ensemble(metadata: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def print_summary(
-    console: Console,
     config: Config,
     date: dt.date,
     products: Sequence[str],
@@ -58,21 +63,11 @@ def print_summary(
             f"{layout['files']:,} file{'s' * (layout['files'] != 1)}, "
             f"the largest with {layout['largest_file_rows']:,}"
         )
-    numbers = [
-        Column(name, justify="right")
-        for name in ("rows", "rejected", "models", "on kernel", "rows/s")
-    ]
-    table = Table("product", *numbers, "outcome", box=box.SIMPLE_HEAD)
-    keys = (
-        "dagster/partition_row_count",
-        "rejected_rows",
-        "models",
-        "models_on_kernel",
-        "rows_per_second",
-    )
+    table = number_table("product", *_COLUMNS)
+    table.add_column("outcome")
     for product in products:
         found = assets.get(predictions_name(config, product), {})
-        cells = [f"{found[key]:,}" if key in found else "" for key in keys]
+        cells = [f"{found[key]:,}" if key in found else "" for key in _COLUMNS.values()]
         table.add_row(product, *cells, found.get("outcome", "not published"))
     if any(predictions_name(config, product) in assets for product in products):
         console.print(table)
@@ -83,11 +78,11 @@ def print_summary(
             console.print(f"{product}, against {label}: {', '.join(metrics)}")
         for name, own in by_ensemble(assets.get(challengers_name(config, product), {})).items():
             gaps = [f"{k} {v:.4g}" for k, v in own.items() if "differen" in k]
-            said = ", ".join([f"{own['rows']:,} rows {own['outcome']}", *gaps])
-            console.print(f"{product}, challenger {name}: {said}")
-    print_problems(console, result)
+            figures = ", ".join([f"{own['rows']:,} rows {own['outcome']}", *gaps])
+            console.print(f"{product}, challenger {name}: {figures}")
+    print_problems(result)
     for (step, check), rows in (examples or {}).items():
-        _errors().print(f"Examples of {check} in {step}: {' '.join(rows)}")
+        error_console.print(f"Examples of {check} in {step}: {' '.join(rows)}")
     if result.success:
         checks = result.get_asset_check_evaluations()
         passed = sum(check.passed for check in checks)
@@ -95,25 +90,19 @@ def print_summary(
         console.print(f"{date}: {passed} of {len(checks)} checks passed. The tables are in {place}")
 
 
-def print_problems(console: Console, result: RunResult) -> None:
+def print_problems(result: RunResult) -> None:
     for name, metadata in materialized(result).items():
         for warning in metadata.get("warnings", []):
-            console.print(f"Warning: {name}: {warning}", style="yellow")
+            print_warning(f"{name}: {warning}")
     for check in result.get_asset_check_evaluations():
         if not check.passed and check.severity == dg.AssetCheckSeverity.WARN:
             name = check.asset_key.to_user_string()
-            console.print(
-                f"Warning: {name}: {check.check_name}: {check.description}", style="yellow"
-            )
+            print_warning(f"{name}: {check.check_name}: {check.description}")
     steps_by_message: dict[str, list[str]] = {}
     for step, message in _failures(result):
         steps_by_message.setdefault(message, []).append(step)
     for message, steps in steps_by_message.items():
-        _errors().print(f"Error: {', '.join(steps)}: {message}", style="red")
-
-
-def _errors() -> Console:
-    return Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
+        error_console.print(f"Error: {', '.join(steps)}: {message}", style="red")
 
 
 def _failures(result: RunResult) -> Iterator[tuple[str, str]]:
@@ -125,5 +114,5 @@ def _failures(result: RunResult) -> Iterator[tuple[str, str]]:
             yield str(event.step_key), failure.user_failure_data.description
         elif failure.error:
             lines = (failure.error.cause or failure.error).message.strip().splitlines()
-            said = " ".join(line.strip() for line in lines[:2])[:500]
-            yield str(event.step_key), f"{said}\n`inference-assets dev` shows the whole log."
+            cause = " ".join(line.strip() for line in lines[:2])[:500]
+            yield str(event.step_key), f"{cause}\n`inference-assets dev` shows the whole log."

@@ -16,7 +16,6 @@ from inference_assets.cli.options import (
     ProductOption,
     ProductsOption,
     ToOption,
-    console,
 )
 from inference_assets.config.loading import load_config
 from inference_assets.errors import ConfigError
@@ -45,7 +44,7 @@ def evaluate(
         raise ConfigError(f"No labels are configured for {name!r}. Add `labels` to the config.")
     from inference_assets.cli.evaluating import evaluate_dates
 
-    if not evaluate_dates(console, project, dates, products):
+    if not evaluate_dates(project, dates, products):
         raise typer.Exit(1)
 
 
@@ -65,7 +64,7 @@ def explain(
     from inference_assets.steps.messages import ExplainRequest
 
     found = serve_alone(ExplainRequest(config=project, date=date, **about)).result
-    print(json.dumps(found, indent=2)) if as_json else print_explanation(console, found)
+    print(json.dumps(found, indent=2)) if as_json else print_explanation(found)
 
 
 @app.command()
@@ -83,7 +82,7 @@ def rollback(
     dates, chosen = dates_between(project, date, to or date), project.one_product(product)
     from inference_assets.cli.rolling_back import roll_back
 
-    if not roll_back(console, project, dates, chosen, ensemble):
+    if not roll_back(project, dates, chosen, ensemble):
         raise typer.Exit(1)
 
 
@@ -120,5 +119,5 @@ def prune(
         keys = read_keys(project, key_file)
     from inference_assets.cli.pruning import run_prune
 
-    if not run_prune(console, project, before, list(map(str, also or ())), keys, yes):
+    if not run_prune(project, before, list(map(str, also or ())), keys, yes):
         raise typer.Exit(1)

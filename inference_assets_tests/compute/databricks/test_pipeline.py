@@ -7,7 +7,6 @@ import mlflow.pyfunc
 import pandas as pd
 import pytest
 from mlflow.models import infer_signature
-from rich.console import Console
 
 from inference_assets.cli.planning import make_plan, run_comparison
 from inference_assets.compute.deployment import resources_for
@@ -127,7 +126,7 @@ def test_plan_and_compare(project, workspace, move):
     config, page = move("remote"), project.folder / "page.html"
     plan = make_plan(PlanRequest(config=config, date=DAY))
     assert (plan.rows, {each.product for each in plan.forecasts}) == (300, {"A"})
-    assert run_comparison(Console(quiet=True), config, DAY, None, page)
+    assert run_comparison(config, DAY, None, page)
     assert "liquid_salted" in page.read_text()
     steps = [run.name.split()[0] for run in workspace.runs]
     assert steps == ["requirements", "plan", "requirements", "compare"]
