@@ -52,6 +52,10 @@ class LocalTable(SparkTable):
             return _types(log._delta)
         return super().types
 
+    @property
+    def deltalake_reads_it(self) -> bool:
+        return self._log is not None
+
     def refresh(self) -> None:
         super().refresh()
         vars(self).pop("_log", None)

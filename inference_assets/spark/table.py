@@ -73,6 +73,10 @@ class SparkTable(Table):
         except AnalysisException:  # it does not know the catalog
             return False
 
+    @property
+    def deltalake_reads_it(self) -> bool:
+        return False
+
     def where(self, predicate: str) -> SparkFrame:
         return SparkFrame(dataframe(self.read()).where(predicate))
 
