@@ -1,7 +1,9 @@
 """How often a run reads a date's rows, by Spark's own count of the rows that its scans gave."""
 
+import pyarrow.parquet as pq
 import pytest
 
+from inference_assets.spark.scoring import scorer
 from inference_assets_tests.project import NEXT_DAY, feature_rows
 from inference_assets_tests.registry import train_booster
 
@@ -9,8 +11,15 @@ ROWS = 2000
 
 
 @pytest.fixture
-def passes(spark, run_job):
+def passes(spark, run_job, monkeypatch):
+    def run_audited(rows, task, files):
+        """Spark does not count the files that tasks read by themselves."""
+        own_reads.extend(pq.read_metadata(path).num_rows for path in (files.paths if files else ()))
+        return real(rows, task, files)
+
     store = spark._jsparkSession.sharedState().statusStore()
+    own_reads, real = [], scorer.run_audited
+    monkeypatch.setattr(scorer, "run_audited", run_audited)
 
     def listed(sequence):
         return [sequence.apply(place) for place in range(sequence.size())]
@@ -36,11 +45,12 @@ def passes(spark, run_job):
 
     def run(column=""):
         first = last_execution() + 1
+        own_reads.clear()
         assert run_job().success
         executions = [
             n for n in range(first, last_execution() + 1) if store.execution(n).isDefined()
         ]
-        rows = sum(rows_scanned(each, column) for each in executions)
+        rows = sum(rows_scanned(each, column) for each in executions) + sum(own_reads)
         return round(rows / ROWS, 1)  # less each task's record
 
     return run
