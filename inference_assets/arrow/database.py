@@ -152,6 +152,10 @@ def result_type(sql: str, types: Types, is_aggregate: bool) -> str:
             raise ExpressionError(first_line(error)) from error
 
 
+def spill_folder() -> Path | None:
+    return _current().spill
+
+
 def _current() -> Session:
     return next(reversed(_sessions), None) or Session()
 

@@ -1,13 +1,23 @@
 """Read a Parquet file's row groups, in batches that are sized by their bytes in memory."""
 
 import datetime as dt
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import ExitStack
+from itertools import chain, groupby
+from tempfile import TemporaryFile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import FileSystem, LocalFileSystem
 
+from inference_assets.arrow.database import spill_folder
 from inference_assets.arrow.stream import Batches, BatchSize, Filter, Scan
+from inference_assets.stopping import raise_if_stopping
+
+# However small the batch, a column's reader holds a page and a dictionary of up to 1 MB each. So a
+# row group that is both long and wide is read a stripe of columns at a time.
+_MOST_BYTES_A_LEAF, _STRIPE_BYTES, _MOST_STRIPES_AT_ONCE = 2 * 2**20, 64 * 2**20, 4
 
 
 def open_parquet(
@@ -22,7 +32,7 @@ def open_parquet(
         path,
         filesystem=system,
         metadata=footer,
-        buffer_size=2**16 if isinstance(system, LocalFileSystem) else 2**20,
+        buffer_size=2**14 if isinstance(system, LocalFileSystem) else 2**20,
         pre_buffer=False,
         coerce_int96_timestamp_unit="us",
     )
@@ -36,17 +46,59 @@ def read_row_group(
     convert: Callable[[pa.RecordBatch], pa.RecordBatch],
 ) -> Batches:
     """Yield the named columns of the file, after `convert` has given them the scan's types."""
-    group, reader, wanted = parquet.metadata.row_group(number), parquet.reader, set(names)
-    if not (group.num_rows and _may_hold(group, reader.column_paths, scan.hints)):
+    group, paths = parquet.metadata.row_group(number), parquet.reader.column_paths
+    if not (group.num_rows and _may_hold(group, paths, scan.hints)):
         return
-    leaves = [place for place, path in enumerate(reader.column_paths) if path[0] in wanted]
-    stored_bytes = sum(group.column(place).total_uncompressed_size for place in leaves)
-    types = [field.type for field in parquet.schema_arrow if field.name in wanted]
-    size = BatchSize(types, stored_bytes / group.num_rows, scan.most_rows)
-    # Whoever asks for one segment has a thread on every core already.
-    for batch in reader.iter_batches(size.rows, [number], leaves, scan.segment is None):
-        yield (converted := convert(batch))
-        reader.set_batch_size(size.after(converted))
+    wanted = set(names)
+    types = {field.name: field.type for field in parquet.schema_arrow if field.name in wanted}
+    leaves = {place: path[0] for place, path in enumerate(paths) if path[0] in wanted}
+    stored_bytes = {place: group.column(place).total_uncompressed_size for place in leaves}
+    row_bytes = sum(stored_bytes.values()) / group.num_rows
+    most_rows = BatchSize(list(types.values()), row_bytes, scan.most_rows).most_rows
+
+    def read(some: list[int], finish: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Batches:
+        size = BatchSize([types[leaves[place]] for place in some], 0, most_rows)
+        # Whoever asks for one segment has a thread on every core already.
+        for batch in parquet.reader.iter_batches(size.rows, [number], some, scan.segment is None):
+            yield (finished := finish(batch))
+            parquet.reader.set_batch_size(size.after(finished))
+
+    stripes = _stripes(leaves, stored_bytes)
+    # An ordered scan often wants only the first rows, and never wants unused columns.
+    if len(stripes) <= _MOST_STRIPES_AT_ONCE or scan.is_ordered:
+        yield from read(list(leaves), convert)
+    else:
+        yield from map(convert, _side_by_side(read(each, lambda batch: batch) for each in stripes))
+
+
+def _stripes(leaves: Mapping[int, str], stored_bytes: Mapping[int, int]) -> list[list[int]]:
+    """Group the leaves by the memory that their readers take, keeping a column's together."""
+    stripes, held = defaultdict[int, list[int]](list), 0
+    for _, together in groupby(leaves, leaves.__getitem__):
+        own = list(together)
+        stripes[held // _STRIPE_BYTES] += own
+        held += sum(min(2 * stored_bytes[place], _MOST_BYTES_A_LEAF) for place in own)
+    return list(stripes.values())
+
+
+def _side_by_side(stripes: Iterable[Batches]) -> Batches:
+    """Read one stripe of columns after another into files, and then join their rows."""
+    with ExitStack() as files:
+        readers = []
+        for batches in stripes:
+            file, first = files.enter_context(TemporaryFile(dir=spill_folder())), next(batches)
+            with pa.ipc.new_stream(file, first.schema) as writer:
+                for batch in chain([first], batches):
+                    raise_if_stopping()
+                    writer.write(batch)
+            file.seek(0)
+            readers.append(iter(pa.ipc.open_stream(file)))
+        rests = [next(each) for each in readers]
+        while count := min(map(len, rests)):
+            columns = [values for rest in rests for values in rest[:count].columns]
+            yield pa.record_batch(columns, [name for rest in rests for name in rest.schema.names])
+            pairs = zip((rest[count:] for rest in rests), readers, strict=True)
+            rests = [rest if len(rest) else next(reader, rest) for rest, reader in pairs]
 
 
 def _may_hold(group: pq.RowGroupMetaData, paths: list[list[str]], hints: Iterable[Filter]) -> bool:

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from inference_assets.arrow import stream
+from inference_assets.arrow import parquet_file, stream
 from inference_assets.arrow.table import ArrowTable
 from inference_assets_tests.project import DAY, NEXT_DAY, collected
 
@@ -80,3 +80,11 @@ def test_a_batch_is_sized_by_its_bytes_in_memory(tmp_path, monkeypatch, is_direc
     assert sum(count for count, _ in batches) == 3000
     assert max(size for _, size in batches) <= 2**20
     assert len(list(rows.batches(["id"]))) == 1
+
+
+def test_a_wide_row_group_is_read_in_stripes_whose_rows_stay_together(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_file, "_STRIPE_BYTES", 1)
+    monkeypatch.setattr(stream, "BATCH_BYTES", 2**14)
+    rows = ROWS.take([0, 1, 2, 3] * 250).set_column(0, "id", pa.array(range(1000)))
+    write_deltalake(tmp_path, rows)
+    assert_read_alike(tmp_path)
