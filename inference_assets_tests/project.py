@@ -131,12 +131,12 @@ class Project:
         self.censuses[date] = report.metadata["census"]
         return report
 
-    def handed_on(self, date):
+    def upstream_metadata(self, date):
         self.features(date)
         return {"census": self.censuses[date], "read_back": self.read_backs.get(date)}
 
     def lay_out(self, date=DAY, **fields):
-        given = fields or self.handed_on(date)
+        given = fields or self.upstream_metadata(date)
         report = self.step(
             messages.LayoutRequest, date, scenario=self.config.layout.scenario, **given
         )
@@ -151,7 +151,11 @@ class Project:
 
     def predict(self, date=DAY, product="A", **fields):
         return self.step(
-            messages.PredictionsRequest, date, product=product, **self.handed_on(date), **fields
+            messages.PredictionsRequest,
+            date,
+            product=product,
+            **self.upstream_metadata(date),
+            **fields,
         )
 
     def score(self, date=DAY, product="A"):
@@ -160,7 +164,7 @@ class Project:
         return self.predict(date, product)
 
     def challengers(self, date=DAY, product="A", **fields):
-        given = self.handed_on(date)
+        given = self.upstream_metadata(date)
         return self.step(messages.ChallengersRequest, date, product=product, **given, **fields)
 
     def table(self, name):

@@ -21,7 +21,7 @@ def run_doctor(config: Config, is_live: bool) -> bool:
     with TemporaryDirectory(prefix="inference-doctor-", ignore_cleanup_errors=True) as state:
         for each in _findings(config.model_copy(update={"state_dir": state}), is_live):
             found.append(each)
-            line = f"{each.state:<8} {each.name}: {' '.join(each.said.split())}"
+            line = f"{each.state:<8} {each.name}: {' '.join(each.message.split())}"
             console.print(line, style=_STYLES.get(each.state))
     return not has_failed(found)
 
@@ -41,7 +41,7 @@ def _findings(config: Config, is_live: bool) -> Iterator[Finding]:
             if has_failed([java]):
                 return
         report = serve_alone(DoctorRequest(config=config, date=today))
-        yield Finding(name="compute", state="ok", said=f"{config.engine.title()} started.")
+        yield Finding(name="compute", state="ok", message=f"{config.engine.title()} started.")
         yield from map(Finding.model_validate, report.result["findings"])
     except InferenceError as error:
-        yield Finding(name="compute", state="FAILED", said=str(error))
+        yield Finding(name="compute", state="FAILED", message=str(error))

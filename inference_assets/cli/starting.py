@@ -93,7 +93,7 @@ def _warnings_about_members(path: Path) -> list[str]:
             declared = {each.ensemble.id: each.ensemble for each in config.products.values()}
             manifests = list(map(Registry().pin, declared.values()))
         store = BundleStore(Path(config.state_dir), config.mlflow)
-        return [said for each in manifests for said in Bundle.load(store.folder(each)).warnings]
+        return [line for each in manifests for line in Bundle.load(store.folder(each)).warnings]
     return []
 
 

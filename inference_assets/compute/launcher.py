@@ -27,8 +27,8 @@ def main() -> None:
         except Exception as error:
             failure, kind = error, type(error)
             context.log.debug(traceback.format_exc())
-            said = {"module": kind.__module__, "type": kind.__name__, "message": _brief(error)}
-            context.report_custom_message({"failure": said})
+            details = {"module": kind.__module__, "type": kind.__name__, "message": _brief(error)}
+            context.report_custom_message({"failure": details})
     raise failure  # once the messages are written, so that Databricks shows a failure too
 
 

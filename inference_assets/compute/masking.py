@@ -14,7 +14,7 @@ from inference_assets.steps.messages import Report
 T = TypeVar("T")
 
 # Later steps read these, and they hold nothing but what was counted.
-_HANDED_ON = ("census", "read_back")
+_READ_LATER = ("census", "read_back")
 # The parts of a report's result that are messages.
 _MESSAGES = ("findings", "problems")
 
@@ -35,7 +35,7 @@ def with_secrets_masked(config: Config, work: Callable[[], T]) -> T:
 
 
 def masked_report(report: Report, secrets: Secrets) -> Report:
-    shown = {name: value for name, value in report.metadata.items() if name not in _HANDED_ON}
+    shown = {name: value for name, value in report.metadata.items() if name not in _READ_LATER}
     messages = {name: value for name, value in report.result.items() if name in _MESSAGES}
     changes = {
         "warnings": secrets.mask(report.warnings),

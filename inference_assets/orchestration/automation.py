@@ -34,9 +34,9 @@ def daily_schedule(project: Project, job_name: str) -> dg.ScheduleDefinition:
 
 
 def observing_schedule(project: Project, job_name: str) -> dg.ScheduleDefinition:
-    said = "Look for rewritten source dates and moved aliases."
+    description = "Look for rewritten source dates and moved aliases."
 
-    @_every_day(project, "observe_daily", job_name, said)
+    @_every_day(project, "observe_daily", job_name, description)
     def observe_daily() -> dg.RunRequest:
         return dg.RunRequest()
 
@@ -44,10 +44,10 @@ def observing_schedule(project: Project, job_name: str) -> dg.ScheduleDefinition
 
 
 def evaluating_schedule(project: Project, job_name: str) -> dg.ScheduleDefinition:
-    config, said = project.config, "Evaluate each scored date whose labels have become due."
+    config, description = project.config, "Evaluate each scored date whose labels have become due."
     delay = dt.timedelta(config.labels.delay_days if config.labels else 0)
 
-    @_every_day(project, "evaluate_daily", job_name, said)
+    @_every_day(project, "evaluate_daily", job_name, description)
     def evaluate_daily(
         context: dg.ScheduleEvaluationContext,
     ) -> list[dg.RunRequest] | dg.SkipReason:

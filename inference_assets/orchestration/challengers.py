@@ -25,7 +25,7 @@ def challengers_asset(project: Project, product: str) -> ProductAsset:
         "predictions",
         after=[predictions_name(project.config, product)],
         kinds={project.config.engine, "deltalake"},
-        description=f"One row a key of product {product} and a challenger that scored it.",
+        description=f"Product {product}'s challengers, one row per key that each one scored.",
         metadata=project.location(name),
         automation_condition=after_our_assets(project),
     )

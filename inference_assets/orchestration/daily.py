@@ -87,8 +87,8 @@ def results(
             metadata=check.metadata,
         )
     if report.blockers:
-        said = " ".join(f"{check.name}: {check.description}" for check in report.blockers)
-        raise dg.Failure(said, allow_retries=False)
+        message = " ".join(f"{check.name}: {check.description}" for check in report.blockers)
+        raise dg.Failure(message, allow_retries=False)
 
 
 def materialization_of(report: Report, asset: dg.AssetKey, date: str) -> dg.AssetMaterialization:

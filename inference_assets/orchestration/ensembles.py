@@ -40,7 +40,7 @@ def ensemble_asset(project: Project, product: str, after: list[str]) -> ProductA
         after=[FEATURES, *after],
         automation_condition=after_our_assets(project),
         kinds={"mlflow"},
-        description=f"One row a model version pinned for product {product} on the date.",
+        description=f"Product {product}'s pinned models for the date, one row per model version.",
         metadata=project.location("ensembles"),
     )
     return ProductAsset(spec, Pinning)

@@ -23,7 +23,7 @@ def evaluation_asset(project: Project, product: str) -> dg.AssetsDefinition:
         "evaluations",
         after=[predictions_name(config, product), *challengers],
         kinds={config.engine, "deltalake", "mlflow"},
-        description=f"One metric of an ensemble of product {product}, against the late labels.",
+        description=f"Product {product} against its late labels, one row per ensemble and metric.",
         metadata=project.location("evaluations"),
     )
     def evaluation(context: dg.AssetExecutionContext) -> Results:

@@ -82,7 +82,7 @@ def features_asset(project: Project, after: list[str]) -> dg.AssetsDefinition:
         deps=their_assets(project),
         automation_condition=after_their_assets(project, SOURCE),
         kinds={project.config.engine, "deltalake"},
-        description="One row to score, as the source gives it, pinned at a Delta version.",
+        description="The rows to score, as the source gives them, pinned at a Delta version.",
         checks={
             checks.KEYS_UNIQUE: "No key repeats within a slice.",
             checks.ROWS_HAVE_A_PRODUCT: "Every row belongs to a configured product.",
@@ -125,7 +125,7 @@ def layout_asset(project: Project, scenario: Scenario) -> dg.AssetsDefinition:
             *([checks.FILES_UNDER_CAP] if chosen.is_salted else []),
         ],
         kinds={"spark", "deltalake"},
-        description=f"One row to score, {table} by date, split and product, with {files}.",
+        description=f"The rows to score, {table} by date, split and product, with {files}.",
         checks={
             checks.FILES_UNDER_CAP: "No file holds more rows than layout.max_rows_per_file.",
             checks.KEYS_ACCOUNTED_FOR: "The keys equal the feature table's, by count and checksum.",

@@ -33,7 +33,7 @@ def _source_asset(project: Project) -> dg.SourceAsset:
         required_resource_keys={project.compute_key},
         partitions_def=project.partitions,
         group_name=project.group("features"),
-        description="One row as features.source gives it now. A date's data version is a "
+        description="The rows as features.source gives them now. A date's data version is a "
         "fingerprint of its own rows, so `features` is stale where they were rewritten.",
     )
     def source(context: dg.OpExecutionContext) -> dg.DataVersionsByPartition:
@@ -62,7 +62,7 @@ def _registry_asset(project: Project) -> dg.SourceAsset:
         key=project.key(REGISTRY),
         required_resource_keys={project.compute_key},
         group_name=project.group("ensembles"),
-        description="One model version that a member names now. Its metadata lists those that "
+        description="The model versions that the members name now. Its metadata lists those that "
         "moved since each product's newest date was pinned.",
     )
     def registry(context: dg.OpExecutionContext) -> dg.ObserveResult:

@@ -99,8 +99,8 @@ class Project:
             warnings.filterwarnings("ignore", ".*partitions_def", dg.PreviewWarning)
             about: dict[str, Any] = {"asset": self.key(name), "partitions_def": self.partitions}
             return [
-                dg.AssetCheckSpec(check, description=said, blocking=check in blocking, **about)
-                for check, said in checks.items()
+                dg.AssetCheckSpec(check, description=text, blocking=check in blocking, **about)
+                for check, text in checks.items()
             ]
 
     @property

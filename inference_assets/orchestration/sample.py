@@ -21,7 +21,7 @@ def sample_assets(project: Project, sample: Sample) -> list[dg.AssetsDefinition]
         SAMPLE_ROWS,
         group="sample",
         kinds={"parquet"},
-        description="One made-up item, in four product lines of which D has 80%.",
+        description="Made-up items, one per row, in four product lines of which D has 80%.",
     )
     def rows(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
         day = write_rows(folder, run_date(context), sample.rows)

@@ -110,8 +110,8 @@ class SparkEngine(Engine):
             bundle.requirements(of_originals=True),
         )
         if any(on_executors.values()) and not is_embedded(self.spark):
-            said = mismatch(on_executors, _executor_versions(self.spark), "on the executors")
-            found += filter(None, [said])
+            warning = mismatch(on_executors, _executor_versions(self.spark), "on the executors")
+            found += filter(None, [warning])
         return found
 
 

@@ -29,12 +29,12 @@ def require_java() -> str:
     if java is None:
         place = f"under JAVA_HOME ({home})" if home else "on PATH"
         raise SetupError(f"Spark needs Java, and there is none {place}. {_INSTALL_JAVA}")
-    said = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
-    found = re.search(r'version "((\d+)[^"]*)"', said)
+    output = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+    found = re.search(r'version "((\d+)[^"]*)"', output)
     if found is None or int(found[2]) < 17:
         state = f"is version {found[1]}" if found else "does not run"
         raise SetupError(f"Spark needs Java 17, but {java} {state}. {_INSTALL_JAVA}")
-    return said
+    return output
 
 
 def delta_jars(spark_config: Mapping[str, str]) -> list[Path]:

@@ -35,12 +35,12 @@ def explain_row(engine: Engine, request: ExplainRequest) -> Report:
     dtype = storable(table.types[PREDICTION])
     again, details = call_models(ensemble, partial(_score_again, inputs, dtype))
     if not _is_close(again, published[PREDICTION]):
-        said = (
+        message = (
             f"The row was published with {published[PREDICTION]}, but its models now give {again}."
         )
         if ensemble.is_on_kernel:
-            raise DataError(f"{said} Its inputs have changed since. Run {request.date} again.")
-        report.warnings.append(f"{said} A member is random, or the inputs have changed since.")
+            raise DataError(f"{message} Its inputs have changed since. Run {request.date} again.")
+        report.warnings.append(f"{message} A member is random, or the inputs have changed since.")
     report.result = {
         "date": request.date,
         "product": product,

@@ -286,8 +286,8 @@ class FeatureTable:
                 tally(self._on_the_date(rows).select(self._features.key))
             return rows
         except self._engine.errors as error:
-            said = f"{self.table.location} cannot be read: {first_line(error)}"
-            raise DataError(f"{said} {remedy}") from error
+            message = f"{self.table.location} cannot be read: {first_line(error)}"
+            raise DataError(f"{message} {remedy}") from error
 
     def _refuse_to_restore_erased_rows(self, version: int) -> None:
         """The source's old versions keep a person who was deleted from it."""

@@ -124,7 +124,7 @@ def test_a_version_that_delta_refuses_is_replaced_only_by_the_same_rows(project,
     project.pin()
     retention = "delta.deletedFileRetentionDuration = 'interval 0 hours'"
     spark.sql(f"ALTER TABLE {source} SET TBLPROPERTIES ({retention})")
-    project.handed_on = lambda date: {"census": census}
+    project.upstream_metadata = lambda date: {"census": census}
     project.predict()
     project.assert_predicted(rows)
     project.write(rows.assign(x=0.0))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from inference_assets.advice.doctor.findings import Doubt, Finding, finding
+from inference_assets.advice.doctor.findings import Caution, Finding, finding
 from inference_assets.config.databricks import Databricks
 from inference_assets.config.schema import Config
 from inference_assets.errors import DataError
@@ -36,7 +36,9 @@ def _tasks(spark: SparkSession, volume: str | None) -> str:
     one = spark.range(1, numPartitions=1)
     ((sees_volume,),) = one.mapInArrow(partial(_in_a_task, volume), "sees boolean").collect()
     if not sees_volume:
-        raise Doubt(f"A task cannot open {volume}, and may not find its models. Use a job cluster.")
+        raise Caution(
+            f"A task cannot open {volume}, and may not find its models. Use a job cluster."
+        )
     return f"Spark {spark.version} has {task_slots(spark):,} task slots, which can score."
 
 

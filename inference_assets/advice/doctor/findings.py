@@ -11,10 +11,10 @@ from inference_assets.errors import InferenceError, first_line
 class Finding(BaseModel):
     name: str
     state: Literal["ok", "warning", "FAILED", "skipped"]
-    said: str
+    message: str
 
 
-class Doubt(Exception):
+class Caution(Exception):
     """A run may still work."""
 
 
@@ -25,16 +25,16 @@ class Unchecked(Exception):
 def finding(name: str, check: Callable[[], str], remedy: str = "") -> Finding:
     """`remedy` is for the errors of other libraries, which name none."""
     try:
-        return Finding(name=name, state="ok", said=check())
-    except Doubt as doubt:
-        return Finding(name=name, state="warning", said=str(doubt))
+        return Finding(name=name, state="ok", message=check())
+    except Caution as warning:
+        return Finding(name=name, state="warning", message=str(warning))
     except Unchecked as reason:
-        return Finding(name=name, state="skipped", said=str(reason))
+        return Finding(name=name, state="skipped", message=str(reason))
     except InferenceError as error:
-        return Finding(name=name, state="FAILED", said=str(error))
+        return Finding(name=name, state="FAILED", message=str(error))
     except Exception as error:  # the other checks are still worth making
-        said = f"{type(error).__name__}: {first_line(error).rstrip('.')}. {remedy}"
-        return Finding(name=name, state="FAILED", said=said.strip())
+        message = f"{type(error).__name__}: {first_line(error).rstrip('.')}. {remedy}"
+        return Finding(name=name, state="FAILED", message=message.strip())
 
 
 def has_failed(findings: list[Finding]) -> bool:

@@ -19,8 +19,8 @@ def member_findings(
 ) -> Iterator[Finding]:
     with using(stores):
         if missing := lacking_store():
-            said = f"There is no {missing}. Correct mlflow.tracking_uri."
-            yield Finding(name="mlflow", state="FAILED", said=said)
+            message = f"There is no {missing}. Correct mlflow.tracking_uri."
+            yield Finding(name="mlflow", state="FAILED", message=message)
             return
         registry = Registry()
 

@@ -6,7 +6,7 @@ from tempfile import TemporaryFile
 
 import pyarrow as pa
 
-from inference_assets.advice.doctor.findings import Doubt, Unchecked, finding
+from inference_assets.advice.doctor.findings import Caution, Unchecked, finding
 from inference_assets.advice.doctor.members import member_findings
 from inference_assets.advice.doctor.predictions import PredictionsTrial
 from inference_assets.engine.frame import Frame
@@ -77,7 +77,7 @@ class _Visit:
         for label in {config.for_product(name).features.label for name in config.products} - {None}:
             label_column(rows, str(label))
         if warnings := list(filter(None, [*reader.notes, reader.type_warning(rows, {})])):
-            raise Doubt(" ".join(warnings))
+            raise Caution(" ".join(warnings))
         count = sum(not is_reading(name) for name in rows.columns)
         return f"It has {count:,} columns, with those that the config names."
 
@@ -92,7 +92,7 @@ class _Visit:
             self.trials.append(PredictionsTrial(*about, self._rows, ensemble))
             _try_out(ensemble, self._rows)
         if found := ensemble.bundle.warnings + self._engine.environment_warnings(ensemble.bundle):
-            raise Doubt(" ".join(found))
+            raise Caution(" ".join(found))
         packed = sum(runner.runs_on == "kernel" for runner in ensemble.bundle.runners)
         inputs = " The source has their inputs." if self._rows is not None else ""
         return f"All {len(manifest.models):,} load, and {packed:,} run on the kernel.{inputs}"
@@ -102,7 +102,7 @@ def _try_out(ensemble: Ensemble, rows: Frame) -> None:
     """Every member gets the first rows, which may be another product's, so this only warns."""
     sample, binding = first_inputs(rows, ensemble, _ROWS_TRIED), ensemble.bind(rows.columns)
     if len(sample) and (reason := call_models(ensemble, partial(_first_failure, sample, binding))):
-        raise Doubt(f"None of the source's first rows can be scored. {reason}")
+        raise Caution(f"None of the source's first rows can be scored. {reason}")
 
 
 def _first_failure(

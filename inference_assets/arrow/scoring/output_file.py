@@ -32,11 +32,11 @@ class Guarded:
 
     @property
     def warnings(self) -> list[str]:
-        said = (
+        message = (
             f"{self.cells:,} of the output's text cells would run as a formula in a spreadsheet, "
             "and now start with an apostrophe. To keep them as they are, write Parquet."
         )
-        return [said] if self.cells else []
+        return [message] if self.cells else []
 
     def guard(self, text: pa.Array) -> pa.Array:
         if not (is_formula := pc.match_substring_regex(text, _FORMULA)).true_count:
@@ -100,8 +100,8 @@ def _csv(file: BinaryIO, schema: pa.Schema, guarded: Guarded) -> Iterator[Write]
             try:
                 file.write(text_of(batch, "needed"))
             except pa.ArrowException as error:
-                said = f"A column cannot be written as CSV: {first_line(error).rstrip('.')}."
-                raise DataError(f"{said} Write Parquet, or choose others with --keep.") from error
+                cause = f"A column cannot be written as CSV: {first_line(error).rstrip('.')}."
+                raise DataError(f"{cause} Write Parquet, or choose others with --keep.") from error
 
     write(pa.record_batch([[name] for name in schema.names], names=schema.names))
     yield write

@@ -127,10 +127,10 @@ def _pin(jobs: Submitter, request: EnsembleRequest) -> Report:
     report = _run(jobs, request, {})
     waiting = {p: part.result for p, part in report.parts.items() if "unpacked" in part.result}
     if waiting:
-        manifests = {p: Manifest.model_validate(said["unpacked"]) for p, said in waiting.items()}
+        manifests = {p: Manifest.model_validate(own["unpacked"]) for p, own in waiting.items()}
         second = request.model_copy(update={"products": list(waiting), "manifests": manifests})
         needs = {
-            uri: lines for said in waiting.values() for uri, lines in said["requirements"].items()
+            uri: lines for own in waiting.values() for uri, lines in own["requirements"].items()
         }
         report.parts = {p: part for p, part in report.parts.items() if p not in waiting}
         # If their libraries conflict or do not install, each is left out, and is asked for alone.

@@ -12,7 +12,7 @@ from databricks.sdk import WorkspaceClient
 from databricks.sdk.errors import NotFound
 from mlflow.models import Model
 
-from inference_assets.advice.doctor.findings import Doubt, Finding, Unchecked, finding, has_failed
+from inference_assets.advice.doctor.findings import Caution, Finding, Unchecked, finding, has_failed
 from inference_assets.advice.doctor.members import member_findings
 from inference_assets.compute.clusters import ClusterResource, cluster_key, cluster_resources
 from inference_assets.compute.databricks.job_cluster import refuse_an_old_runtime
@@ -41,9 +41,9 @@ def workspace_findings(config: Config, date: dt.date, is_live: bool) -> Iterator
         visit, found = _Visit(workspace, config), [valid]
         for each in visit.findings():
             found.append(each)
-            yield each.model_copy(update={"said": redacted(workspace, each.said)})
+            yield each.model_copy(update={"message": redacted(workspace, each.message)})
         if is_live and has_failed(found):
-            yield Finding(name="--live", state="skipped", said="Mend the failures first.")
+            yield Finding(name="--live", state="skipped", message="Mend the failures first.")
         elif is_live:
             yield from visit.live_findings(date)
 
@@ -65,7 +65,7 @@ class _Visit:
         yield finding("launcher", self._launcher, "Give the principal Workspace access.")
         yield finding("storage", self._storage, "Create it, and grant USE CATALOG and USE SCHEMA.")
         declared = cluster_resources(config)
-        with suppress(ConfigError):  # `compute` has said so
+        with suppress(ConfigError):  # `compute` has reported it
             for name in clusters_in_use(config):
                 check = partial(self._cluster, name, declared[cluster_key(name)])
                 yield finding(f"cluster {name}", check, f"Correct clusters.{name}.")
@@ -172,7 +172,7 @@ class _Visit:
             raise ConfigError(f"The workspace has no node type {node}.{near} Correct `node_type`.")
         slots = cluster.cores // cluster.workers
         if cluster.node_type in nodes and slots > (cores := known[nodes[0]].num_cores):
-            raise Doubt(f"A worker has {slots} task slots on {cores:g} cores. Lower `cores`.")
+            raise Caution(f"A worker has {slots} task slots on {cores:g} cores. Lower `cores`.")
         return f"The workspace has its runtime{' and its node type' if nodes else ''}."
 
     def _secret(self, scope: str, key: str) -> str:
@@ -183,7 +183,7 @@ class _Visit:
     def _source(self) -> str:
         config, source = self._config, self._config.features.source
         if source.format in ("images", "tfrecord") and "/Volumes/" not in str(source.path):
-            raise Doubt("Python opens these files, and Unity Catalog lets it only in a Volume.")
+            raise Caution("Python opens these files, and Unity Catalog lets it only in a Volume.")
         if (name := (source.table or "").replace("`", "")).count(".") != 2:
             raise Unchecked(_ONLY_LIVE)
         features = config.features
@@ -198,7 +198,7 @@ class _Visit:
         """Their libraries may not be on this machine, so none is loaded."""
         folders = {m.uri: download(m, Path(self._config.state_dir)) for m in manifest.models}
         needs = {uri: requirement_lines(folder) for uri, folder in folders.items()}
-        doubts = libraries(needs, self._settings.requirements).warnings
+        warnings = libraries(needs, self._settings.requirements).warnings
         for model in manifest.models if self._columns else ():
             schema = Model.load(folders[model.uri]).get_input_schema()
             is_named = schema and schema.has_input_names() and not schema.is_tensor_spec()
@@ -207,8 +207,8 @@ class _Visit:
                 names = [*(n for n in names if n not in model.inputs), *model.inputs.values()]
             wanted = [*(model.inputs if isinstance(model.inputs, tuple) else names), *model.when]
             bind(dict.fromkeys(map(Input, wanted), model.uri), self._columns or ())
-        if doubts:
-            raise Doubt(" ".join(doubts))
+        if warnings:
+            raise Caution(" ".join(warnings))
         inputs = " The source has their signatures' inputs." if self._columns else ""
         return f"All {len(folders):,} download, and can share one environment.{inputs}"
 
@@ -225,7 +225,7 @@ def _of_a_job(request: DoctorRequest) -> list[Finding]:
         report = serve_alone(request)
         found.extend(map(Finding.model_validate, report.result["findings"]))
         if report.warnings:
-            raise Doubt(" ".join(report.warnings))
+            raise Caution(" ".join(report.warnings))
         return f"It ran: {report.metadata['databricks_run']}"
 
     return [finding("job", run), *found]

@@ -72,7 +72,7 @@ def libraries(by_model: Mapping[str, Sequence[str]], chosen: Sequence[str]) -> L
             else:
                 askers.setdefault(wanted.name, {}).setdefault(wanted, []).append(asker)
     asked = {name: wishes for name, wishes in askers.items() if name not in overrides}
-    if conflicts := [said for name in sorted(asked) if (said := _conflict(asked[name]))]:
+    if conflicts := [conflict for name in sorted(asked) if (conflict := _conflict(asked[name]))]:
         raise ModelError(
             "\n".join(["These models cannot share one environment:", *conflicts])
             + "\nLog them again with the same versions, or choose one in compute.requirements."

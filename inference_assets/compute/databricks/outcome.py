@@ -54,8 +54,8 @@ def _cause(run: jobs.Run, workspace: WorkspaceClient) -> str:
     """For a task that never spoke: its cluster or its libraries failed, or it was killed."""
     tasks = run.tasks or []
     states = [run.state, *(task.state for task in tasks)]
-    said = [state.state_message for state in states if state]
+    messages = [state.state_message for state in states if state]
     with suppress(OSError):
         if tasks and tasks[-1].run_id:
-            said.append(workspace.jobs.get_run_output(tasks[-1].run_id).error)
-    return " ".join(dict.fromkeys(filter(None, said))) or "Databricks gives no reason."
+            messages.append(workspace.jobs.get_run_output(tasks[-1].run_id).error)
+    return " ".join(dict.fromkeys(filter(None, messages))) or "Databricks gives no reason."

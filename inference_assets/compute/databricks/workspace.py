@@ -39,13 +39,13 @@ def connected(patience: int | None = None) -> Iterator[WorkspaceClient]:
     try:
         yield workspace
     except OSError as error:  # the base of the SDK's errors, and of its timeouts
-        said = redacted(workspace, str(error.__cause__ or error))
+        cause = redacted(workspace, str(error.__cause__ or error))
         if isinstance(error, errors.DatabricksError) and not _is_passing(error):
             raise SetupError(
-                f"Databricks refused a request: {said}\nCheck `compute` and `clusters`, that the "
+                f"Databricks refused a request: {cause}\nCheck `compute` and `clusters`, that the "
                 "Volume exists, and that the credentials may use them."
             ) from None
-        raise JobError(f"{workspace.config.host} keeps failing: {said}\nRun it again.") from None
+        raise JobError(f"{workspace.config.host} keeps failing: {cause}\nRun it again.") from None
 
 
 def redacted(workspace: WorkspaceClient, text: str) -> str:

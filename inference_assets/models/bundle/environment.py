@@ -82,14 +82,16 @@ def mismatch(
         return None
     more = len(differences) - _MOST_SHOWN
     shown = "; ".join(differences[:_MOST_SHOWN]) + (f"; and {more} more" if more > 0 else "")
-    said = f"The packages {place} differ from those that were logged: {shown}."
+    message = f"The packages {place} differ from those that were logged: {shown}."
     if contested:
-        said += f" The models disagree on {', '.join(contested)}; log them again with one version."
+        message += (
+            f" The models disagree on {', '.join(contested)}; log them again with one version."
+        )
     indexes = [word for line in askers if _INDEX_OPTION.match(line) for word in line.split()]
     command = shlex.join(
         _LOGIN.sub("://", word) for word in ("pip", "install", *indexes, *commands)
     )
-    return f"{said} Run: {command}" if commands else said
+    return f"{message} Run: {command}" if commands else message
 
 
 def _cannot_hold(versions: SpecifierSet) -> bool:

@@ -56,6 +56,7 @@ def load_ensemble_with(
         raise ConfigError(f"The ensemble needs mending:\n{describe_mistakes(error)}") from error
     ensemble = Ensemble(pack(BundleStore(user_cache()), Registry().pin(config)), scoring=settings)
     ensemble.accepted = accepted
-    for said in filter(None, [mismatch(ensemble.bundle.requirements()), *ensemble.bundle.warnings]):
-        logging.getLogger(__name__).warning(said)
+    bundle = ensemble.bundle
+    for warning in filter(None, [mismatch(bundle.requirements()), *bundle.warnings]):
+        logging.getLogger(__name__).warning(warning)
     return ensemble

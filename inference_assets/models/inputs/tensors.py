@@ -68,9 +68,9 @@ def _from_images(files: pa.Array, name: str, tensor: Tensor, image: Image) -> np
         try:
             pixels[row] = _decode(file.as_py() or b"", image, tensor.colors)
         except Exception as error:  # Pillow's plugins raise many kinds
-            said = "unknown format" if "cannot identify" in str(error) else first_line(error)
+            cause = "unknown format" if "cannot identify" in str(error) else first_line(error)
             raise DataError(
-                f"{name!r} is not a readable image ({said}). Replace or remove the file."
+                f"{name!r} is not a readable image ({cause}). Replace or remove the file."
             ) from error
     # Along whole lines, since NumPy is slow to broadcast over an axis of three.
     lines = pixels.reshape(-1, image.size[-1] * tensor.colors)

@@ -98,8 +98,8 @@ def _statuses(error: BaseException) -> set[int]:
 
 def _is_busy(error: BaseException) -> bool:
     # These quote a row's own text, which may say anything.
-    said = "" if isinstance(error, ValueError | LookupError | TypeError) else first_line(error)
-    return bool(_statuses(error) & _BUSY or _SAYS_BUSY.search(f"{type(error).__name__} {said}"))
+    message = "" if isinstance(error, ValueError | LookupError | TypeError) else first_line(error)
+    return bool(_statuses(error) & _BUSY or _SAYS_BUSY.search(f"{type(error).__name__} {message}"))
 
 
 def _is_silent(error: BaseException) -> bool:

@@ -53,8 +53,8 @@ class LoggedModel:
             remedy = mismatch({uri: requirement_lines(folder)}) or (
                 "Install what it imports, or log it again with a pyfunc flavor."
             )
-            said = f"{type(error).__name__}: {first_line(error).rstrip('.')}"
-            raise ModelError(f"{uri} could not be loaded: {said}. {remedy}") from error
+            cause = f"{type(error).__name__}: {first_line(error).rstrip('.')}"
+            raise ModelError(f"{uri} could not be loaded: {cause}. {remedy}") from error
         metadata, wrapper = self._model.metadata, self._model._model_impl
         self.method: str = flavor.get("predict_fn", "predict")
         self.native: Any = self._model.get_raw_model() if self.loader in _LIBRARY_LOADERS else None

@@ -19,9 +19,9 @@ class Jdbc(SparkFormat):
     def is_narrow(self, rows: DataFrame, date: dt.date) -> bool:
         return "partitioncolumn" not in map(str.casefold, self.source.options)
 
-    def explain(self, said: str) -> InferenceError | None:
-        if not re.search("No suitable driver|ClassNotFoundException", said):
-            return database_failure(said)
+    def explain(self, message: str) -> InferenceError | None:
+        if not re.search("No suitable driver|ClassNotFoundException", message):
+            return database_failure(message)
         return ConfigError(
             "Spark has no JDBC driver for this database. Check features.source.options.url "
             "and .driver, and name the driver's Maven package in features.source.packages."

@@ -54,8 +54,8 @@ def score_challengers(engine: Engine, request: ChallengersRequest) -> Report:
             with engine.serving(config.features, config.compute.spark_config):  # words its errors
                 found = challenger.publish(report.warnings)
         except Exception as error:  # whatever a model raises
-            said = str(error) if isinstance(error, InferenceError) else first_line(error)
-            problems.append(f"The challenger {name} was not scored: {said}")
+            message = str(error) if isinstance(error, InferenceError) else first_line(error)
+            problems.append(f"The challenger {name} was not scored: {message}")
         else:
             report.metadata |= {f"{name}/{key}": value for key, value in found.items()}
             report.rows = (report.rows or 0) + found["rows"]

@@ -27,7 +27,7 @@ _SCHEMA = pa.schema(
         "labelled_rows": pa.int64(),
     }
 )
-_SAID = {
+_GAPS = {
     "predictions_without_label": "{:,} predictions have no label. Evaluate again if more arrive.",
     "labels_without_prediction": "{:,} labels have no prediction, and are left out.",
     "repeated_labels": "{:,} labels repeat another, and each counts once.",
@@ -44,18 +44,18 @@ def evaluate(engine: Engine, request: EvaluationRequest) -> Report:
         about = labels.rows.types[LABEL], types[PREDICTION], champion.outputs
         refuse_an_unfit_label(*about, config.label_columns[product])
         found = measure(labels, ensembles)
-    said = [_SAID[name].format(count) for name, count in found.counts.items() if count]
+    gaps = [_GAPS[name].format(count) for name, count in found.counts.items() if count]
     if not found.metrics[CHAMPION].get("labelled_rows"):
         raise DataError(
             f"No prediction of {product!r} for {date} has a label, so nothing was written. "
-            f"{' '.join(said)} Check labels.source, its dates, and its {', '.join(labels.keys)}."
+            f"{' '.join(gaps)} Check labels.source, its dates, and its {', '.join(labels.keys)}."
         )
     records = list(_records(request, ensembles, found))
     table = engine.storage(config).evaluations
     rows = table.prepare(table.rows_of(pa.Table.from_pylist(records, _SCHEMA)), ["run_date"])
     table.replace(rows, f"{is_date('run_date', date)} AND product = {table.literal(product)}")
     report.data_version, report.rows = digest(records), len(records)
-    report.warnings += labels.warnings + said + class_warnings(found.metrics[CHAMPION])
+    report.warnings += labels.warnings + gaps + class_warnings(found.metrics[CHAMPION])
     report.warnings += [
         f"The challenger {name} has no metric in common with the champion. Check that both "
         "predict the same thing, and that it scored some labelled rows."

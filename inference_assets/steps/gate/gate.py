@@ -11,7 +11,6 @@ from inference_assets.lake.census import Census
 from inference_assets.lake.tally import tally
 from inference_assets.steps import checks
 from inference_assets.steps.attempts import AttemptRecord, Attempts, as_published, last_published
-from inference_assets.steps.engine import Engine
 from inference_assets.steps.gate.baseline import baseline_dates
 from inference_assets.steps.gate.drift import null_rates_stable, predictions_stable
 from inference_assets.steps.gate.inputs import (
@@ -41,7 +40,6 @@ class Gate:
 
     def __init__(
         self,
-        engine: Engine,
         request: PredictionsRequest,
         census: Census,
         ensemble_id: str,

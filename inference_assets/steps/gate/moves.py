@@ -139,12 +139,12 @@ def _figures(now: InputProfile, then: InputProfile) -> str:
         return f"it is {_range_of(now)}, and was {_range_of(then)}"
     old, shares = then.labels, now.labels or {}
     lost = max(old, key=lambda label: old[label] - shares.get(label, 0))
-    said = f"{lost!r} went from {old[lost]:.0%} of the rows to {shares.get(lost, 0):.0%}"
+    figures = f"{lost!r} went from {old[lost]:.0%} of the rows to {shares.get(lost, 0):.0%}"
     # The finding is stored, so it quotes only a label that many rows share.
     if not (new := now.with_common_labels().labels):
-        return said
+        return figures
     gained = max(new, key=lambda label: new[label] - old.get(label, 0))
-    return f"{said}, and {gained!r} from {old.get(gained, 0):.0%} to {new[gained]:.0%}"
+    return f"{figures}, and {gained!r} from {old.get(gained, 0):.0%} to {new[gained]:.0%}"
 
 
 def _range_of(profile: InputProfile) -> str:

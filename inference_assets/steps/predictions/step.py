@@ -44,10 +44,7 @@ from inference_assets.steps.predictions.rows import (
 )
 from inference_assets.steps.predictions.scoring import DateInputs, JobBuilder
 from inference_assets.steps.predictions.staging import Staging
-from inference_assets.steps.predictions.summary import (
-    add_label_errors,
-    row_warnings,
-)
+from inference_assets.steps.predictions.summary import add_label_errors, row_warnings
 from inference_assets.steps.predictions.work_id import (
     challenger_work_id,
     champion_work_id,
@@ -214,7 +211,7 @@ class PredictionsStep:
     @cached_property
     def _gate(self) -> Gate:
         about = self._census, self._ensemble.id, self._attempts, self.predictions
-        return Gate(self.engine, self.request, *about)
+        return Gate(self.request, *about)
 
     @cached_property
     def _census(self) -> Census:
