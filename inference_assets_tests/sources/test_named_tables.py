@@ -46,7 +46,7 @@ EXPRESSIONS = {
     "date_part('dow', day)": 5,
     "weekday(day)": 3,
     "day - INTERVAL 1 DAY": dt.date(2025, 12, 31),
-    "date_add(:run_date, n)": dt.date(2026, 1, 8),
+    "date_add(:run_date, int(n))": dt.date(2026, 1, 8),
     "add_months(day, 1)": dt.date(2026, 2, 1),
     "trunc(day + 40, 'MM')": dt.date(2026, 2, 1),
     "datediff(day, '2025-12-30')": 2,
