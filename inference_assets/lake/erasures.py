@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from inference_assets.engine.table import Table
-from inference_assets.errors import DataError
 from inference_assets.lake.small_table import Filter, SmallTable
 
 _FORMAT_VERSION = 1
@@ -42,7 +41,7 @@ class ErasedDate(NamedTuple):
 
 class Erasures:
     def __init__(self, table: Table) -> None:
-        self._table = SmallTable(table)
+        self._table = SmallTable(table, _FORMAT_VERSION)
 
     def record(self, dates: Sequence[ErasedDate], source_version: int | None) -> None:
         erasure = {"kind": "erasure", "source_version": source_version}
@@ -70,10 +69,7 @@ class Erasures:
 
     def _read(self, condition: Filter) -> list[dict[str, Any]]:
         self._table.check_is_ours()
-        rows = self._table.read([condition])
-        if any(row["format_version"] > _FORMAT_VERSION for row in rows):
-            raise DataError(f"A newer release wrote {self._table.table.location}. Upgrade to it.")
-        return sorted(rows, key=lambda row: row["recorded_at"])
+        return sorted(self._table.read([condition]), key=lambda row: row["recorded_at"])
 
     def _append(self, records: Sequence[dict[str, object]]) -> None:
         shared = {"recorded_at": dt.datetime.now(dt.UTC), "format_version": _FORMAT_VERSION}

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from inference_assets.config.ensemble import Member
 from inference_assets.engine.table import Table
-from inference_assets.errors import DataError
 from inference_assets.lake.small_table import SmallTable
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
 
@@ -63,19 +62,19 @@ class Pin:
 
 
 def pins_on(table: Table, date: dt.date) -> dict[Owner, list[Pin]]:
-    """Each owner's, oldest first. The last is in force."""
+    """Return each owner's pins, oldest first. The last is in force."""
     groups = defaultdict[tuple[int, dt.datetime, Owner], list[Row]](list)
-    for each in SmallTable(table).read([("run_date", "=", date)]):
+    for each in SmallTable(table, _FORMAT_VERSION).read([("run_date", "=", date)]):
         row = Row(**dict.fromkeys(_SCHEMA.names) | each)
         groups[row.pin, row.pinned_at, Owner(row.product, row.challenger)].append(row)
     pins: dict[Owner, list[Pin]] = {}
     for key in sorted(groups, key=lambda key: key[:2]):
-        pins.setdefault(key[2], []).append(_pin_of(groups[key], table))
+        pins.setdefault(key[2], []).append(_pin_of(groups[key]))
     return pins
 
 
 def pinned_dates(table: Table, **values: str) -> list[dt.date]:
-    """Of the pins with these values in their columns, oldest first."""
+    """List the dates of the pins with these values in their columns, oldest first."""
     if table.is_blank:
         return []
     rows = table.read()
@@ -86,7 +85,7 @@ def pinned_dates(table: Table, **values: str) -> list[dt.date]:
 
 def champions_over_time(table: Table, product: str) -> list[tuple[dt.date, dt.datetime, str]]:
     """List the date, the time and the ensemble's id of each of a product's pins, oldest first."""
-    rows = SmallTable(table).read([("product", "=", product)])
+    rows = SmallTable(table, _FORMAT_VERSION).read([("product", "=", product)])
     own = (row for row in rows if not row.get("challenger"))
     return sorted({(row["run_date"], row["pinned_at"], row["ensemble_id"]) for row in own})
 
@@ -94,13 +93,11 @@ def champions_over_time(table: Table, product: str) -> list[tuple[dt.date, dt.da
 def add_pins(table: Table, date: dt.date, pins: Mapping[Owner, Pin]) -> None:
     """Append the pins in one commit."""
     records = [record for owner, pin in pins.items() for record in _records(date, owner, pin)]
-    SmallTable(table).append(pa.Table.from_pylist(records, _SCHEMA), partition_by=["run_date"])
+    SmallTable(table, _FORMAT_VERSION).append(pa.Table.from_pylist(records, _SCHEMA), ["run_date"])
 
 
-def _pin_of(rows: Sequence[Row], table: Table) -> Pin:
+def _pin_of(rows: Sequence[Row]) -> Pin:
     last = rows[-1]
-    if last.format_version > _FORMAT_VERSION:
-        raise DataError(f"A newer release wrote {table.location}. Upgrade inference-assets.")
     models = [
         PinnedModel(
             uri=row.model_uri,

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from inference_assets.engine.sql import quote
 from inference_assets.engine.table import COLUMNS_WITH_STATISTICS, FILES_STAY, MADE_HERE, Table
+from inference_assets.errors import DataError
 
 # A column, a comparison and a value.
 Filter = tuple[str, Literal["=", ">=", "<="], str | dt.date]
@@ -25,19 +26,22 @@ _PROPERTIES = {COLUMNS_WITH_STATISTICS: "2"}
 
 
 class SmallTable:
-    def __init__(self, table: Table) -> None:
-        self.table = table
+    def __init__(self, table: Table, format_version: int) -> None:
+        """Rows of a newer format than this one are refused."""
+        self.table, self._format_version = table, format_version
 
     def read(
         self, filters: Sequence[Filter], columns: Sequence[str] | None = None
     ) -> list[dict[str, Any]]:
-        if not self.table.is_local:
-            predicate = " AND ".join(map(self._sql, filters))
-            return [] if self.table.is_blank else self.table.collect(predicate, columns)
-        if self._local is None:
-            return []
-        about = {"filters": list(filters), "columns": columns and list(columns)}
-        return self._local.to_pyarrow_table(**about, engine="datafusion").to_pylist()
+        rows = []
+        if self.table.is_local and self._local is not None:
+            about = {"filters": list(filters), "columns": columns and list(columns)}
+            rows = self._local.to_pyarrow_table(**about, engine="datafusion").to_pylist()
+        elif not (self.table.is_local or self.table.is_blank):
+            rows = self.table.collect(" AND ".join(map(self._sql, filters)), columns)
+        if any(row["format_version"] > self._format_version for row in rows):
+            raise DataError(f"A newer release wrote {self.table.location}. Upgrade to it.")
+        return rows
 
     def append(self, rows: pa.Table, partition_by: Sequence[str]) -> None:
         table = self.table

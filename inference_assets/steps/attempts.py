@@ -19,7 +19,6 @@ from pydantic_core import from_json
 
 from inference_assets.engine.notes import Note
 from inference_assets.engine.table import Table
-from inference_assets.errors import DataError
 from inference_assets.lake.pins import champions_over_time
 from inference_assets.lake.small_table import Filter, SmallTable
 from inference_assets.lake.storage import Storage
@@ -100,7 +99,7 @@ class AttemptsTable:
     """The table as one step sees it. The step's products share its handle and its index."""
 
     def __init__(self, storage: Storage) -> None:
-        self._table, self._turn = SmallTable(storage.attempts), RLock()
+        self._table, self._turn = SmallTable(storage.attempts, _FORMAT_VERSION), RLock()
         self._index: dict[str, list[_Row]] | None = None
 
     def index(self, product: str) -> list[_Row]:
@@ -136,8 +135,6 @@ class AttemptsTable:
         """The rows come oldest first."""
         with self._turn:
             rows = self._table.read(filters, columns)
-        if any(row["format_version"] > _FORMAT_VERSION for row in rows):
-            raise DataError(f"A newer release wrote {self._table.table.location}. Upgrade to it.")
         return sorted(rows, key=lambda row: row["recorded_at"])
 
 
@@ -232,9 +229,7 @@ def clear_for_an_erasure(table: Table, most_rows_a_key: Mapping[dt.date, int]) -
     The mapping gives, for each date, the rows of the erased key that has the most.
     """
     with table.lock():
-        stored = SmallTable(table).read([_EVERY_ROW])
-        if any(row["format_version"] > _FORMAT_VERSION for row in stored):
-            raise DataError("A newer release wrote it. Upgrade to that.")
+        stored = SmallTable(table, _FORMAT_VERSION).read([_EVERY_ROW])
         records = list(map(AttemptRecord.from_row, stored))
         oldest_first = sorted(records, key=lambda record: record.recorded_at)
         in_force = {(r.run_date, r.product): r for r in oldest_first if r.state == "published"}
