@@ -212,13 +212,8 @@ class ArrowFrame(Frame):
         return self.filter(Filter(name, lambda values: pc.equal(to_text(values), text), bounds))
 
     def where_any(self, conditions: Sequence[Mapping[str, Collection[str | None]]]) -> "ArrowFrame":
-        def keeps(batch: pa.RecordBatch) -> pa.Array:
-            def holds(name: str, texts: Collection[str | None]) -> pa.Array:
-                return pc.is_in(to_text(batch[name]), pa.array(list(texts), pa.string()))
-
-            return reduce(pc.or_, (reduce(pc.and_, map(holds, w, w.values())) for w in conditions))
-
-        return self.masked([name for when in conditions for name in when], keeps)
+        names = [name for when in conditions for name in when]
+        return self.masked(names, partial(_meets_any, conditions))
 
     def _semi_join(self, keys: pa.Table) -> "ArrowFrame":
         if not len(keys):
@@ -229,14 +224,9 @@ class ArrowFrame(Frame):
         return self.filter(Filter(name, partial(is_unparsed, parse=parse)))
 
     def without_rows(self, unwanted: Sequence[Mapping[str, str | None]]) -> "ArrowFrame":
-        def keeps(batch: pa.RecordBatch) -> pa.Array:
-            def holds(name: str, text: str | None) -> pa.Array:
-                return pc.is_in(batch[name], pa.array([text], pa.string()))
-
-            each = (reduce(pc.and_, map(holds, row, row.values())) for row in unwanted)
-            return pc.invert(reduce(pc.or_, each))
-
-        return self.masked([name for row in unwanted for name in row], keeps)
+        conditions = [{name: [text] for name, text in row.items()} for row in unwanted]
+        names = [name for row in unwanted for name in row]
+        return self.masked(names, lambda batch: pc.invert(_meets_any(conditions, batch)))
 
     def group_counts(self) -> pa.Table:
         schema = pa.schema(self.types)
@@ -248,13 +238,6 @@ class ArrowFrame(Frame):
 
         parts = (pa.table(batch).cast(schema) for batch in self.batches())
         return pa.concat_tables([counted(schema.empty_table()), *map(counted, parts)])
-
-    def first_texts(self, names: Sequence[str], count: int, longest: int) -> pa.Table:
-        def cut(values: pa.Array) -> pa.Array:
-            return pc.utf8_slice_codeunits(to_text(values), 0, longest)
-
-        texts = self.derive({name: Derived(pa.string(), name, cut) for name in names})
-        return pa.table(texts.select(names).head(count))
 
     def distinct_texts(self, name: str, most: int) -> list[str | None]:
         found: dict[str | None, None] = {}
@@ -311,6 +294,15 @@ def in_types(rows: ArrowFrame, types: Mapping[str, pa.DataType]) -> ArrowFrame:
         if rows.types.get(name) != dtype
     }
     return rows.derive(columns).select(types)
+
+
+def _meets_any(
+    conditions: Sequence[Mapping[str, Collection[str | None]]], batch: pa.RecordBatch
+) -> pa.Array:
+    def holds(name: str, texts: Collection[str | None]) -> pa.Array:
+        return pc.is_in(to_text(batch[name]), pa.array(list(texts), pa.string()))
+
+    return reduce(pc.or_, (reduce(pc.and_, map(holds, when, when.values())) for when in conditions))
 
 
 def _aggregation(totals: Sequence[str], by: Sequence[str], source: str) -> str:

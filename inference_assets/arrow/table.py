@@ -21,7 +21,6 @@ from inference_assets.arrow.types import merged, stored_type
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.files import commit_properties
 from inference_assets.engine.frame import Frame
-from inference_assets.engine.history import logged_commits
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import is_date, quote, standard_text
 from inference_assets.engine.store import Store, path_in_bucket, store_at
@@ -121,14 +120,15 @@ class ArrowTable(Table):
         if not self._delta:
             return []
         if self.lock_file:
-            commits = logged_commits(self._delta.history())
+            history = self._delta.history()
         else:  # a source holds none of our notes, so only its last commit is read
-            commits = []
+            history = []
             with suppress(DeltaError):  # deltalake cannot parse that of a CONVERT TO DELTA
-                commits = logged_commits(self._delta.history(1))
+                history = self._delta.history(1)
         # The history lacks a commit that says nothing of itself, and has those made since opening.
         version = self._delta.version()
-        commits = [commit for commit in commits if commit[0] <= version]
+        fields = "version", "timestamp", "operation", "userMetadata"
+        commits = [tuple(map(each.get, fields)) for each in history if each["version"] <= version]
         if commits and commits[0][0] == version:
             return commits
         return [(version, self._delta.metadata().created_time or 0, "", None), *commits]

@@ -1,6 +1,5 @@
 """Values as text, spelt as Spark spells them, and text as values."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 
 from inference_assets.arrow.types import conformed
 from inference_assets.config.date_patterns import in_strptime
+from inference_assets.engine.dialect import as_json
 from inference_assets.engine.types import in_java
 from inference_assets.sources.date_spellings import time_parser
 
@@ -38,12 +38,8 @@ def to_text(values: pa.Array) -> pa.Array:
     return values.cast(pa.string())
 
 
-def as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
-
-
 def by_value(values: pa.Array, convert: Callable[[Any], Any], dtype: pa.DataType) -> pa.Array:
-    """Converts each distinct value once."""
+    """Convert each distinct value once."""
     encoded = values.dictionary_encode()
     return pa.array(list(map(convert, encoded.dictionary.to_pylist())), dtype).take(encoded.indices)
 

@@ -66,18 +66,15 @@ def conformed(values: pa.Array, dtype: pa.DataType) -> pa.Array:
         items = conformed(lists.values, dtype.value_type)
         return pa.ListArray.from_arrays(lists.offsets, items, dtype, mask=lists.is_null())
     if pa.types.is_timestamp(dtype) and not getattr(was, "tz", None) and dtype.tz:
-        return local_times(conformed(values, pa.timestamp(dtype.unit)), dtype.tz)
+        local = conformed(values, pa.timestamp(dtype.unit))
+        return pc.assume_timezone(local, dtype.tz, ambiguous="earliest", nonexistent="latest")
     if pa.types.is_timestamp(was) and (was.unit, dtype.unit) == ("ns", "us"):
         return pc.floor_temporal(values.cast(pa.timestamp("ns")), unit="microsecond").cast(dtype)
     return values.cast(dtype)
 
 
-def local_times(naive: pa.Array, zone: str) -> pa.Array:
-    return pc.assume_timezone(naive, zone, ambiguous="earliest", nonexistent="latest")
-
-
 def merged(one: pa.DataType, other: pa.DataType) -> pa.DataType:
-    """With the fields of both, at any depth."""
+    """Return the type that has the fields of both, at any depth."""
     schemas = [pa.schema({"value": each}) for each in (one, _named_like(other, one))]
     return pa.unify_schemas(schemas, promote_options="permissive").types[0]
 

@@ -181,8 +181,8 @@ class DuckDBDialect(Dialect):
         return f"CASE WHEN {value} IS NULL THEN 0::UBIGINT ELSE {named} END"
 
 
-def as_json(record: str | dict[str, object]) -> str:
-    """Show the value of a `Dialect.record` in a message."""
+def as_json(record: object) -> str:
+    """Spell a nested value as Spark does. Spark's own `Dialect.record` is JSON already."""
     if isinstance(record, str):
         return record
     return json.dumps(record, ensure_ascii=False, separators=(",", ":"), default=str)

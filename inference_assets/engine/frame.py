@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pyarrow as pa
 
-from inference_assets.engine.changes import Change, Copy, Parse
+from inference_assets.engine.changes import Change, Copy, Parse, Replace
 from inference_assets.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -135,18 +135,22 @@ class Frame(ABC):
     def group_counts(self) -> pa.Table:
         """Collect the distinct rows, with their counts as a last column. A row may repeat."""
 
-    @abstractmethod
     def first_texts(self, names: Sequence[str], count: int, longest: int) -> pa.Table:
         """Collect the first rows as text, with each value cut to `longest` characters."""
+        cut = Parse(pa.string(), steps=(Replace("", r"\1", f"(?s)^(.{{{longest}}}).*"),))
+        return pa.table(self._as_text(names, cut).head(count))
 
     @abstractmethod
     def distinct_texts(self, name: str, most: int) -> list[str | None]: ...
 
     def greatest_text(self, name: str, pattern: str = "") -> str | None:
         """Return the greatest of the column's values, as text, among those that match."""
-        text = self.select([name]).with_columns({name: Copy(name, pa.string())})
-        matching = text.with_columns({name: Parse(pa.string(), only=pattern)})
+        matching = self._as_text([name], Parse(pa.string(), only=pattern))
         return matching.aggregate([f"max({self.dialect.quote(name)})"])[0][0]
+
+    def _as_text(self, names: Sequence[str], then: Parse) -> Self:
+        text = self.select(names).with_columns({name: Copy(name, pa.string()) for name in names})
+        return text.with_columns(dict.fromkeys(names, then))
 
     @abstractmethod
     def survey(self, names: Sequence[str]) -> "dict[str, Survey]":

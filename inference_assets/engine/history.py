@@ -3,7 +3,7 @@
 import datetime as dt
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -38,7 +38,8 @@ class TableHistory(ABC):
 
     @property
     def has_local_commits(self) -> bool:
-        return _has_commits(Path(self.location, "_delta_log"))
+        """A writer that is killed can leave its draft of a commit, which does not count."""
+        return any("#" not in f.name for f in Path(self.location, "_delta_log").glob("[0-9]*"))
 
     @property
     def is_blank(self) -> bool:
@@ -104,7 +105,7 @@ class TableHistory(ABC):
     def remove_unfinished_log(self) -> None:
         """Delta refuses a folder that holds a log without a commit, as a kill can leave it."""
         log = Path(self.location, "_delta_log")
-        if log.is_absolute() and log.is_dir() and not _has_commits(log):
+        if log.is_absolute() and log.is_dir() and not self.has_local_commits:
             shutil.rmtree(log)
 
     @abstractmethod
@@ -133,14 +134,3 @@ class TableHistory(ABC):
                 seen.add(owner)
                 facts = {name: note.facts[name] for name in note.facts if name not in without_facts}
                 yield commit.milliseconds, note.model_copy(update={"facts": facts})
-
-
-def logged_commits(history: Iterable[Mapping[str, Any]]) -> list[tuple[Any, ...]]:
-    """From `deltalake`'s history."""
-    fields = "version", "timestamp", "operation", "userMetadata"
-    return [tuple(map(each.get, fields)) for each in history]
-
-
-def _has_commits(log: Path) -> bool:
-    """A writer that is killed can leave its draft of a commit."""
-    return any("#" not in file.name for file in log.glob("[0-9]*"))

@@ -12,6 +12,7 @@ from pathlib import Path
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features, Source
 from inference_assets.engine.frame import Frame
+from inference_assets.engine.sql import quote
 from inference_assets.engine.types import Types
 from inference_assets.errors import ConfigError, InferenceError
 from inference_assets.sources.format import SourceFormat
@@ -141,7 +142,7 @@ def with_run_date(query: str, date: dt.date) -> str:
 def _in_sparks_syntax(token: re.Match[str]) -> str:
     """Double quotes hold a name, as in standard SQL, where Spark would silently read a string."""
     if quoted := token["double_quoted"]:
-        return "`" + quoted[1:-1].replace('""', '"').replace("`", "``") + "`"
+        return quote(quoted[1:-1].replace('""', '"'))
     return "" if token["end"] else token[0]  # A subquery cannot end in a semicolon.
 
 

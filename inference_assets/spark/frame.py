@@ -152,10 +152,6 @@ class SparkFrame(Frame):
         groups = self.native.groupBy(*map(column, self.columns))
         return groups.agg(F.count("*").alias("count_all")).toArrow()
 
-    def first_texts(self, names: Sequence[str], count: int, longest: int) -> pa.Table:
-        texts = [F.substring(as_text(name), 1, longest).alias(name) for name in names]
-        return self.native.select(texts).limit(count).toArrow()
-
     def distinct_texts(self, name: str, most: int) -> list[str | None]:
         return [text for (text,) in self.native.select(as_text(name)).distinct().take(most)]
 

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from inference_assets.config.features import Features
 from inference_assets.engine.dialect import SPARK
-from inference_assets.lake.tally import Tally, total
+from inference_assets.lake.tally import Tally
 from inference_assets.spark.columns import as_text, row_hash
 
 
@@ -20,10 +20,6 @@ def tally_by(
     )
     counted = rows.groupBy(*named).agg(F.count("*"), F.expr(SPARK.checksum("hash"))).collect()
     return {tuple(row[: len(named)]): Tally.of(*row[len(named) :]) for row in counted}
-
-
-def tally(frame: DataFrame, hashed: Iterable[str]) -> Tally:
-    return total(tally_by(frame, [], hashed).values())
 
 
 def slice_of(features: Features) -> list[Column]:

@@ -7,11 +7,12 @@ import pytest
 from pyspark.sql import functions as F
 
 from inference_assets.lake.slices import DataFile, Slice
+from inference_assets.lake.tally import tally
 from inference_assets.layouts.scan import default_scan, rows_of
 from inference_assets.layouts.tokens import partition_tokens
+from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.layouts.layout import a_task_a_file
 from inference_assets.spark.session import configured
-from inference_assets.spark.tally import tally
 
 
 def test_tokens_land_in_their_partitions(spark):
@@ -45,9 +46,8 @@ def test_forecast_tasks_equal_sparks_own(spark, tmp_path, sizes):
 
 def test_a_checksum_sees_what_a_count_misses(spark):
     def of(*rows):
-        return tally(
-            spark.createDataFrame(pa.table(list(zip(*rows, strict=True)), ["a", "b"])), "ab"
-        )
+        table = pa.table(list(zip(*rows, strict=True)), ["a", "b"])
+        return tally(SparkFrame(spark.createDataFrame(table)))
 
     assert of((1, None), (2, 5), (3, 6)) == of((3, 6), (1, None), (2, 5))
     assert of((1, None), (2, 5), (3, 6)) != of((None, 1), (2, 5), (3, 6))

@@ -7,10 +7,11 @@ import pytest
 from pyspark.sql import functions as F
 
 from inference_assets import load_ensemble
+from inference_assets.lake.tally import tally
 from inference_assets.scoring.costs import RowCosts
 from inference_assets.scoring.timing import time_routes
+from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.scoring import chunking, spreading
-from inference_assets.spark.tally import tally
 from inference_assets_tests.project import feature_rows
 from inference_assets_tests.registry import train_booster
 
@@ -35,7 +36,7 @@ def spread(spark, registry, tmp_path):
         loads = seen.by_task(seen.rows), seen.by_task(seen.rows * seconds)
         tasks = spreading.tasks_if_spread(*loads, SLOTS, RowCosts(len(rows.columns)), cap=10**6)
         placed = spreading.spread(rows, seen, seconds, tasks)
-        assert tally(placed, rows.columns) == tally(rows, rows.columns)
+        assert tally(SparkFrame(placed).select(rows.columns)) == tally(SparkFrame(rows))
         work = F.sum(F.when(F.col("half") == "high", 21).otherwise(1))
         return np.array([w for _, w in placed.groupBy(F.spark_partition_id()).agg(work).collect()])
 

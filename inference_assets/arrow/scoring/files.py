@@ -80,7 +80,7 @@ def score_to_file(
     may_be_numbers = [name for name in names if reader.use_of(name) in ("number", "any")]
     if warning := reader.type_warning(rows.select(may_be_numbers), {}):
         raise DataError(warning)
-    count, dtype = reader.count(rows), output_type(rows, ensemble)
+    count, dtype = sum(map(len, rows.batches([]))), output_type(rows, ensemble)
     rows, texts = reader.as_written(rows) if is_csv(output) else (rows, {})
     copied = [texts.get(name, name) for name in carried]
     rows = rows.select([*copied, *binding.values()])

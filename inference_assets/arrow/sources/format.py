@@ -20,10 +20,6 @@ class ArrowFormat(SourceFormat):
     # The zone that timestamps are read in. With None, they stay as they were saved.
     zone: str | None
 
-    def count(self, rows: ArrowFrame) -> int:
-        """Count the rows that `open` gave."""
-        return sum(map(len, rows.batches([])))
-
     def as_written(self, rows: ArrowFrame) -> tuple[ArrowFrame, dict[str, str]]:
         """If the files are text, add each column as it was written, and return those names."""
         return rows, {}

@@ -16,6 +16,7 @@ from inference_assets.engine.table import FILE_PREFIX
 from inference_assets.errors import DataError
 from inference_assets.lake.census import Census
 from inference_assets.lake.slices import BUCKET
+from inference_assets.lake.tally import tally
 from inference_assets.scoring.challengers import InlineChallenger
 from inference_assets.scoring.chunks import Cut
 from inference_assets.scoring.feeds import OwnFiles
@@ -31,7 +32,6 @@ from inference_assets.spark.scoring.frames import audited_task, run_audited
 from inference_assets.spark.session import configured, interpreted_if_wide, setting, task_slots
 from inference_assets.spark.storage import spark_storage
 from inference_assets.spark.table import SparkTable
-from inference_assets.spark.tally import tally
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
 from inference_assets.steps.predictions.rows import input_rows, lay_out_again, staged_columns
@@ -221,4 +221,4 @@ def copied_columns(features: Features) -> list[str]:
 def _same_values(rows: DataFrame, original: DataFrame) -> bool:
     """Equal keys would not show changed values."""
     typed = [column(field.name).cast(field.dataType).alias(field.name) for field in rows.schema]
-    return tally(original.select(typed), rows.columns) == tally(rows, rows.columns)
+    return tally(SparkFrame(original.select(typed))) == tally(SparkFrame(rows))

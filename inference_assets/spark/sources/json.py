@@ -1,6 +1,6 @@
 """Read JSON, as an object a line or as one array a file."""
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from inference_assets.errors import DataError, InferenceError
@@ -22,29 +22,25 @@ class Json(SparkFiles):
         )
 
     def _read(self) -> DataFrame:
-        return _read_json(self.spark, self)
+        source = self.source
+        options = reader_options(source, {"mode": "FAILFAST", "multiLine": ""})
 
+        def texts(is_whole: bool) -> DataFrame:
+            whole = options | {"wholetext": str(is_whole)}
+            read = load_without_markers(self.spark, source.path, "text", whole)
+            encoding = self.options.get("encoding", "")
+            if is_whole and encoding.upper().startswith(("UTF-16", "UTF-32")):
+                # The text reader hands the bytes on as they are.
+                read = read.withColumn("value", F.decode(F.col("value").cast("binary"), encoding))
+            return read.where(F.col("value").rlike(r"\S"))
 
-def _read_json(spark: SparkSession, reader: Json) -> DataFrame:
-    source = reader.source
-    options = reader_options(source, {"mode": "FAILFAST", "multiLine": ""})
-
-    def texts(is_whole: bool) -> DataFrame:
-        whole = options | {"wholetext": str(is_whole)}
-        read = load_without_markers(spark, source.path, "text", whole)
-        encoding = reader.options.get("encoding", "")
-        if is_whole and encoding.upper().startswith(("UTF-16", "UTF-32")):
-            # The text reader hands the bytes on as they are.
-            read = read.withColumn("value", F.decode(F.col("value").cast("binary"), encoding))
-        return read.where(F.col("value").rlike(r"\S"))
-
-    if not options["multiLine"]:
-        first = texts(is_whole=False).select(F.col("value").rlike(_OPENS_AN_ARRAY)).first()
-        options["multiLine"] = "true" if first and first[0] else "false"
-    if options["mode"].upper() == "FAILFAST":
-        is_whole = options["multiLine"].lower() == "true"
-        _require_one_value(texts(is_whole), options, is_whole)
-    return load_files(spark, reader, source.path, options, source.ddl)
+        if not options["multiLine"]:
+            first = texts(is_whole=False).select(F.col("value").rlike(_OPENS_AN_ARRAY)).first()
+            options["multiLine"] = "true" if first and first[0] else "false"
+        if options["mode"].upper() == "FAILFAST":
+            is_whole = options["multiLine"].lower() == "true"
+            _require_one_value(texts(is_whole), options, is_whole)
+        return load_files(self.spark, self, source.path, options, source.ddl)
 
 
 def _require_one_value(texts: DataFrame, options: dict[str, str], is_whole: bool) -> None:
