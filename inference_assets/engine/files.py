@@ -70,16 +70,27 @@ def replace_with_files(
             system.copy_file(source, target) if ":/" in table.location else _link(source, target)
             size = system.get_file_info(target).size
             actions.append(add_action(path, size, partition, statistics(footer, indexed)))
-        delta.create_write_transaction(
-            [*actions],
-            "overwrite",
-            delta.schema(),
-            partition_by=[date_column],
-            partition_filters=[(date_column, "=", str(note.date))],
-            commit_properties=commit_properties(note),
-        )
+        commit_files(delta, actions, note, replaced_date=str(note.date))
         table.refresh()
     return True
+
+
+def commit_files(
+    delta: "DeltaTable",
+    actions: Sequence["AddAction"],
+    note: Note | None,
+    replaced_date: str | None = None,
+) -> None:
+    """Add the files to a table. Only one that a date alone partitions can have a date replaced."""
+    columns = delta.metadata().partition_columns
+    delta.create_write_transaction(
+        [*actions],
+        "overwrite" if replaced_date else "append",
+        delta.schema(),
+        partition_by=columns,
+        partition_filters=[(columns[0], "=", replaced_date)] if replaced_date else None,
+        commit_properties=commit_properties(note) if note else None,
+    )
 
 
 def add_action(

@@ -23,8 +23,8 @@ from inference_assets.engine.store import LocalStore, Store
 from inference_assets.engine.types import (
     Types,
     changed_types,
-    conflicts,
     in_common_types,
+    is_conflict,
     is_numeric,
     type_changed,
     type_name,
@@ -95,7 +95,7 @@ class Table(TableHistory):
 
     @property
     def types(self) -> Types:
-        """Empty unless the table exists."""
+        """A table that does not exist has none."""
         return self.read().types if self.exists else {}
 
     @cached_property
@@ -238,7 +238,7 @@ class Table(TableHistory):
 
     @abstractmethod
     def literal(self, text: str) -> str:
-        """For a predicate."""
+        """Quote text for a predicate."""
 
     @abstractmethod
     def vacuum(self, at_once: bool = False, dry_run: bool = False) -> int:
@@ -258,7 +258,7 @@ class Table(TableHistory):
 
     @abstractmethod
     def rows_of(self, few: pa.Table) -> Frame:
-        """As this table's engine holds rows."""
+        """Make a frame of this table's engine."""
 
     @abstractmethod
     def replace(self, rows: Frame, predicate: str, note: Note | None = None) -> None:
@@ -324,7 +324,7 @@ class Table(TableHistory):
         return ":/" in self.location
 
     def _folder(self) -> str | None:
-        """Where its files are, or None if only a catalog may touch them."""
+        """Return where its files are, or None if only a catalog may touch them."""
         return self.location
 
     def _restore_properties(self, before: Mapping[str, str]) -> None:
@@ -337,9 +337,11 @@ class Table(TableHistory):
 
     def _settle_types(self, rows: Frame, on_conflict: OnConflict) -> Frame:
         self.refresh()  # another writer may have done it
-        types, keeps_rows = rows.types, True
-        changes = widenings(types, self.types)
-        for name, (was, now) in conflicts(types, self.types).items():
+        changed, keeps_rows = changed_types(rows.types, self.types), True
+        changes = widenings(changed)
+        for name, (was, now) in changed.items():
+            if not is_conflict(was, now):
+                continue
             has_values = self.has_rows(f"{quote(name)} IS NOT NULL")
             if not has_values or on_conflict == "empty":
                 changes[name], keeps_rows = pa.scalar(None, now), keeps_rows and not has_values
@@ -351,7 +353,7 @@ class Table(TableHistory):
         return rows
 
     def _refuse_if_missing(self, error: Exception) -> None:
-        """After a failure to create it. If it exists, a writer on another machine was first."""
+        """Explain a failure to create it, unless a writer on another machine was first."""
         self.refresh()
         if not self.exists:
             raise DataError(
@@ -371,7 +373,7 @@ class Table(TableHistory):
 
 
 def _paths(dtype: pa.DataType) -> set[tuple[str, ...]]:
-    """Of every field at any depth, without case."""
+    """Return the path of every field at any depth, without case."""
     fields = [dtype.field(at) for at in range(dtype.num_fields)]
     names = [each.name.casefold() if pa.types.is_struct(dtype) else "" for each in fields]
     pairs = zip(names, fields, strict=True)

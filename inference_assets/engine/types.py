@@ -70,7 +70,7 @@ def is_numeric(dtype: pa.DataType) -> bool:
 
 
 def wider(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
-    """The type that holds the values of both, or None. Only the largest bigints can miss it."""
+    """Return the type that holds both, or None. Only the largest bigints can miss it."""
     names = type_name(one), type_name(other)
     if names[0] == names[1] or pa.types.is_null(other):
         return one
@@ -91,7 +91,7 @@ def wider(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
 
 
 def rounding(name: str, was: pa.DataType, dtype: pa.DataType) -> str | None:
-    """What to say if widening rounds a value, or None where it cannot."""
+    """Return what to say if widening rounds a value, or None where it cannot."""
     if "bigint" not in type_name(was) or "double" not in type_name(dtype):
         return None
     return (
@@ -101,7 +101,7 @@ def rounding(name: str, was: pa.DataType, dtype: pa.DataType) -> str | None:
 
 
 def changed_types(rows: Types, stored: Types) -> dict[str, tuple[pa.DataType, pa.DataType]]:
-    """For each column of the rows that the table has as another type, the table's and its own."""
+    """Give the table's type and the rows' own, for each column in which they differ."""
     held = ColumnNames(rows).rekey(stored)
     pairs = {name: (held.get(name, dtype), dtype) for name, dtype in rows.items()}
     return {n: (was, now) for n, (was, now) in pairs.items() if type_name(was) != type_name(now)}
@@ -110,21 +110,21 @@ def changed_types(rows: Types, stored: Types) -> dict[str, tuple[pa.DataType, pa
 def in_common_types(rows: Frame, stored: Types) -> Frame:
     """Columns that have no common type with the table's stay as they are."""
     pairs = changed_types(rows.types, stored).items()
-    return rows.with_columns(_widenings({name: (now, was) for name, (was, now) in pairs}))
+    return rows.with_columns(widenings({name: (now, was) for name, (was, now) in pairs}))
 
 
-def widenings(rows: Types, stored: Types) -> dict[str, Change]:
-    """What the table's columns must become to hold the rows' values too."""
-    return _widenings(changed_types(rows, stored))
+def widenings(pairs: dict[str, tuple[pa.DataType, pa.DataType]]) -> dict[str, Change]:
+    """Return what each column of the first type must become to hold values of the second too."""
+    return {
+        name: Widen(common)
+        for name, (own, other) in pairs.items()
+        if (common := wider(own, other)) is not None and type_name(common) != type_name(own)
+    }
 
 
 def is_conflict(was: pa.DataType, now: pa.DataType) -> bool:
-    """Whether no type holds both. Delta and a union merge the fields of structs themselves."""
+    """Tell whether no type holds both. Delta and a union merge structs' fields themselves."""
     return wider(was, now) is None and "struct<" not in type_name(was)
-
-
-def conflicts(rows: Types, stored: Types) -> dict[str, tuple[pa.DataType, pa.DataType]]:
-    return {name: pair for name, pair in changed_types(rows, stored).items() if is_conflict(*pair)}
 
 
 def type_changed(name: str, was: pa.DataType, now: pa.DataType, location: str) -> DataError:
@@ -133,14 +133,6 @@ def type_changed(name: str, was: pa.DataType, now: pa.DataType, location: str) -
         f"{type_name(was)}. Make it {type_name(was)} in the source (a `schema` or a cast), "
         "or use a new `storage`."
     )
-
-
-def _widenings(pairs: dict[str, tuple[pa.DataType, pa.DataType]]) -> dict[str, Change]:
-    return {
-        name: Widen(common)
-        for name, (own, other) in pairs.items()
-        if (common := wider(own, other)) is not None and type_name(common) != type_name(own)
-    }
 
 
 def _wider_decimal(*types: pa.DataType) -> pa.DataType | None:

@@ -14,7 +14,7 @@ from deltalake.transaction import create_table_with_add_actions
 from inference_assets.arrow.scoring.shared_scan import RowRange
 from inference_assets.arrow.types import conformed, stored_type
 from inference_assets.config.features import ENSEMBLE_ID, REASON
-from inference_assets.engine.files import add_action, commit_properties
+from inference_assets.engine.files import add_action, commit_files, commit_properties
 from inference_assets.engine.store import file_system
 from inference_assets.engine.table import FILES_STAY, SCRATCH
 from inference_assets.engine.types import Types
@@ -92,26 +92,23 @@ class StagingWriter:
             for kind, part in parts.items()
             if len(part)
         ]
-        schema = Schema.from_arrow(pa.schema(self._types | {ENSEMBLE_ID: pa.string()}))
-        location, columns = self._staging.table.location, list(partition)
+        location = self._staging.table.location
         with self._committing:
             raise_if_stopping()
             cut = Cut(by="order", chunks=self.chunks + 1)
-            note = commit_properties(self._staging.note(cut, self.chunks, ranges))
+            note = self._staging.note(cut, self.chunks, ranges)
             if self.chunks:
                 self._delta = self._delta or DeltaTable(location)
                 self._delta.update_incremental()
-                self._delta.create_write_transaction(
-                    [*actions], "append", schema, columns, commit_properties=note
-                )
+                commit_files(self._delta, actions, note)
             else:
                 create_table_with_add_actions(
                     location,
-                    schema,
+                    Schema.from_arrow(pa.schema(self._types | {ENSEMBLE_ID: pa.string()})),
                     actions,
-                    partition_by=columns,
+                    partition_by=list(partition),
                     configuration=FILES_STAY | SCRATCH,
-                    commit_properties=note,
+                    commit_properties=commit_properties(note),
                 )
             self.chunks += 1
 
