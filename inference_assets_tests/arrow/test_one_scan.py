@@ -150,3 +150,12 @@ def test_a_stopped_scan_is_resumed_with_other_products_and_other_tasks(
         assert report.metadata["outcome"] == "resumed"
         assert 0 < report.metadata["rows_kept_from_staging"] < report.rows
     assert_predicted(products)
+
+
+def test_files_are_staged_and_committed_through_a_stores_client_too(project):
+    project.settings["storage"] = (project.folder / "warehouse").as_uri()
+    project.write(ROWS)
+    project.score()
+    project.assert_predicted(ROWS)
+    (published,) = DeltaTable(project.table("predictions_a").location).file_uris()
+    assert pq.read_metadata(published).created_by.startswith("parquet-cpp")

@@ -119,6 +119,5 @@ class StagingWriter:
         name = f"{kind}-{uuid4().hex}.snappy.parquet"
         # Numbers are mostly keys and predictions, on which a dictionary would be wasted.
         texts = [field.name for field in rows.schema if field.type == pa.string()]
-        pq.write_table(rows, content := pa.BufferOutputStream(), use_dictionary=texts)
-        with system.open_output_stream(f"{folder}/{name}") as file:
-            return name, file.write(content.getvalue().to_pybytes())
+        pq.write_table(rows, f"{folder}/{name}", filesystem=system, use_dictionary=texts)
+        return name, system.get_file_info(f"{folder}/{name}").size
