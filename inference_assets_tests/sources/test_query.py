@@ -43,4 +43,4 @@ def test_only_the_parameter_becomes_a_date(before):
     ],
 )
 def test_a_query_that_reads_more_than_its_tables_is_told(query, is_known):
-    assert reads_only(query, ["items"], lambda name: name in ("pmod", "now")) == is_known
+    assert reads_only(query, ["items"], lambda name: name in ("pmod", "now", "range")) == is_known
