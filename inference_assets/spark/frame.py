@@ -195,8 +195,8 @@ def _column(rows: DataFrame, name: str, change: Change) -> Column:
         return F.lit(change.as_py()).cast(spark_type(change.type))
     value, was = column(name), rows.schema[name].dataType
     wide = value.cast(spark_type(change.dtype))
-    if said := rounding(name, arrow_type(was), change.dtype):
-        return F.when(wide.try_cast(was).eqNullSafe(value), wide).otherwise(refusal(said))
+    if message := rounding(name, arrow_type(was), change.dtype):
+        return F.when(wide.try_cast(was).eqNullSafe(value), wide).otherwise(refusal(message))
     return wide
 
 

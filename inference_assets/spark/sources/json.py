@@ -13,8 +13,8 @@ _BETWEEN_VALUES = " \t\r\n,\ufeff"
 
 
 class Json(SparkFiles):
-    def explain(self, said: str) -> InferenceError | None:
-        if "MALFORMED_RECORD" not in said:
+    def explain(self, message: str) -> InferenceError | None:
+        if "MALFORMED_RECORD" not in message:
             return None
         return DataError(
             f"{self.source.path} is not valid JSON, as an object a line or one array a file. Mend "
