@@ -23,7 +23,7 @@ from inference_assets.engine.files import commit_properties
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import is_date, quote, standard_text
-from inference_assets.engine.store import Store, path_in_bucket, store_at
+from inference_assets.engine.store import path_in_bucket
 from inference_assets.engine.table import (
     FILES_STAY,
     SCRATCH,
@@ -153,9 +153,6 @@ class ArrowTable(Table):
         self._delta.create_checkpoint()
         return self._delta.version()
 
-    def _remote_store(self) -> Store:
-        return store_at(self.location)
-
     def _in_stored_case(self, predicate: str) -> str:
         """DataFusion minds the case of a quoted name."""
         stored = ColumnNames(map(quote, self.types))
@@ -254,9 +251,6 @@ class ArrowTable(Table):
             # From the version that is read, so that a commit made since is a conflict.
             read = DeltaTable(self.location, self.version)
             self._write(read, kept, None, mode="overwrite", predicate=on_dates)
-
-    def _drop(self) -> None:
-        self.store.remove(self.location)
 
 
 def _in_utc(types: Types) -> dict[str, pa.DataType]:

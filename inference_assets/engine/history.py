@@ -52,7 +52,7 @@ class TableHistory(ABC):
     @property
     def deltalake_reads_it(self) -> bool:
         """Whether this process has `deltalake`, and the credentials with which that reads it."""
-        return self.is_local
+        return False
 
     @property
     def version(self) -> int:

@@ -19,7 +19,7 @@ from inference_assets.engine.history import TableHistory
 from inference_assets.engine.leases import LeasedLock
 from inference_assets.engine.notes import CarriedNotes, Note
 from inference_assets.engine.sql import quote
-from inference_assets.engine.store import LocalStore, Store
+from inference_assets.engine.store import Store, store_at
 from inference_assets.engine.types import (
     Types,
     changed_types,
@@ -100,7 +100,7 @@ class Table(TableHistory):
 
     @cached_property
     def store(self) -> Store:
-        return LocalStore() if self.is_local else self._remote_store()
+        return store_at(self.location)
 
     def read(self, version: int | None = None) -> Frame:
         return self._latest if version in (None, self.version) else self._at(version)
@@ -230,7 +230,7 @@ class Table(TableHistory):
 
     def drop(self) -> None:
         """Remove a scratch table, files and all."""
-        self.store.remove(self.location) if self.is_local else self._drop()
+        self.store.remove(self.location)
         self.refresh()
 
     @abstractmethod
@@ -286,9 +286,6 @@ class Table(TableHistory):
         """Set the properties in a commit that gets a checkpoint, and return its version."""
 
     @abstractmethod
-    def _remote_store(self) -> Store: ...
-
-    @abstractmethod
     def _create(
         self,
         rows: Frame,
@@ -310,9 +307,6 @@ class Table(TableHistory):
     def _erase(
         self, keys: pa.Table, date_column: str, counts: Mapping[dt.date, DateCounts]
     ) -> None: ...
-
-    @abstractmethod
-    def _drop(self) -> None: ...
 
     @cached_property
     def _latest(self) -> Frame:

@@ -19,11 +19,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from inference_assets.arrow.table import ArrowTable
-from inference_assets.engine.files import add_action, commit_properties, indexed_types, statistics
+from inference_assets.engine.files import add_action, commit_files, indexed_types, statistics
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import quote
@@ -43,9 +43,6 @@ _DATE = r"\d{4}-\d\d-\d\d"
 
 
 class LocalTable(SparkTable):
-    def __init__(self, spark: SparkSession, location: str, lock_file: Path | None = None) -> None:
-        super().__init__(spark, location, lock_file, is_local=True)
-
     @property
     def types(self) -> Types:
         if self.exists and (log := self._plain_log):
@@ -126,10 +123,6 @@ class LocalTable(SparkTable):
     def vacuum(self, at_once: bool = False, dry_run: bool = False) -> int:
         with self._maintained() as table:
             return table.vacuum(at_once, dry_run)
-
-    def compact(self) -> None:
-        with self._maintained() as table:
-            table.compact()
 
     def _delete(self, predicate: str) -> None:
         if self.files(predicate) is None:  # Only Spark understands it.
@@ -237,15 +230,7 @@ class LocalTable(SparkTable):
 
         @retry_conflicts
         def commit() -> None:
-            delta = DeltaTable(self.location)
-            delta.create_write_transaction(
-                [*actions],
-                "overwrite" if replaced_date else "append",
-                delta.schema(),
-                names,
-                [(names[0], "=", replaced_date)] if replaced_date else None,
-                commit_properties=commit_properties(note) if note else None,
-            )
+            commit_files(DeltaTable(self.location), actions, note, replaced_date)
 
         commit()
         self.refresh()

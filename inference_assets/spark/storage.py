@@ -29,7 +29,7 @@ def table_at(spark: SparkSession, path: str, lock_file: Path | None, is_local: b
         return SparkTable(spark, path, lock_file, is_local)
     from inference_assets.spark.local_table import LocalTable  # A cluster lacks `deltalake`.
 
-    return LocalTable(spark, path, lock_file)
+    return LocalTable(spark, path, lock_file, is_local)
 
 
 def table_names(spark: SparkSession, config: Config) -> list[str]:

@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -17,7 +18,7 @@ from pyspark.sql.types import StructType
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import quote, spark_text
-from inference_assets.engine.store import Store
+from inference_assets.engine.store import LocalStore, Store
 from inference_assets.engine.table import (
     CHECKPOINT_INTERVAL,
     COLUMNS_WITH_STATISTICS,
@@ -67,15 +68,17 @@ class SparkTable(Table):
 
     @property
     def is_in_catalog(self) -> bool:
-        """As a table or a view of any format."""
+        """Whether the catalog has it, as a table or a view of any format."""
         try:
             return self.spark.catalog.tableExists(self.sql)
         except AnalysisException:  # it does not know the catalog
             return False
 
-    @property
-    def deltalake_reads_it(self) -> bool:
-        return False
+    @cached_property
+    def store(self) -> Store:
+        if self.is_local:
+            return LocalStore()
+        return spark_store(self.spark, self._folder() or self.location)
 
     def where(self, predicate: str) -> SparkFrame:
         return SparkFrame(dataframe(self.read()).where(predicate))
@@ -163,9 +166,6 @@ class SparkTable(Table):
         self._set_properties({**properties, CHECKPOINT_INTERVAL: "1"}, user_metadata)
         return self.version
 
-    def _remote_store(self) -> Store:
-        return spark_store(self.spark, self._folder() or self.location)
-
     def _folder(self) -> str | None:
         if not self.in_catalog:
             return self.location
@@ -250,19 +250,20 @@ class SparkTable(Table):
         if "delta.enableDeletionVectors" in self._properties():
             self.execute(f"REORG TABLE {self.sql} APPLY (PURGE)")
 
-    def _drop(self) -> None:
+    def drop(self) -> None:
         spark = self.spark
         if self.in_catalog:
             if self._is_managed_by_databricks:
                 self._remove_data_files()
             spark.sql(f"DROP TABLE IF EXISTS {self.sql}")
-        elif is_connect(spark) and not dbutils_of(spark):
+        elif not self.is_local and is_connect(spark) and not dbutils_of(spark):
             # Its client has no file system. Overwriting with no rows leaves an empty folder.
             nothing = spark.range(0).selectExpr("id", "'' AS value").write.partitionBy("id")
             nothing.option("mapreduce.fileoutputcommitter.marksuccessfuljobs", "false")
             nothing.option("partitionOverwriteMode", "static").mode("overwrite").text(self.location)
         else:
             self.store.remove(self.location)
+        self.refresh()
 
     def _remove_data_files(self) -> None:
         """Unity Catalog keeps a dropped table's files for days, so that it can be undropped.
@@ -287,13 +288,13 @@ def needs_table_features(types: Types) -> bool:
 
 
 def _column_mapping(types: Types) -> dict[str, str]:
-    """Only where Spark needs it, since some readers cannot open such a table."""
+    """Map columns only where Spark needs it, since some readers cannot open such a table."""
     is_odd = _has(pa.struct(types), lambda field: bool(_ODD_NAME.search(field.name)))
     return {"delta.columnMapping.mode": "name"} if is_odd else {}
 
 
 def _has(dtype: pa.DataType, is_wanted: Callable[[pa.Field], bool]) -> bool:
-    """At any depth."""
+    """Tell whether a field at any depth is wanted."""
     fields = map(dtype.field, range(dtype.num_fields))
     return any(is_wanted(each) or _has(each.type, is_wanted) for each in fields)
 
