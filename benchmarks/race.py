@@ -12,6 +12,7 @@ from inference_assets import score
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.task import TASK_RECORD
+from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.scoring.frames import score_audited
 
 # From the rows to their key and prediction.
@@ -19,7 +20,7 @@ Way = Callable[[DataFrame], DataFrame]
 
 
 def as_a_run_scores(rows: DataFrame, ensemble: Ensemble, key: str) -> DataFrame:
-    scored = score_audited(rows, ensemble, [key], output=output_type(rows, ensemble))
+    scored = score_audited(rows, ensemble, [key], output=output_type(SparkFrame(rows), ensemble))
     return scored.where(scored[TASK_RECORD].isNull()).select(key, "prediction")
 
 

@@ -34,6 +34,11 @@ class Frame(ABC):
         """The columns' names. On Spark, a name may repeat."""
         return list(self.types)
 
+    @property
+    def is_streaming(self) -> bool:
+        """Whether it is one of Spark's streams, from which no rows can be collected."""
+        return False
+
     @abstractmethod
     def select(self, names: Iterable[str]) -> Self: ...
 

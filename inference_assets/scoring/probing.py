@@ -32,7 +32,7 @@ def _found_type(
     rows: Frame, ensemble: Ensemble, output: Output, stored: pa.DataType | None
 ) -> pa.DataType:
     seen: list[pa.Array] = []
-    if not getattr(rows, "isStreaming", False):
+    if not rows.is_streaming:
         binding, position = ensemble.bind(rows.columns), ensemble.outputs.index(output)
         candidates = [rows]
         if conditions := _conditions(output, binding):

@@ -53,6 +53,10 @@ class SparkFrame(Frame):
     def columns(self) -> list[str]:
         return self.native.columns
 
+    @property
+    def is_streaming(self) -> bool:
+        return self.native.isStreaming
+
     def select(self, names: Iterable[str]) -> "SparkFrame":
         return SparkFrame(selected(self.native, names))
 

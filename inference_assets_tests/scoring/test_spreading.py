@@ -79,5 +79,6 @@ def test_the_step_spreads_unless_it_is_switched_off(project, monkeypatch, nothin
 
 def test_timing_sees_a_slow_member(spark, registry):
     slow = registry.add_function(lambda frame: time.sleep(len(frame) / 500) or frame.x)
-    (seconds,) = time_routes(spark.createDataFrame(feature_rows(64)), load_ensemble([slow]))
+    rows = SparkFrame(spark.createDataFrame(feature_rows(64)))
+    (seconds,) = time_routes(rows, load_ensemble([slow]))
     assert seconds >= 1 / 500  # a sleep never ends early
