@@ -59,7 +59,8 @@ def test_an_erased_key_leaves_every_file_and_reruns_stay_right(project, prune):
     written = next(project.folder.glob(f"warehouse/features/day={DAY}/*.parquet"))
     shutil.copy(written, written.with_name("killed.parquet#1"))
     shutil.copytree(written.parent, project.folder / "warehouse/features/_drafts/1/_temporary")
-    shutil.copytree(written.parent, project.folder / "warehouse/scratch_staging_a_20251231")
+    for killed in ("scratch_staging_a_20251231", f"scratch_scan_{'0' * 32}/_drafts"):
+        shutil.copytree(written.parent, project.folder / "warehouse" / killed)
     stale = {"census": project.censuses[DAY], "read_back": project.read_backs.get(DAY)}
     holding = {Path(path).relative_to(project.folder).parts[1] for path in traces(project)}
     assert {"features", "predictions_a", "rejected_a", "challengers_a"} <= holding

@@ -12,7 +12,8 @@ from inference_assets.steps.engine import Engine
 
 # In the order that a row passes through them.
 _KINDS = {
-    "scratch": r"scratch_((staging|challenger)_\w+_\d{8}|(compare|diagnose|doctor)_[0-9a-f]{32})",
+    # The second form is that of `Storage.temporary`, whatever the purpose.
+    "scratch": r"scratch_((staging|challenger)_\w+_\d{8}|\w+_[0-9a-f]{32})",
     "features": "features",
     "layouts": f"features_({'|'.join(SCENARIOS)})",
     "pins": "ensembles",
