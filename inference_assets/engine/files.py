@@ -82,14 +82,20 @@ def commit_files(
     replaced_date: str | None = None,
 ) -> None:
     """Add the files to a table. Only one that a date alone partitions can have a date replaced."""
+    from deltalake import CommitProperties
+
     columns = delta.metadata().partition_columns
+    properties = commit_properties(note) if note else CommitProperties()
+    if replaced_date:
+        # deltalake would commit after another writer's rows of the date, and keep those too.
+        properties.max_commit_retries = 0
     delta.create_write_transaction(
         [*actions],
         "overwrite" if replaced_date else "append",
         delta.schema(),
         partition_by=columns,
         partition_filters=[(columns[0], "=", replaced_date)] if replaced_date else None,
-        commit_properties=commit_properties(note) if note else None,
+        commit_properties=properties,
     )
 
 

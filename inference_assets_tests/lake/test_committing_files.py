@@ -1,0 +1,34 @@
+"""Committing existing files replaces a date, whoever else writes to the table."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import write_deltalake
+
+from inference_assets.arrow.table import ArrowTable
+from inference_assets.engine import files
+from inference_assets.engine.notes import Note
+from inference_assets_tests.project import DAY, NEXT_DAY, collected
+
+pytestmark = pytest.mark.on_arrow
+
+
+def test_a_date_that_another_machine_has_just_published_is_not_doubled(tmp_path, monkeypatch):
+    def add(key, date):
+        rows = pa.table({"id": [key], "day": [date]})
+        write_deltalake(tmp_path / "table", rows, mode="append", partition_by=["day"])
+
+    def after_another_writer(*arguments, **named):
+        monkeypatch.setattr(files, "commit_files", commit_files)
+        add(2, NEXT_DAY)
+        commit_files(*arguments, **named)
+
+    add(1, DAY)
+    pq.write_table(pa.table({"id": [3]}), path := str(tmp_path / "scored.parquet"))
+    commit_files = files.commit_files
+    monkeypatch.setattr(files, "commit_files", after_another_writer)
+    table = ArrowTable(str(tmp_path / "table"), tmp_path / "lock", is_local=True)
+    note = Note(date=NEXT_DAY, attempt_id="ours")
+    assert files.replace_with_files(table, {path: pq.read_metadata(path)}, table.types, "day", note)
+    assert sorted(collected(table.read())["id"].to_pylist()) == [1, 3]
+    assert table.last_note(NEXT_DAY) == note
