@@ -160,13 +160,9 @@ class Attempts:
         """Write what is only in commit notes, as anything that cleans Delta's log must first."""
         _ = self._index
 
-    def published_ensembles(self, catches_up: bool = True) -> dict[dt.date, str | None]:
-        """Give the ensemble that each published date has, in order of date.
-
-        Without `catches_up`, the predictions' log is read only if the product has no row at all.
-        """
-        index = (not catches_up and self._table.index(self._product)) or self._index
-        published = (row for row in index if row["state"] == "published")
+    def published_ensembles(self) -> dict[dt.date, str | None]:
+        """Give the ensemble that each published date has, in order of date."""
+        published = (row for row in self._index if row["state"] == "published")
         return dict(sorted({row["run_date"]: row["ensemble_id"] for row in published}.items()))
 
     def between(self, first: dt.date, last: dt.date) -> list[AttemptRecord]:

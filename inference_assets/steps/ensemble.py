@@ -72,8 +72,7 @@ class _Pinning:
             kept = models.with_id(product, restored)
         resolve = models.resolved if product in request.refreshed else models.to_pin
         manifest, result = kept or given or resolve(product), dict[str, object]()
-        attempts = Attempts(self.storage, product, self._attempts)
-        published = attempts.published_ensembles(catches_up=False)
+        published = Attempts(self.storage, product, self._attempts).published_ensembles()
         if not (models.last_pin(product) or restored or product in request.refreshed):
             self._refuse_to_replace_lost_pins(product, manifest, published)
         if store.shared:  # a job has only the libraries that it was started with

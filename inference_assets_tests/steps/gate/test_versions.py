@@ -39,6 +39,17 @@ def test_a_published_date_whose_pins_are_gone_stops(project, promote):
     assert versions(project.pin(refresh_models=True)) == ["2"]
 
 
+def test_it_stops_too_if_a_kill_kept_the_date_out_of_attempts(project, promote):
+    project.members(promote("demand"))
+    project.score()
+    project.score(NEXT_DAY)
+    for name in ("attempts", "ensembles"):
+        DeltaTable(project.folder / "warehouse" / name).delete(f"run_date = '{NEXT_DAY}'")
+    promote("demand")
+    with pytest.raises(DataError, match="no longer has that pin"):
+        project.pin(NEXT_DAY)
+
+
 def test_changing_one_member_leaves_a_rolled_back_version_as_it_is(project, promote):
     project.members(demand := promote("demand"), trend := promote("trend"))
     first = project.score().metadata["ensemble_id"]
