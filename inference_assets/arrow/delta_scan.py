@@ -70,7 +70,7 @@ class Snapshot:
         try:
             yield
         except Exception as error:  # The libraries raise no one kind.
-            if not str(error):
+            if isinstance(error, DataError) or not str(error):
                 raise
             raise DataError(
                 f"{self.location} cannot be read: {first_line(error).rstrip('.')}. Check that its "

@@ -10,6 +10,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from inference_assets.arrow import parquet_file, stream
 from inference_assets.arrow.table import ArrowTable
+from inference_assets.errors import DataError
 from inference_assets_tests.project import DAY, NEXT_DAY, collected
 
 pytestmark = pytest.mark.on_arrow
@@ -88,3 +89,11 @@ def test_a_wide_row_group_is_read_in_stripes_whose_rows_stay_together(tmp_path, 
     rows = ROWS.take([0, 1, 2, 3] * 250).set_column(0, "id", pa.array(range(1000)))
     write_deltalake(tmp_path, rows)
     assert_read_alike(tmp_path)
+
+
+def test_a_missing_file_is_explained_once(tmp_path):
+    write_deltalake(tmp_path, ROWS)
+    next(tmp_path.glob("*.parquet")).unlink()
+    with pytest.raises(DataError) as raised:
+        collected(ArrowTable(str(tmp_path)).read())
+    assert str(raised.value).count("cannot be read") == 1
