@@ -47,6 +47,14 @@ def test_products_that_share_files_are_scored_in_one_job(project, predict_togeth
 
 
 @pytest.mark.slow
+def test_without_a_product_column_every_product_scores_every_row(project, predict_together):
+    del project.settings["features"]["product_column"]
+    assert not any(map(failed, predict_together().values()))
+    for name in "abc":
+        assert project.read(f"predictions_{name}").id.tolist() == ROWS.id.tolist()
+
+
+@pytest.mark.slow
 def test_a_product_that_fails_in_a_shared_scan_fails_alone(project, predict_together, monkeypatch):
     def add_chunks(self, job, *chunks):
         if job.request.product == "B":

@@ -38,7 +38,9 @@ def shared_scans(spark: SparkSession, jobs: Sequence[ScoringJob]) -> Iterator[li
         ensemble, config = job.models.ensemble, job.request.config
         can_share = ensemble.is_on_kernel and not (job.kept.chunks or ensemble.scoring.max_tasks)
         is_large = not is_small(job.census.keys().rows, ensemble)
-        if can_share and is_large and config.layout.scenario == "none":
+        # The scan deals each row to one product. Without the column, every product needs it.
+        has_own_rows = config.features.product_column is not None
+        if can_share and is_large and has_own_rows and config.layout.scenario == "none":
             # One job has one schema for all that it writes.
             outputs = job.output, [each.output for each in job.challengers]
             has_reasons = bool(job.models.top_reason_count)
