@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future
 
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
@@ -83,7 +84,7 @@ def test_a_layouts_files_are_read_by_their_tasks_and_the_scores_are_written_once
     project.pin()
     monkeypatch.setattr(type(project.table("predictions_a")), "replace", None)
     assert not failed(project.predict())
-    assert fed and all(fed)
+    assert sum(pq.read_metadata(path).num_rows for files in fed for path in files.paths) == 360
     project.assert_predicted(ROWS)
     location = project.table("predictions_a").location
     through_spark = project.spark.read.load(location, "delta").toArrow().sort_by("id")

@@ -69,11 +69,13 @@ class Chunking:
     def spreads(self) -> bool:
         return self._spreading is not None
 
-    def buckets_of(self, chunk: int) -> tuple[int, int] | None:
-        """Give the first and last bucket, if the chunk is just the product's rows in them."""
+    def buckets_of(self, chunk: int) -> list[int]:
+        """List the chunk's buckets, or none unless it is just the product's rows in them."""
         buckets, count = self._given.buckets, self.cut.chunks
-        is_whole = buckets and not self.spreads and (count == 1 or self.cut.by == "bucket")
-        return bucket_ranges(buckets, count)[chunk] if is_whole else None
+        if not buckets or self.spreads or (count > 1 and self.cut.by != "bucket"):
+            return []
+        first, last = bucket_ranges(buckets, count)[chunk]
+        return [each for each in buckets if first <= each <= last]  # Other products' lie between.
 
     def rows_of(self, chunk: int) -> DataFrame:
         given, rows, count = self._given, self._given.rows, self.cut.chunks

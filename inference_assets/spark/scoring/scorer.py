@@ -114,20 +114,20 @@ class SparkScorer(ProductInput):
         prefix = F.when(is_scored, SCORED).otherwise("other")
         return rows.withColumns({ENSEMBLE_ID: F.lit(self.ensemble.id), FILE_PREFIX: prefix})
 
-    def _own_files(self, buckets: tuple[int, int] | None) -> OwnFiles | None:
+    def _own_files(self, buckets: Sequence[int]) -> OwnFiles | None:
         """Find the layout's files of these buckets, if PyArrow reads them just as Spark would."""
         if not (buckets and self._table):
             return None
         features, date, types = self.layout.features, self.request.date, self.rows.types
         wanted = {
             features.date: pa.array([date]),
-            BUCKET: pa.array(range(buckets[0], buckets[1] + 1), pa.int32()),
+            BUCKET: pa.array(buckets, pa.int32()),
         }
         if name := features.product_column:
             if not (types[name] == pa.string() or pa.types.is_integer(types[name])):
                 return None
             wanted[name] = pa.array([self.request.product])
-        in_buckets = f"{BUCKET} BETWEEN {buckets[0]} AND {buckets[1]}"
+        in_buckets = f"{BUCKET} IN ({', '.join(map(str, buckets))})"
         paths = self._table.files(f"{is_date(features.date, date)} AND {in_buckets}")
         if not paths or not all(map(_is_simple, types.values())):
             return None
