@@ -79,6 +79,32 @@ def test_types_hold_the_values_of_every_file(engine, tmp_path):
 
 @pytest.mark.on_arrow
 @pytest.mark.parametrize("kind", ["arrow"])
+def test_a_file_need_not_fit_in_duckdbs_memory(engine, tmp_path, monkeypatch):
+    from inference_assets.arrow import database
+    from inference_assets.arrow.sources import json as arrow_json
+
+    monkeypatch.setattr(database, "_FEWEST_MEGABYTES", 24)
+    monkeypatch.setattr(database, "_MEGABYTES_A_CORE", 0)
+    monkeypatch.setattr(arrow_json, "_CHARACTERS_A_BATCH", 100_000)
+    rows = [{"id": number, "note": "],[" * 1000} for number in range(5000)]
+    (tmp_path / "rows.json").write_text(json.dumps([row | {"day": "2026-01-02"} for row in rows]))
+    assert read_day(engine, format="json", path=str(tmp_path)) == rows
+    with arrow_json._database() as opened:
+        assert opened.sql("SELECT current_setting('memory_limit')").fetchall() == [("22.8 MiB",)]
+
+
+@pytest.mark.on_arrow
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_file_whose_objects_are_empty_leaves_their_type_to_the_others(engine, tmp_path):
+    for number, more in enumerate([{}, {"x": -1}, {"x": 1}]):
+        row = {"id": number, "day": "2026-01-02", "more": more, "note": ":{}"}
+        (tmp_path / f"{number}.json").write_text(json.dumps(row))
+    rows = read_day(engine, format="json", path=str(tmp_path))
+    assert [(row["more"]["x"], row["note"]) for row in rows] == [(x, ":{}") for x in (None, -1, 1)]
+
+
+@pytest.mark.on_arrow
+@pytest.mark.parametrize("kind", ["arrow"])
 @pytest.mark.parametrize(
     ("text", "message"),
     [
