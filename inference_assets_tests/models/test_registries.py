@@ -77,6 +77,16 @@ def test_a_run_pins_that_and_refuses_two_cases_in_different_tasks(
         project.score()
 
 
+def test_mlflow_still_has_the_private_client_that_members_are_resolved_with(registry):
+    """If a release of MLflow fails this, mend both of its uses in `registry/resolving.py`."""
+    registry.add(train_booster(), "privately_listed")
+    private = mlflow.MlflowClient()._get_registry_client()
+    page = private.store.search_registered_models(None, 1000, None, None)
+    assert ("privately_listed" in [model.name for model in page], page.token) == (True, None)
+    (latest,) = private.get_latest_versions("privately_listed", None)
+    assert int(latest.version) == 1
+
+
 def test_a_server_that_knows_no_prompts_still_lists_its_models(registry, monkeypatch):
     registry.add(train_booster(), "before_prompts_a")
     search = SqlAlchemyStore.search_registered_models
