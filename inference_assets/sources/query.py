@@ -20,7 +20,8 @@ from inference_assets.sources.options import read_query
 
 _TOKENS = re.compile(
     r"""
-    \br'[^']*' | \br"[^"]*" | '(?:\\.|[^'\\])*' | `[^`]*` | --[^\n]* | /\*.*?\*/
+    \br'[^']*' | \br"[^"]*" | `[^`]*` | --[^\n]* | /\*.*?\*/
+    | (?P<text> '(?:\\.|''|[^'\\])*' )
     | (?P<double_quoted> "(?:\\.|"{2}|[^"\\])*" )
     | (?P<parameter> (?<![\w:`\])]) :run_date\b )  # after a name, it is a path into JSON
     | (?P<end> ; (?=(?:[\s;]|--[^\n]*+|(?>/\*.*?\*/))*+\Z) )
@@ -140,7 +141,12 @@ def with_run_date(query: str, date: dt.date) -> str:
 
 
 def _in_sparks_syntax(token: re.Match[str]) -> str:
-    """Double quotes hold a name, as in standard SQL, where Spark would silently read a string."""
+    """Quotes mean what they do in standard SQL.
+
+    Spark would silently read a name in double quotes as text, and before 4.1 `'O''Hare'` as OHare.
+    """
+    if text := token["text"]:
+        return "'" + re.sub(r"(\\.)|''", lambda found: found[1] or r"\'", text[1:-1]) + "'"
     if quoted := token["double_quoted"]:
         return quote(quoted[1:-1].replace('""', '"'))
     return "" if token["end"] else token[0]  # A subquery cannot end in a semicolon.

@@ -80,6 +80,8 @@ class Query(QueryFormat, ArrowFormat):
             elif "Table with name" in cause or "Permission Error" in cause:
                 known = some_of(self.source.tables) or "none"
                 remedy = f"Name each table or file under features.source.tables, which has {known}."
+            elif "following parameters" in cause:
+                remedy += " Its only parameter is the run's date, written as :run_date."
             elif "Referenced column" in cause:
                 remedy += " Write text in single quotes."
             raise DataError(f"The query failed: {cause}. {remedy}") from error

@@ -3,6 +3,7 @@
 sqlglot does nearly all of it. This module mends the common cases that it leaves different.
 """
 
+import re
 from collections.abc import Mapping
 
 import sqlglot
@@ -17,6 +18,8 @@ _FUNCTIONS = {
     "trunc": "(day, unit) AS date_trunc(replace(replace(replace(lower(unit), 'yyyy', 'yy'), "
     "'yy', 'year'), 'mm', 'month'), day::DATE)::DATE",
     "date_trunc": "(unit, time) AS date_trunc(unit, time::TIMESTAMPTZ)",
+    "from_utc_timestamp": "(time, zone) AS timezone('UTC', timezone(zone, time::TIMESTAMPTZ))",
+    "to_utc_timestamp": "(time, zone) AS timezone(zone, timezone('UTC', time::TIMESTAMPTZ))",
     "weekday": "(day) AS isodow(day::DATE) - 1",
     "date_part": "(unit, x) AS date_part(unit, x) + (lower(unit) IN ('dow', 'dayofweek'))::INT",
     "pmod": "(x, n) AS CASE WHEN x % n < 0 THEN (x % n + n) % n ELSE x % n END",
@@ -25,10 +28,23 @@ _FUNCTIONS = {
     **{name: f"(x) AS {name}(if(x > 0, x, NULL))" for name in ("ln", "log2", "log10")},
     "log": "(x) AS spark_ln(x), (base, x) AS spark_ln(x) / spark_ln(base)",
     "log1p": "(x) AS spark_ln(1 + x)",
+    "isnan": "(x) AS coalesce(isnan(x), false)",
+    # Spark writes a group as `$1`, and a dollar as `\$`. DuckDB writes `\1` and `$`.
+    "regexp_replace": "(x, pattern, new) AS regexp_replace(x, pattern, replace(regexp_replace("
+    r"replace(new, '\$', chr(1)), '\$(\d)', '\\\1', 'g'), chr(1), '$'), 'g')",
+    "array_contains": "(items, x) AS list_contains(items, x) "
+    "OR if(list_count(items) < len(items), NULL, false)",
+    "array_position": "(items, x) AS "
+    "if(items IS NULL OR x IS NULL, NULL, coalesce(list_position(items, x), 0))",
+    "array_distinct": "(items) AS list_filter(items, lambda x, n: list_position(items, x) = n)",
 }
 _OPERATORS = {
-    # A cast to a whole number cuts the fraction off, where DuckDB would round.
-    "whole": "(x VARCHAR) AS x, (x BOOLEAN) AS x, (x) AS trunc(x)",
+    # A cast to a whole number cuts a fraction off, or fails on one in text. DuckDB would round.
+    "whole": r"(x VARCHAR) AS if(regexp_matches(x, '\d[.eE]|\.\d'), x || ' (not whole)', x), "
+    "(x BOOLEAN) AS x, (x) AS trunc(x)",
+    # A time is written without its offset.
+    "text": "(x) AS if(typeof(x) = 'TIMESTAMP WITH TIME ZONE', "
+    r"regexp_replace(x::VARCHAR, '[+-][\d:]+$', ''), x::VARCHAR)",
     # Days and months move a date to a date, where DuckDB would give a timestamp.
     "shifted": "(x DATE, span) AS (x + span)::DATE, (x, span) AS x + span",
     # An array's first item is at 0, where DuckDB's is at 1.
@@ -36,7 +52,11 @@ _OPERATORS = {
 }
 # DuckDB has functions of these names, which give other values.
 _UNLIKE_SPARKS = ("hash", "kurtosis", "skewness")
+_DIFFERENCES = ("datediff", "date_diff")
 _DATE_UNITS = ("DAY", "WEEK", "MONTH", "YEAR")
+_TAKE_A_PATTERN = (exp.TimeToStr, exp.UnixToStr, exp.StrToTime, exp.StrToUnix, exp.TsOrDsToDate)
+# What these give over no values, where DuckDB gives a null.
+_WHEN_EMPTY: dict[type, str] = {exp.CountIf: "0", exp.ArrayAgg: "[]", exp.ArrayUniqueAgg: "[]"}
 
 # To be run before a translated query. As on Spark, a division by zero is an error.
 SETUP = "SET ieee_floating_point_ops = false; " + "".join(
@@ -46,7 +66,7 @@ SETUP = "SET ieee_floating_point_ops = false; " + "".join(
 
 def _without_ours(parsers: Mapping[str, object]) -> dict[str, object]:
     """A function that sqlglot does not know keeps its name and its arguments."""
-    ours = (*_FUNCTIONS, *_UNLIKE_SPARKS)
+    ours = (*_FUNCTIONS, *_UNLIKE_SPARKS, *_DIFFERENCES)
     return {name: parser for name, parser in parsers.items() if name.lower() not in ours}
 
 
@@ -84,11 +104,32 @@ def _mended(node: exp.Expr) -> exp.Expr | None:
             raise sqlglot.UnsupportedError(f"{node.name}() would give other values than on Spark")
         case exp.Anonymous() if node.name.lower() in _FUNCTIONS:
             return _macro(node.name.lower(), *node.expressions)
+        case exp.Anonymous() if node.name.lower() in _DIFFERENCES:
+            return _difference(node)
+        case exp.Literal() if node.arg_key == "format" and isinstance(node.parent, _TAKE_A_PATTERN):
+            return exp.Literal.string(_time_pattern(node.name))
+        case exp.Transform() | exp.ArrayFilter() if len(node.expression.expressions) > 1:
+            raise sqlglot.UnsupportedError("A lambda's index would start at 1, and on Spark at 0")
+        case exp.ArgMax() | exp.ArgMin() if not node.args.get("count"):  # The value may be null.
+            name = f"{node.sql_name()}_null"
+            return exp.Anonymous(this=name, expressions=[node.this, node.expression])
+        case exp.Func() | exp.Filter() | exp.Window() if empty := _when_empty(node):
+            return exp.Coalesce(this=node.copy(), expressions=[exp.var(empty)])
         case exp.Table() if isinstance(node.this, exp.Anonymous) and not node.alias_column_names:
             if node.this.name.lower() == "range":  # Spark calls its one column `id`.
                 return exp.alias_(node, node.alias or "range", table=["id"])
         case exp.Cast() if node.is_type(*exp.DataType.INTEGER_TYPES) and node.this != exp.null():
             node.set("this", _macro("whole", node.this))
+        case exp.Cast() if node.is_type("text") and not isinstance(node, exp.TryCast):
+            return _macro("text", node.this)
+        case exp.DataType() if node.is_type("decimal") and not node.expressions:
+            return exp.DataType.build("decimal(10, 0)")
+        case exp.Floor() | exp.Ceil() if not node.args.get("decimals"):
+            return exp.cast(node, "bigint")
+        case exp.IntDiv():  # DuckDB keeps the fraction of decimals.
+            return exp.cast(_macro("whole", node.copy()), "bigint")
+        case exp.TsOrDsAdd():
+            return exp.cast(node, "date")
         case exp.Div():  # Spark divides floats as doubles too.
             node.set("this", exp.cast(node.this, "double"))
         case exp.Add() | exp.Sub() if _is_in_days(span := node.expression):
@@ -101,6 +142,32 @@ def _mended(node: exp.Expr) -> exp.Expr | None:
             if not isinstance(node.parent, exp.Escape):
                 return exp.Escape(this=node.copy(), expression=exp.Literal.string("\\"))
     return node
+
+
+def _difference(call: exp.Anonymous) -> exp.Expr:
+    """A unit in quotes is not Spark's, so that call stays DuckDB's own."""
+    match call.expressions:
+        case [end, start]:
+            return exp.paren(exp.cast(end, "date") - exp.cast(start, "date"))
+        case [exp.Column() as unit, start, end]:
+            return exp.TimestampDiff(this=end, expression=start, unit=exp.var(unit.name))
+    return call
+
+
+def _time_pattern(pattern: str) -> str:
+    """sqlglot has made directives of the letters that it knows. The others would be copied."""
+    if unknown := re.search(r"[A-Za-z']", re.sub(r"%-?\w(strict|_[a-z]+)?|'T'", "", pattern)):
+        raise sqlglot.UnsupportedError(f"DuckDB has nothing for {unknown[0]} in a time's pattern")
+    return pattern.replace("'T'", "T")
+
+
+def _when_empty(node: exp.Expr) -> str | None:
+    """Only the whole of an aggregate, with its `FILTER` and `OVER`, can be given a default."""
+    if isinstance(node.parent, exp.Filter | exp.Window) and node.arg_key == "this":
+        return None
+    while isinstance(node, exp.Filter | exp.Window):
+        node = node.this
+    return _WHEN_EMPTY.get(type(node))
 
 
 def _is_in_days(span: exp.Expr) -> bool:
