@@ -303,6 +303,7 @@ def test_arrow_refuses_what_it_cannot_run_as_spark_would(project, query):
         ("SELECT hash(id) AS h FROM items", "other values than on Spark"),
         ("SELECT date_format(day, 'yyyy-Q') AS q FROM items", "nothing for Q"),
         ("SELECT transform(array(5), (x, n) -> n) AS n", "index would start at 1"),
+        ("SELECT explode(array(1, 2)) AS a, explode(array(3, 4)) AS b", "Spark crosses them"),
         ("SELECT * FROM items WHERE day = $run_date", "written as :run_date"),
         ("SELECT INTERVAL 1 DAY AS i", "Make it a number"),
     ]:

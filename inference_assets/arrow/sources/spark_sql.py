@@ -110,6 +110,11 @@ def _mended(node: exp.Expr) -> exp.Expr | None:
             return exp.Literal.string(_time_pattern(node.name))
         case exp.Transform() | exp.ArrayFilter() if len(node.expression.expressions) > 1:
             raise sqlglot.UnsupportedError("A lambda's index would start at 1, and on Spark at 0")
+        case exp.Select() if sum(isinstance(e.unalias(), exp.Explode) for e in node.selects) > 1:
+            raise sqlglot.UnsupportedError(
+                "Two explode() in one SELECT would be paired, where Spark crosses them. Give each "
+                "a LATERAL VIEW"
+            )
         case exp.ArgMax() | exp.ArgMin() if not node.args.get("count"):  # The value may be null.
             name = f"{node.sql_name()}_null"
             return exp.Anonymous(this=name, expressions=[node.this, node.expression])
