@@ -82,12 +82,14 @@ def test_all_that_a_task_imports_is_installed_or_comes_with_the_runtime_or_a_mod
         "layouts",
         "sources",
         "lake",
+        "engine",
         "spark",
         "models",
         "trees",
         "config",
     ):
-        for path in (root / package).rglob("*.py"):
+        # That module is imported only for `kind: local`, which no task has.
+        for path in {*(root / package).rglob("*.py")} - {root / "spark" / "local_table.py"}:
             for node in ast.parse(path.read_text()).body:
                 if isinstance(node, ast.Import | ast.ImportFrom):
                     imported.add((getattr(node, "module", "") or node.names[0].name).split(".")[0])
