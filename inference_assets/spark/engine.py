@@ -66,7 +66,8 @@ class SparkEngine(Engine):
             try:
                 if job in failed_together:  # Its rows may be staged, but not those of the others.
                     job.staging.table.drop()
-                return job, cast(SparkScorer, job.input).stage(job)
+                with explained():  # The step must tell a model's error from Spark's own.
+                    return job, cast(SparkScorer, job.input).stage(job)
             except Exception as error:
                 return job, error
 
