@@ -52,7 +52,7 @@ test: java ## Run the tests, on real Spark, Delta, MLflow and Dagster
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-all: java $(HEAVY)/.ready ## Also the slow tests: PyTorch, Keras, real clusters and kills
-	$(HEAVY)/bin/pytest -m "" $(ARGS)
+	$(HEAVY)/bin/pytest -m "" --numprocesses 2 --dist loadfile $(ARGS)
 
 test-runtime: ## Run the cluster-side tests on the versions of Databricks Runtime 17.3 LTS
 	$(RUNTIME_PYTHON) -m venv .cache/runtime
