@@ -22,6 +22,7 @@ from inference_assets.config.column_names import ColumnNames
 from inference_assets.engine.files import commit_properties
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
+from inference_assets.engine.snapshots import latest_snapshot
 from inference_assets.engine.sql import is_date, quote, standard_text
 from inference_assets.engine.store import path_in_bucket
 from inference_assets.engine.table import (
@@ -107,7 +108,7 @@ class ArrowTable(Table):
     @cached_property
     def _delta(self) -> Any:
         try:
-            return DeltaTable(self.location)
+            return latest_snapshot(self.location)
         except TableNotFoundError:
             return None
         except (DeltaError, OSError) as error:
@@ -120,7 +121,7 @@ class ArrowTable(Table):
         if not self._delta:
             return []
         if self.lock_file:
-            history = self._delta.history()
+            history = self._delta.whole_history
         else:  # a source holds none of our notes, so only its last commit is read
             history = []
             with suppress(DeltaError):  # deltalake cannot parse that of a CONVERT TO DELTA
@@ -150,8 +151,8 @@ class ArrowTable(Table):
 
     def _checkpoint(self, properties: Mapping[str, str], user_metadata: str) -> int:
         self._set_properties(properties, user_metadata)
-        self._delta.create_checkpoint()
-        return self._delta.version()
+        (table := DeltaTable(self.location)).create_checkpoint()
+        return table.version()
 
     def _in_stored_case(self, predicate: str) -> str:
         """DataFusion minds the case of a quoted name."""

@@ -18,7 +18,12 @@ import pyarrow.parquet as pq
 
 from inference_assets.engine.notes import Note
 from inference_assets.engine.store import file_system
-from inference_assets.engine.table import COLUMNS_WITH_STATISTICS, Table, retry_conflicts
+from inference_assets.engine.table import (
+    COLUMNS_WITH_STATISTICS,
+    COMMITS_A_CHECKPOINT,
+    Table,
+    retry_conflicts,
+)
 from inference_assets.engine.types import Types
 
 if TYPE_CHECKING:
@@ -35,8 +40,13 @@ def data_files(table: Table, prefix: str) -> dict[str, pq.FileMetaData]:
     """Map the paths that start with `prefix`, in the version that was read, to their footers."""
     from deltalake import DeltaTable
 
+    from inference_assets.engine.snapshots import latest_snapshot
+
     system, folder = file_system(table.location)
-    paths = DeltaTable(table.location, table.version).get_add_actions().column("path").to_pylist()
+    delta: DeltaTable = latest_snapshot(table.location)
+    if delta.version() != table.version:
+        delta = DeltaTable(table.location, table.version)
+    paths = delta.get_add_actions().column("path").to_pylist()
     wanted = (f"{folder}/{unquote(path)}" for path in paths if path.startswith(prefix))
     return {path: pq.read_metadata(path, filesystem=system) for path in wanted}
 
@@ -52,13 +62,15 @@ def replace_with_files(
     """
     from deltalake import DeltaTable
 
+    from inference_assets.engine.snapshots import latest_snapshot
+
     system, root = file_system(table.location)
     # A folder's name means nothing to Delta, so one that would need escapes is not worth them.
     is_simple = re.fullmatch(r"\w+", date_column, re.ASCII)
     folder = f"{date_column if is_simple else 'date'}={note.date}"
     partition, actions = {date_column: str(note.date)}, []
     with table.lock():
-        delta = DeltaTable(table.location)
+        delta = latest_snapshot(table.location)
         if delta.version() != table.version:  # Another date was published meanwhile.
             table.refresh()
         if not (_is_plain(delta, date_column) and types.items() <= table.types.items()):
@@ -72,6 +84,8 @@ def replace_with_files(
             actions.append(add_action(path, size, partition, statistics(footer, indexed)))
         commit_files(delta, actions, note, replaced_date=str(note.date))
         table.refresh()
+        if (delta.version() + 1) % COMMITS_A_CHECKPOINT == 0:
+            DeltaTable(table.location).create_checkpoint()
     return True
 
 
