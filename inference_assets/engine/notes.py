@@ -3,11 +3,14 @@
 import datetime as dt
 import json
 import re
+from functools import lru_cache
 from typing import Any, Self
 
 from pydantic import BaseModel
 
 _OURS = re.compile(r'\{"date": "[\d-]{10}", "attempt_id": "')
+# Each date of a backfill reads the notes of all the dates before it.
+_NOTES_KEPT = 512
 
 
 class Note(BaseModel):
@@ -20,8 +23,9 @@ class Note(BaseModel):
         return json.dumps(self.model_dump(mode="json"))
 
     @classmethod
+    @lru_cache(_NOTES_KEPT)
     def parse(cls, text: str | None) -> Self | None:
-        """None for another writer's metadata."""
+        """None for another writer's metadata. Callers share the note, and must not change it."""
         return cls.model_validate_json(text) if text and _OURS.match(text) else None
 
 

@@ -9,7 +9,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from threading import RLock
 from typing import Any, Literal, Self
 
@@ -54,6 +54,7 @@ _JSON_COLUMNS = ("other_rows", "checks", "profile")
 _INDEX_COLUMNS = ["run_date", "product", "state", "recorded_at", "format_version"]
 _INDEX_COLUMNS += ["attempt_id", "ensemble_id", "work_id"]
 _EVERY_ROW: Filter = "run_date", ">=", dt.date.min
+_PROFILES_KEPT = 512
 _Row = dict[str, Any]
 
 
@@ -91,7 +92,8 @@ class AttemptRecord(BaseModel):
 
     @classmethod
     def from_row(cls, row: _Row) -> Self:
-        parsed = {name: from_json(row[name]) for name in _JSON_COLUMNS if row[name]}
+        parse = dict.fromkeys(_JSON_COLUMNS, from_json) | {"profile": _parsed_profile}
+        parsed = {name: parse[name](row[name]) for name in _JSON_COLUMNS if row[name]}
         return cls(**{name: row[name] for name in row if name not in _JSON_COLUMNS}, **parsed)
 
 
@@ -239,6 +241,12 @@ def clear_for_an_erasure(table: Table, most_rows_a_key: Mapping[dt.date, int]) -
             table.refresh()
             table.replace(table.rows_of(_as_rows(cleared)), "format_version >= 0")
         table.vacuum(at_once=True)
+
+
+@lru_cache(_PROFILES_KEPT)
+def _parsed_profile(text: str) -> Profile:
+    """A backfill's dates share most of their baselines, whose profiles are long."""
+    return Profile(**from_json(text))
 
 
 def _as_rows(records: Sequence[AttemptRecord]) -> pa.Table:
