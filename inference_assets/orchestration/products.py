@@ -93,6 +93,7 @@ class _ProductsStep:
     ) -> None:
         self._context, self._project, self._config = context, project, project.config
         self._settings, self._compute = settings, project.compute(context)
+        self._pinned: dict[str, dict[str, Any]] = {}
         self._publishing: dict[str, Future[Report]] = {}
         self._errors: dict[str, Exception] = {}
 
@@ -115,6 +116,8 @@ class _ProductsStep:
             return
         settings = {product: self._settings[name] for product, name in names.items()}
         for product, outcome in pin(self._context, self._project, settings).items():
+            if isinstance(outcome, Report):
+                self._pinned[product] = outcome.metadata
             yield from self._record(names[product], outcome)
 
     def _predict(self) -> Results:
@@ -130,6 +133,8 @@ class _ProductsStep:
             self._publishing |= zip(map(names.__getitem__, products), futures, strict=True)
         for name, outcome in _as_they_end(self._publishing):
             yield from self._record(name, outcome)
+            if name not in self._errors:  # Dagster has stored it, so `_unrecorded` need not ask.
+                del self._publishing[name]
 
     def _challenge(self) -> Results:
         """These wait for every product's champion, so that they delay none."""
@@ -217,7 +222,7 @@ class _ProductsStep:
         counted, costs, on_kernel = Census.model_validate(census), {}, set()
         for product in products:
             key = self._project.key(ensemble_name(self._config, product))
-            pinned = last_metadata(self._context, key)
+            pinned = self._pinned.get(product) or last_metadata(self._context, key)
             models = pinned.get("models", 1)
             costs[product] = models * counted.keys(self._config.product_value(product)).rows
             is_limited = self._config.products[product].scoring.max_tasks

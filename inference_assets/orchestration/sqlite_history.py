@@ -74,6 +74,7 @@ class EventLogStorage(SqliteEventLogStorage):
         self._last_run: tuple[str, sql.Engine] | None = None
         self._last_fetch: tuple[object, Any] = None, None
         self._unwritten, self._writing = list[dg.EventLogEntry](), RLock()
+        self._migrations, self._asset_columns = set[str](), set[str]()
         super().__init__(base_dir, inst_data)
 
     @classmethod
@@ -111,6 +112,18 @@ class EventLogStorage(SqliteEventLogStorage):
 
     def has_table(self, table_name: str) -> bool:
         return table_name in self._table_names
+
+    def has_secondary_index(self, name: str) -> bool:
+        """A migration that has ended stays so."""
+        if name not in self._migrations and super().has_secondary_index(name):
+            self._migrations.add(name)
+        return name in self._migrations
+
+    def _has_asset_key_col_on_connection(self, conn: sql.Connection, column_name: str) -> bool:
+        """Dagster would inspect the table for each of an asset's events."""
+        if column_name not in self._asset_columns:
+            self._asset_columns = {c["name"] for c in sql.inspect(conn).get_columns("asset_keys")}
+        return column_name in self._asset_columns
 
     def dispose(self) -> None:
         self._write_events()
