@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # For a config's stores, this gives their full addresses once the worker has connected, or None.
 _connections: dict[Mlflow, Future[Mlflow | None]] = {}
+# The worker keeps the registry's answers under this id, so that a command's dates share them.
+_command_ids: dict[Mlflow, UUID] = {}
 
 
 def connect_early(stores: Mlflow) -> None:
@@ -33,7 +35,7 @@ def connect_early(stores: Mlflow) -> None:
         return None
 
     if "mlflow" not in sys.modules:
-        _connections[stores] = Future()
+        _connections[stores], _command_ids[stores] = Future(), uuid4()
         in_background(connect, _connections[stores])
 
 
@@ -46,7 +48,8 @@ class Resolver:
     def pin(self, ensemble: EnsembleConfig) -> Manifest:
         connection = _connections.get(self._stores)
         if connection and "mlflow" not in sys.modules and (stores := result_of(connection)):
-            return in_a_worker(partial(_pin, self._id, stores, ensemble), __name__, math.inf)
+            work = partial(_pin, _command_ids[self._stores], stores, ensemble)
+            return in_a_worker(work, __name__, math.inf)
         raise_if_stopping()
         return _pin(self._id, self._stores, ensemble)
 
