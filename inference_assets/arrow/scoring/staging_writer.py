@@ -117,7 +117,7 @@ class StagingWriter:
         system, folder = file_system(self._staging.table.location)
         system.create_dir(folder)
         name = f"{kind}-{uuid4().hex}.snappy.parquet"
-        # Numbers are mostly keys and predictions, on which a dictionary would be wasted.
-        texts = [field.name for field in rows.schema if field.type == pa.string()]
+        # A dictionary would be wasted on records, and on numbers, mostly keys and predictions.
+        texts = [f.name for f in rows.schema if f.type == pa.string() and f.name != TASK_RECORD]
         pq.write_table(rows, f"{folder}/{name}", filesystem=system, use_dictionary=texts)
         return name, system.get_file_info(f"{folder}/{name}").size

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-
-import numpy as np
+from statistics import median
 
 from inference_assets.errors import some_of
 from inference_assets.steps.checks import NULL_RATES_STABLE, PREDICTIONS_STABLE
@@ -54,7 +53,7 @@ def _shifts(now: Profile, then: Profile) -> Iterator[tuple[float, str, str]]:
     earlier = {"": then.percentiles, **then.parts}
     for path, after in {"": now.percentiles, **now.parts}.items():
         if after and (before := earlier.get(path)) and path not in labelled:
-            medians = f"the median from {np.median(before):.4g} to {np.median(after):.4g}"
+            medians = f"the median from {median(before):.4g} to {median(after):.4g}"
             yield percentile_gap(after, before), path, medians
 
 
