@@ -30,12 +30,20 @@ _DELTA_SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
+# A batch job wants throughput, not short pauses, and no full collections as classes load.
+_JAVA_OPTIONS = "-XX:+UseParallelGC -XX:MetaspaceSize=256m" + (
+    " -XX:+UseTransparentHugePages" if sys.platform == "linux" else ""
+)
+# At its usual thresholds, which are a twentieth of these, the JVM's optimizing compiler takes a
+# core from the tasks to work on Spark's planner. Code that runs for every row still reaches it.
+_COMPILE_ONLY_HOT_LOOPS = (
+    "-XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=12000 "
+    "-XX:Tier4CompileThreshold=300000 -XX:Tier4BackEdgeThreshold=800000"
+)
 _DRIVER_SETTINGS = {
     "spark.app.name": "inference-assets",
     "spark.driver.memory": "4g",
-    # A batch job wants throughput, not short pauses, and no full collections as classes load.
-    "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:MetaspaceSize=256m"
-    + (" -XX:+UseTransparentHugePages" if sys.platform == "linux" else ""),
+    "spark.driver.defaultJavaOptions": _JAVA_OPTIONS,
     "spark.ui.showConsoleProgress": "false",
     # One process has one session, and isolating it makes every query compile slower.
     "spark.sql.artifact.isolation.enabled": "false",
@@ -62,6 +70,7 @@ def _embedded(compute: Local) -> dict[str, str]:
     cores = compute.cores or cpu_count()
     return {
         "spark.master": f"local[{cores}]",
+        "spark.driver.defaultJavaOptions": f"{_JAVA_OPTIONS} {_COMPILE_ONLY_HOT_LOOPS}",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
