@@ -117,7 +117,11 @@ def test_a_first_time_without_a_zone_and_a_new_fields_odd_name_are_let_in(projec
 
 
 @pytest.mark.slow
-def test_a_version_that_delta_refuses_is_replaced_only_by_the_same_rows(project, spark):
+def test_a_version_that_delta_refuses_is_replaced_only_by_the_same_rows(
+    project, spark, monkeypatch
+):
+    # A cluster reads through Spark's Delta. Local Spark would read the files, which are all there.
+    monkeypatch.setattr("inference_assets.spark.sources.tables.table_at", SparkTable)
     project.settings["layout"]["scenario"], source = "none", f"delta.`{project.folder}/source`"
     project.write(rows := feature_rows())
     census = project.features().metadata["census"]
