@@ -163,7 +163,7 @@ def test_a_run_that_is_ended_stops_scoring_and_publishes_nothing(project, regist
         ArrowCompute(),
         PredictionsRequest(config=project.config, date=DAY, product="A"),
     )
-    compute.begin("predictions", [request])
+    compute.submit(request)
     time.sleep(15)
     (ending := threading.Thread(target=compute.teardown_after_execution, args=[None])).start()
     ending.join(120)
