@@ -156,7 +156,7 @@ class Case:
             table |= {"RunDate": pa.repeat(self.date, len(ids))}
             table |= {f"x{n}": random.normal(size=len(ids)) for n in range(self.columns)}
             if self.text_bytes:
-                table["Notes"] = pc.utf8_rpad(pa.array(ids).cast(pa.string()), self.text_bytes, "x")
+                table["Notes"] = pc.ascii_rpad(pa.array(ids).cast(pa.string()), self.text_bytes)
             source = self.folder / "source"
             write_deltalake(source, pa.table(table), partition_by="RunDate", mode="append")
 
