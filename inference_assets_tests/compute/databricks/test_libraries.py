@@ -76,6 +76,9 @@ def test_a_line_that_is_not_a_package_is_left_out_with_a_warning():
 
 def test_all_that_a_task_imports_is_installed_or_comes_with_the_runtime_or_a_model():
     root, imported = Path(inference_assets.__file__).parent, set()
+    # These need `deltalake`, so a module that a task loads may import them only where it uses them.
+    local_only = {"inference_assets.spark.local_table", "inference_assets.engine.snapshots"}
+    skipped = {root.parent / f"{name.replace('.', '/')}.py" for name in local_only}
     for package in (
         "steps",
         "scoring",
@@ -88,11 +91,13 @@ def test_all_that_a_task_imports_is_installed_or_comes_with_the_runtime_or_a_mod
         "trees",
         "config",
     ):
-        # That module is imported only for `kind: local`, which no task has.
-        for path in {*(root / package).rglob("*.py")} - {root / "spark" / "local_table.py"}:
+        for path in {*(root / package).rglob("*.py")} - skipped:
             for node in ast.parse(path.read_text()).body:
                 if isinstance(node, ast.Import | ast.ImportFrom):
-                    imported.add((getattr(node, "module", "") or node.names[0].name).split(".")[0])
+                    name = getattr(node, "module", "") or node.names[0].name
+                    assert name not in local_only, path
+                    assert not name.startswith("inference_assets.arrow"), path
+                    imported.add(name.split(".")[0])
     imported -= {*sys.stdlib_module_names, "inference_assets", "pyspark", "py4j", "delta"}
     imported -= {"lightgbm", "xgboost", "sklearn", "pydantic_core"}
     installed, sources = {Requirement(r).name for r in OWN_REQUIREMENTS}, packages_distributions()
