@@ -18,12 +18,7 @@ import pyarrow.parquet as pq
 
 from inference_assets.engine.notes import Note
 from inference_assets.engine.store import file_system
-from inference_assets.engine.table import (
-    COLUMNS_WITH_STATISTICS,
-    COMMITS_A_CHECKPOINT,
-    Table,
-    retry_conflicts,
-)
+from inference_assets.engine.table import COLUMNS_WITH_STATISTICS, Table, retry_conflicts
 from inference_assets.engine.types import Types
 
 if TYPE_CHECKING:
@@ -34,6 +29,8 @@ if TYPE_CHECKING:
 _PLAIN_FEATURES = {"appendOnly", "invariants", "timestampNtz"}
 # Delta's own writers cut longer text short in the log.
 _LONGEST_STATISTIC = 32
+# `deltalake` itself writes a checkpoint only after 100.
+_COMMITS_A_CHECKPOINT = 10
 
 
 def data_files(table: Table, prefix: str) -> dict[str, pq.FileMetaData]:
@@ -60,8 +57,6 @@ def replace_with_files(
     The files stay in that other table too. A kill before the commit leaves only files that the log
     does not name, which a vacuum removes.
     """
-    from deltalake import DeltaTable
-
     from inference_assets.engine.snapshots import latest_snapshot
 
     system, root = file_system(table.location)
@@ -73,7 +68,8 @@ def replace_with_files(
         delta = latest_snapshot(table.location)
         if delta.version() != table.version:  # Another date was published meanwhile.
             table.refresh()
-        if not (_is_plain(delta, date_column) and types.items() <= table.types.items()):
+        is_by_date = delta.metadata().partition_columns == [date_column]
+        if not (is_by_date and is_a_list_of_files(delta) and types.items() <= table.types.items()):
             return False
         indexed = indexed_types(table.types, [date_column], delta.metadata().configuration)
         system.create_dir(f"{root}/{folder}")
@@ -84,8 +80,7 @@ def replace_with_files(
             actions.append(add_action(path, size, partition, statistics(footer, indexed)))
         commit_files(delta, actions, note, replaced_date=str(note.date))
         table.refresh()
-        if (delta.version() + 1) % COMMITS_A_CHECKPOINT == 0:
-            DeltaTable(table.location).create_checkpoint()
+        checkpoint_if_due(table.location, delta.version() + 1)
     return True
 
 
@@ -127,16 +122,23 @@ def commit_properties(note: Note) -> "CommitProperties":
     return CommitProperties({"userMetadata": note.text})
 
 
-def _is_plain(delta: "DeltaTable", date_column: str) -> bool:
+def checkpoint_if_due(location: str, version: int) -> None:
+    """An opening replays the commits since the last checkpoint, so write one every few commits."""
+    from deltalake import DeltaTable
+
+    if version % _COMMITS_A_CHECKPOINT == 0:
+        DeltaTable(location).create_checkpoint()
+
+
+def is_a_list_of_files(delta: "DeltaTable") -> bool:
+    """Tell whether the table needs nothing of a reader or a writer but its Parquet files."""
     protocol = delta.protocol()
+    # A field that has metadata, or refuses nulls, may have rules. Nested fields count too.
+    has_rules = re.search(r'"metadata":\{"|ull(able)?":false', delta.schema().to_json())
     return (
         protocol.min_writer_version in (1, 2, 7)
         and {*(protocol.writer_features or ())} <= _PLAIN_FEATURES
-        and delta.metadata().partition_columns == [date_column]
-        and all(
-            each.nullable and "delta.invariants" not in each.metadata
-            for each in delta.schema().fields
-        )
+        and not has_rules
     )
 
 

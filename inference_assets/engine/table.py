@@ -34,8 +34,6 @@ from inference_assets.errors import DataError, first_line, some_of
 from inference_assets.locks import SignedLock
 
 CHECKPOINT_INTERVAL = "delta.checkpointInterval"
-# An opening replays the commits since the last checkpoint, which `deltalake` writes after 100.
-COMMITS_A_CHECKPOINT = 10
 COLUMNS_WITH_STATISTICS = "delta.dataSkippingNumIndexedCols"
 # For every writer, on Databricks too. Both would undo the salt.
 FILES_STAY = {

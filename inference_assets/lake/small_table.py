@@ -10,14 +10,9 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from inference_assets.engine.files import checkpoint_if_due
 from inference_assets.engine.sql import quote
-from inference_assets.engine.table import (
-    COLUMNS_WITH_STATISTICS,
-    COMMITS_A_CHECKPOINT,
-    FILES_STAY,
-    MADE_HERE,
-    Table,
-)
+from inference_assets.engine.table import COLUMNS_WITH_STATISTICS, FILES_STAY, MADE_HERE, Table
 from inference_assets.errors import DataError
 
 # A column, a comparison and a value.
@@ -103,8 +98,7 @@ class SmallTable:
         if lacking := [f for f in Schema.from_arrow(rows.schema).fields if f.name not in stored]:
             self._local.alter.add_columns(lacking)
         write_deltalake(self._local, rows, mode="append", schema_mode="merge")
-        if self._local.version() % COMMITS_A_CHECKPOINT == 0:
-            self._local.create_checkpoint()
+        checkpoint_if_due(self.table.location, self._local.version())
         return self._local.version()
 
     def _compact(self) -> None:

@@ -23,7 +23,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from inference_assets.arrow.table import ArrowTable
-from inference_assets.engine.files import add_action, commit_files, indexed_types, statistics
+from inference_assets.engine.files import (
+    add_action,
+    checkpoint_if_due,
+    commit_files,
+    indexed_types,
+    is_a_list_of_files,
+    statistics,
+)
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import quote
@@ -158,7 +165,7 @@ class LocalTable(SparkTable):
     @cached_property
     def _plain_log(self) -> ArrowTable | None:
         log = self._log
-        return log if log and _is_a_list_of_files(log._delta) else None
+        return log if log and _is_plain_parquet(log._delta) else None
 
     @property
     def _partitions(self) -> list[str]:
@@ -182,7 +189,7 @@ class LocalTable(SparkTable):
 
     def _read_files(self, delta: DeltaTable, files: Sequence[str] | None) -> DataFrame | None:
         """Read the files as plain Parquet, if that is sure to give the rows that Delta would."""
-        if files is None or len(files) > _MOST_FILES or not _is_a_list_of_files(delta):
+        if files is None or len(files) > _MOST_FILES or not _is_plain_parquet(delta):
             return None
         root, schema = str(Path(self.location).resolve()), _schema(delta)
         # Spark takes a partition's value from the name of its folder.
@@ -229,10 +236,11 @@ class LocalTable(SparkTable):
                 actions.append(add_action(path, size, partition, statistics(footer, indexed)))
 
         @retry_conflicts
-        def commit() -> None:
-            commit_files(DeltaTable(self.location), actions, note, replaced_date)
+        def commit() -> int:
+            commit_files(delta := DeltaTable(self.location), actions, note, replaced_date)
+            return delta.version() + 1
 
-        commit()
+        checkpoint_if_due(self.location, commit())
         self.refresh()
 
 
@@ -244,11 +252,9 @@ def _types(delta: DeltaTable) -> Types:
     return {field.name: arrow_type(field.dataType) for field in _schema(delta)}
 
 
-def _is_a_list_of_files(delta: DeltaTable) -> bool:
-    """Tell whether the table needs nothing of a reader or a writer but its Parquet files."""
-    # A later protocol has features. A field that has metadata, or refuses nulls, has rules.
-    has_rules = re.search(r'"metadata":\{"|ull(able)?":false', delta.schema().to_json())
-    if delta.protocol().min_writer_version > 2 or has_rules:
+def _is_plain_parquet(delta: DeltaTable) -> bool:
+    """Tell whether Spark can read and write the table's files without its Delta."""
+    if delta.protocol().min_writer_version > 2 or not is_a_list_of_files(delta):
         return False
     return _is_plain(_types(delta), delta.metadata().partition_columns)
 
