@@ -68,12 +68,9 @@ def with_a_challenger(folder: Path, members: list[list[str]], engine: str, turns
         folder / f"challenged-{engine}", 2_000_000, champions, challengers=challengers
     )
     run = Case.on_arrow if engine == "Arrow" else Case.run
-    times = [[run(case) for case in (challenged, plain)]]
-    for _ in range(turns):
-        times.append([case.add_date() or run(case) for case in (challenged, plain)])
-        if challenged.said.count("scored with the champion") != len(champions):
-            raise SystemExit(f"A challenger took a pass of its own:\n{challenged.said}")
-    ours, alone = map(median, zip(*times[1:], strict=True))
+    ours, alone = on_new_dates([challenged, plain], run, turns)
+    if challenged.said.count("scored with the champion") != len(champions):
+        raise SystemExit(f"A challenger took a pass of its own:\n{challenged.said}")
     title = f"`run` on {engine}, 2,000,000 rows and 5 models, with a challenger of 5"
     return line(title, ours, "without it", alone, 1.25)
 
@@ -134,7 +131,7 @@ def main() -> None:
     arguments = parser.parse_args()
     workload.CACHE.mkdir(parents=True, exist_ok=True)
     header = ["command", "ours", "against", "theirs", "ratio", "at most"]
-    print_table(f"Whole commands, in seconds, on {hardware.describe()}", header, [])
+    print_table(f"Whole commands, in seconds or MB, on {hardware.describe()}", header, [])
     for name in arguments.only or names:
         with TemporaryDirectory(dir=workload.CACHE) as folder:
             for each in lines(name, Path(folder), arguments.turns):
