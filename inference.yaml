@@ -1,4 +1,4 @@
-# The sample project. docs/config.md describes every key.
+# The sample project. docs/reference/config.md describes every key.
 storage: warehouse
 start_date: 2026-01-01
 mlflow: {tracking_uri: "sqlite:///mlflow.db"}

@@ -15,7 +15,7 @@ from inference_assets.errors import some_of
 NO_MODEL = "models:/YOUR_MODEL@champion"
 _ON_ARROW = (
     "# This machine's cores, without Java. Move to Spark when a date takes too long here, or",
-    "# for a catalog: see docs/clusters.md. The tables and pinned models carry over.",
+    "# for a catalog: see docs/how-to/run-on-spark.md. The tables and pinned models carry over.",
     "compute: {kind: arrow}",
 )
 _PLAIN = re.compile(r"(?!(null|Null|NULL)$)\w[\w./-]*", re.ASCII)

@@ -1,4 +1,4 @@
-"""Sizes that are far above real use, and so most likely mistakes. docs/config.md states them."""
+"""Sizes far above real use, which are most likely mistakes. See docs/reference/config.md."""
 
 # In one ensemble: members as declared, and models as matched.
 MOST_MODELS = 10_000

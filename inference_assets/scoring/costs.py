@@ -1,4 +1,4 @@
-"""What Spark itself costs on one core, apart from the models. See docs/planning.md."""
+"""What Spark itself costs on one core, apart from the models. See docs/reference/diagnostics.md."""
 
 from dataclasses import dataclass
 

@@ -25,7 +25,7 @@ _FILES = 4
 def cluster_findings(engine: Engine, config: Config) -> Iterator[Finding]:
     own = cast(SparkEngine, engine)
     volume = config.compute.volume if isinstance(config.compute, Databricks) else None
-    remedy = "Install this package's needs on the executors, as docs/clusters.md lists them."
+    remedy = "Install on the executors the packages that docs/how-to/run-on-spark.md lists."
     yield finding("tasks", partial(_tasks, own.spark, volume), remedy)
     if config.layout.is_salted:
         yield finding("files", partial(_files, own, config), "Check `storage`.")

@@ -35,7 +35,7 @@ def guess_source(name: str) -> Source:
     if not formats:
         raise ConfigError(
             f"{name} has no file whose ending names one of {some_of(ENDINGS)}, or a JPG "
-            "or PNG image. Rename it, or write features.source as docs/sources.md shows."
+            "or PNG image. Rename it, or write features.source as docs/reference/sources.md shows."
         )
     ((kind, _),) = formats.most_common(1)
     # Spark would read every file of the folder but its own markers.

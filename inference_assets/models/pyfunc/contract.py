@@ -1,4 +1,4 @@
-"""What a model that takes a frame gets and gives, as docs/models.md states it.
+"""What a model that takes a frame gets and gives, as docs/reference/models.md states it.
 
 A row's prediction depends only on that row. `probe` looks for models that break this unseen.
 """
