@@ -1,4 +1,4 @@
-"""Every key of `inference.yaml`. docs/config.md describes them."""
+"""Every key of `inference.yaml`. docs/reference/config.md describes them."""
 
 import datetime as dt
 import re
