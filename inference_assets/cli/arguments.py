@@ -3,22 +3,45 @@
 import datetime as dt
 import re
 from collections.abc import Sequence
+from zoneinfo import ZoneInfo
 
 import typer
 from pydantic import ValidationError
 
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Source
+from inference_assets.config.loading import load_config
 from inference_assets.config.mistakes import describe_mistakes
 from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError, did_you_mean, some_of
 
+_DAYS_AGO = {"today": 0, "yesterday": 1}
 
-def parse_date(text: str) -> dt.date:
+
+def parse_date(context: typer.Context, text: str | None) -> dt.date | None:
+    if text is None:
+        return None
+    if text.lower() in _DAYS_AGO:
+        now = dt.datetime.now(dt.UTC)
+        try:
+            return relative_date(load_config(context.params.get("config")), text.lower(), now)
+        except ConfigError:  # The command meets the same error, and can report it as JSON.
+            return now.date()
     try:
         return dt.date.fromisoformat(text)
     except ValueError as error:
-        raise typer.BadParameter(f"{text!r} is not a date like 2026-01-31.") from error
+        message = f"{text!r} is not a date like 2026-01-31, today or yesterday."
+        raise typer.BadParameter(message) from error
+
+
+def relative_date(config: Config, word: str, now: dt.datetime) -> dt.date:
+    """Find `today` or `yesterday`. If `dates` skips that day, give the last date before it."""
+    today = now.astimezone(ZoneInfo(config.automation.timezone)).date()
+    day = today - dt.timedelta(_DAYS_AGO[word])
+    # A day that has not begun in UTC is not in the calendar yet, and must not become an older one.
+    if config.dates is None or day > now.astimezone(dt.UTC).date():
+        return day
+    return max((date for date in _calendar(config) if date <= day), default=day)
 
 
 def parse_seconds(text: str) -> float:
@@ -55,15 +78,19 @@ def dates_between(config: Config, first: dt.date, last: dt.date) -> list[dt.date
     days = [first + dt.timedelta(days=days) for days in range((last - first).days + 1)]
     if config.dates is None:
         return days
-    from inference_assets.orchestration.calendar import partitions_of
-
-    known = list(map(dt.date.fromisoformat, partitions_of(config).get_partition_keys()))
+    known = _calendar(config)
     if chosen := sorted({*days} & {*known}):
         return chosen
     nearest = sorted(sorted(known, key=lambda date: abs(date - first))[:2])
     span = f"from {first} to {last}" if first < last else f"on {first}"
     remedy = f"The nearest: {', '.join(map(str, nearest))}." if known else "Check start_date."
     raise ConfigError(f"`dates: {config.dates}` has no date {span}. {remedy}")
+
+
+def _calendar(config: Config) -> list[dt.date]:
+    from inference_assets.orchestration.calendar import partitions_of
+
+    return list(map(dt.date.fromisoformat, partitions_of(config).get_partition_keys()))
 
 
 def chosen_products(config: Config, products: Sequence[str] | None) -> list[str]:

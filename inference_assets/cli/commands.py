@@ -5,6 +5,8 @@ import datetime as dt
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +22,8 @@ from inference_assets.cli.options import (
     ProductsOption,
     ToOption,
 )
-from inference_assets.cli.printing import console
+from inference_assets.cli.outcomes import ExitCode, Outcome, exit_code_of, printed_as_json
+from inference_assets.cli.printing import console, stdout_sent_to_stderr
 from inference_assets.config.ensemble import Combine
 from inference_assets.config.loading import CONFIG_NAME, find_config, load_config
 from inference_assets.config.quality import why_not_adjustable
@@ -35,7 +38,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(upkeep.app)
-SOME_ROWS_REJECTED = 3
 NewConfigOption = Annotated[Path, typer.Option(help="Where to put the config.")]
 ReaderOptions = Annotated[
     list[str] | None,
@@ -60,7 +62,9 @@ def demo(
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     write_sample_config(config, rows, models)
     project = load_config(config)
-    _run(project, [project.start_date], list(project.products), refresh_models=True)
+    outcomes = _run(project, [project.start_date], list(project.products), refresh_models=True)
+    if code := exit_code_of(list(outcomes)):
+        raise typer.Exit(code)
     command = "inference-assets dev" + (
         "" if config == Path(CONFIG_NAME) else f" --config {config}"
     )
@@ -102,15 +106,22 @@ def run(
         typer.Option("--land-again", help="Give an older date the rows of a source without dates."),
     ] = False,
     accept: AcceptOption = None,
+    as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Score a date, or a range of dates, through Dagster."""
-    project = load_config(config)
-    dates, products = dates_between(project, date, to or date), chosen_products(project, product)
-    if reason := why_not_adjustable(accept or (), project.own_checks):
-        raise ConfigError(f"--accept: {reason}")
-    flags = {"force": force, "refresh_models": refresh_models, "land_again": land_again}
-    _run(project, dates, products, accept=accept or (), **flags)
+    """Score a date, or a range of dates. Exits with 4 if a check blocked one, and none failed."""
+    outcomes: list[Outcome] = []
+    with printed_as_json(outcomes) if as_json else nullcontext():
+        project = load_config(config)
+        dates = dates_between(project, date, to or date)
+        products = chosen_products(project, product)
+        if reason := why_not_adjustable(accept or (), project.own_checks):
+            raise ConfigError(f"--accept: {reason}")
+        flags = {"force": force, "refresh_models": refresh_models, "land_again": land_again}
+        # One at a time, so that the JSON of a stopped backfill has the dates that it finished.
+        for outcome in _run(project, dates, products, accept=accept or (), **flags):
+            outcomes.append(outcome)
+    raise typer.Exit(exit_code_of(outcomes))
 
 
 @app.command()
@@ -135,7 +146,7 @@ def score(
 
     lists = keep or [], option or [], accept or []
     if not score_input(source, model, output, combine, *lists, timezone):
-        raise typer.Exit(SOME_ROWS_REJECTED)
+        raise typer.Exit(ExitCode.SOME_ROWS_REJECTED)
 
 
 @app.command()
@@ -163,7 +174,8 @@ def plan(
     request = PlanRequest(
         config=project, date=date, rows=rows, bytes_per_row=bytes_per_row, deadline_seconds=deadline
     )
-    forecast = make_plan(request)
+    with stdout_sent_to_stderr() if as_json else nullcontext():
+        forecast = make_plan(request)
     if as_json:
         print(forecast.model_dump_json(indent=2))
     else:
@@ -207,7 +219,9 @@ def diagnose(
 
     dates_between(project, date, date)
     chosen = project.one_product(product)
-    found = make_diagnosis(DiagnoseRequest(config=project, date=date, product=chosen, rows=rows))
+    request = DiagnoseRequest(config=project, date=date, product=chosen, rows=rows)
+    with stdout_sent_to_stderr() if as_json else nullcontext():
+        found = make_diagnosis(request)
     if as_json:
         print(found.model_dump_json(indent=2))
     else:
@@ -239,7 +253,9 @@ def dev(context: typer.Context, config: ConfigOption = None) -> None:
     open_ui(load_config(config), find_config(config), context.args)
 
 
-def _run(project: Config, dates: list[dt.date], products: list[str], **flags: Any) -> None:
+def _run(
+    project: Config, dates: list[dt.date], products: list[str], **flags: Any
+) -> Iterator[Outcome]:
     archives = []
     # The sample's own step creates its registry, and on Databricks a job resolves the members.
     if not (project.sample or project.compute.kind == "databricks" or _look_pinned(project, dates)):
@@ -252,9 +268,11 @@ def _run(project: Config, dates: list[dt.date], products: list[str], **flags: An
         archives = start_early(project)
     from inference_assets.cli.running import run_dates
 
-    if not run_dates(project, dates, products, **flags):
-        raise typer.Exit(1)
-    for archive in archives:
+    succeeded = True
+    for outcome in run_dates(project, dates, products, **flags):
+        succeeded &= outcome.exit_code == ExitCode.DONE
+        yield outcome
+    for archive in archives if succeeded else ():
         archive.keep()
 
 

@@ -3,9 +3,10 @@
 import datetime as dt
 from collections.abc import Sequence
 
+from inference_assets.cli.outcomes import ExitCode, Outcome, exit_code_of
 from inference_assets.cli.printing import console
 from inference_assets.cli.running import Runner
-from inference_assets.cli.summary import print_summary
+from inference_assets.cli.summary import outcomes_of, print_summary
 from inference_assets.compute.deployment import serve_alone
 from inference_assets.config.schema import Config
 from inference_assets.orchestration.ensembles import ensemble_name
@@ -16,10 +17,12 @@ from inference_assets.steps.messages import RollbackRequest
 _CHANGES_SHOWN = 10
 
 
-def roll_back(config: Config, dates: Sequence[dt.date], product: str, ensemble: str | None) -> bool:
+def roll_back(
+    config: Config, dates: Sequence[dt.date], product: str, ensemble: str | None
+) -> ExitCode:
     about = {"date": dates[-1], "product": product, "dates": dates, "ensemble": ensemble}
     chosen = serve_alone(RollbackRequest(config=config, **about)).result
-    pinning, succeeded = ensemble_name(config, product), True
+    pinning, outcomes = ensemble_name(config, product), list[Outcome]()
     with Runner(config) as runner:
         for date in dates:
             if (own := chosen.get(str(date))) is None:
@@ -32,15 +35,16 @@ def roll_back(config: Config, dates: Sequence[dt.date], product: str, ensemble: 
             settings, tags = {pinning: {"roll_back_to": own["to"]}}, {"rollback": own["to"]}
             result = runner.materialize(assets, date, settings, tags)
             print_summary(config, date, [product], result)
-            succeeded &= result.success
+            outcomes += outcomes_of(config, date, [product], result)
+    code = exit_code_of(outcomes)
     console.print(
         "\nLater runs of these dates keep those versions, until --refresh-models or a change of "
         "the members. New dates still follow the alias, so move it in the registry too."
-        if succeeded
+        if code == ExitCode.DONE
         else "\nA date that failed keeps its published predictions. Mend it, and roll back again. "
         "If a check blocked it, use `run`, which reads the source again and keeps these versions."
     )
-    return succeeded
+    return code
 
 
 def _print_choice(date: dt.date, choice: dict) -> None:

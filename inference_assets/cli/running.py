@@ -3,7 +3,7 @@
 import datetime as dt
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, Self
 from uuid import uuid4
@@ -12,10 +12,11 @@ import dagster as dg
 from rich.console import Console
 
 from inference_assets.cli.executing import execute_side_by_side
+from inference_assets.cli.outcomes import Outcome
 from inference_assets.cli.printing import console
 from inference_assets.cli.progress import AssetProgress
 from inference_assets.cli.signals import ctrl_c_blocked
-from inference_assets.cli.summary import RunResult, print_summary
+from inference_assets.cli.summary import RunResult, outcomes_of, print_range_summary, print_summary
 from inference_assets.compute.deployment import runs_side_by_side
 from inference_assets.config.compute import Local
 from inference_assets.config.loading import CONFIG_VARIABLE
@@ -40,8 +41,8 @@ def run_dates(
     refresh_models: bool = False,
     land_again: bool = False,
     accept: Sequence[str] = (),
-) -> bool:
-    """Start one run for each date. A date that fails does not stop the next."""
+) -> Iterator[Outcome]:
+    """Start one run for each date, and yield its outcomes. A failure does not stop the next."""
     redo = {"force": force, "accept": list(accept)}
     settings: dict[str, dict] = dict.fromkeys((FEATURES, layout_name(config.layout.scenario)), redo)
     settings[FEATURES] = redo | {"land_again": land_again}
@@ -50,14 +51,16 @@ def run_dates(
         settings[predictions_name(config, product)] = redo
         if config.products[product].challengers:
             settings[challengers_name(config, product)] = redo
-    succeeded = True
+    outcomes: list[Outcome] = []
     with Runner(config) as runner:
         for date in dates:
             with collected_examples() as examples:
                 result = runner.materialize(needed_for(config, products), date, settings)
             print_summary(config, date, products, result, examples)
-            succeeded &= result.success
-    return succeeded
+            outcomes += (own := outcomes_of(config, date, products, result))
+            yield from own
+    if len(dates) > 1:
+        print_range_summary(outcomes)
 
 
 class Runner:

@@ -2,17 +2,21 @@
 
 import datetime as dt
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dagster as dg
 
+from inference_assets.cli.outcomes import ExitCode, Outcome
 from inference_assets.cli.printing import console, error_console, number_table, print_warning
 from inference_assets.config.schema import Config
+from inference_assets.config.secrets import Secrets
 from inference_assets.orchestration.challengers import challengers_name
 from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.examples import Examples
 from inference_assets.orchestration.features import layout_name
+from inference_assets.orchestration.graph import needed_for
 from inference_assets.orchestration.predictions import predictions_name
 
 RunResult = dg.ExecuteInProcessResult | dg.JobExecutionResult
@@ -44,6 +48,65 @@ def by_ensemble(metadata: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if metric and name != "dagster":
             found.setdefault(name, {})[metric] = value
     return found
+
+
+def outcomes_of(
+    config: Config, date: dt.date, products: Sequence[str], result: RunResult
+) -> list[Outcome]:
+    """Judge each product by the assets that it needs, so another's failure does not count."""
+    assets, mask = materialized(result), Secrets.of(config).mask
+    failed = [check for check in result.get_asset_check_evaluations() if not check.passed]
+    blocking = [check for check in failed if check.severity == dg.AssetCheckSeverity.ERROR]
+    blocked = {check.asset_key.to_python_identifier() for check in blocking}
+    errors, outcomes = dict(_failures(result)), []
+    # The run, or a step that the products share, can also fail without naming an asset.
+    every_asset = set(map(config.scoped, needed_for(config, products)))
+    for product in products:
+        needed, name = needed_for(config, [product]), predictions_name(config, product)
+        unrelated = every_asset - set(map(config.scoped, needed))
+        own = {step: message for step, message in errors.items() if step not in unrelated}
+        if own and own.keys() <= blocked:
+            code = ExitCode.BLOCKED
+        else:
+            is_done = name in assets and not own and bool(result.success or errors)
+            code = ExitCode.DONE if is_done else ExitCode.FAILED
+        checks = [check for check in failed if check.asset_key.path[-1] == name]
+        checks += [check for check in blocking if check.asset_key.path[-1] in needed]
+        published, is_blocked = assets.get(name, {}), code == ExitCode.BLOCKED
+        outcome = Outcome(
+            date=date,
+            product=product,
+            state="published" if name in assets else "blocked" if is_blocked else "failed",
+            rows=published.get(_COLUMNS["rows"]),
+            rejected_rows=published.get("rejected_rows"),
+            ensemble_id=published.get("ensemble_id"),
+            failed_checks=list(dict.fromkeys(check.check_name for check in checks)),
+            error=mask("\n".join(own.values())) or None,
+            exit_code=code,
+        )
+        outcomes.append(outcome)
+    return outcomes
+
+
+def print_range_summary(outcomes: Sequence[Outcome]) -> None:
+    """Close a backfill with its totals, and with a line for whatever needs attention."""
+    by_date: dict[dt.date | None, set[str]] = {}
+    for outcome in outcomes:
+        by_date.setdefault(outcome.date, set()).add(outcome.state)
+    # A date counts as the worst of its products.
+    order = ["published", "blocked", "failed"]
+    counts = Counter(max(states, key=order.index) for states in by_date.values())
+    totals = ", ".join(f"{counts[state]:,} {state}" for state in order if counts[state])
+    span = f"{len(by_date):,} dates from {outcomes[0].date} to {outcomes[-1].date}"
+    console.print(f"\n{span}: {totals}", style="bold")
+    for outcome in outcomes:
+        if outcome.exit_code == ExitCode.BLOCKED:
+            cause = ", ".join(outcome.failed_checks)
+        elif outcome.exit_code == ExitCode.FAILED:
+            cause = (outcome.error or "See its run above.").splitlines()[0]
+        else:
+            continue
+        console.print(f"  {outcome.date} {outcome.product}: {outcome.state}: {cause}")
 
 
 def print_summary(

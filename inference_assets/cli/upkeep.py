@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from inference_assets.cli.arguments import chosen_products, dates_between, parse_date, parse_keys
+from inference_assets.cli.arguments import chosen_products, dates_between, parse_keys
 from inference_assets.cli.options import (
     ConfigOption,
     DateOption,
@@ -16,7 +16,9 @@ from inference_assets.cli.options import (
     ProductOption,
     ProductsOption,
     ToOption,
+    date_option,
 )
+from inference_assets.cli.printing import stdout_sent_to_stderr
 from inference_assets.config.loading import load_config
 from inference_assets.errors import ConfigError
 
@@ -63,7 +65,8 @@ def explain(
     from inference_assets.compute.deployment import serve_alone
     from inference_assets.steps.messages import ExplainRequest
 
-    found = serve_alone(ExplainRequest(config=project, date=date, **about)).result
+    with stdout_sent_to_stderr():
+        found = serve_alone(ExplainRequest(config=project, date=date, **about)).result
     print(json.dumps(found, indent=2)) if as_json else print_explanation(found)
 
 
@@ -82,16 +85,12 @@ def rollback(
     dates, chosen = dates_between(project, date, to or date), project.one_product(product)
     from inference_assets.cli.rolling_back import roll_back
 
-    if not roll_back(project, dates, chosen, ensemble):
-        raise typer.Exit(1)
+    raise typer.Exit(roll_back(project, dates, chosen, ensemble))
 
 
 @app.command()
 def prune(
-    before: Annotated[
-        dt.date | None,
-        typer.Option(parser=parse_date, metavar="YYYY-MM-DD", help="Delete older dates' layouts."),
-    ] = None,
+    before: Annotated[dt.date | None, date_option("Delete older dates' layouts.")] = None,
     also: Annotated[
         list[Kept] | None, typer.Option(help="Delete those dates here too; repeatable.")
     ] = None,

@@ -30,7 +30,7 @@ def test_a_blocked_date_is_not_materialized_and_its_keys_stay_on_the_terminal(pr
     rows = feature_rows(40, products="A").assign(id=np.arange(40) + 7_654_321_000)
     project.write(pd.concat([rows, rows[:1]]))
     status, _, errors = run()
-    assert (status, materialized(project)) == (1, False)
+    assert (status, materialized(project)) == (4, False)
     assert "--accept keys_unique" in errors and "7654321000" in errors
     stored = [*(project.folder / ".inference").rglob("*"), *project.folder.glob("*/attempts/**/*")]
     assert not [file for file in stored if file.is_file() and b"7654321000" in file.read_bytes()]
@@ -45,10 +45,10 @@ def test_a_warning_about_the_whole_date_can_block_and_be_accepted(project, run):
     project.write(feature_rows(40))
     project.settings["quality"]["checks"] = {"rows_have_a_product": "block"}
     status, _, errors = run()
-    assert (status, materialized(project)) == (1, False) and "is not configured: 'B'" in errors
+    assert (status, materialized(project)) == (4, False) and "is not configured: 'B'" in errors
     assert [run("--accept", "rows_have_a_product")[0], run()[0]] == [0, 0]
     project.write(feature_rows(41))
-    assert run()[0] == 1
+    assert run()[0] == 4
 
 
 def test_off_needs_no_quotes(project, command):
