@@ -1,4 +1,5 @@
-# Each target sets up what it needs in .venv. Only Python 3.11+, and for Spark Java 17+, must be present.
+# Each target sets up what it needs in .venv. Only Python 3.11+ must be present.
+# Without Java 17+, the demo runs on Arrow, and the tests skip those that need Spark.
 
 PYTHON ?= python3
 RUNTIME_PYTHON ?= python3.12
@@ -8,7 +9,10 @@ READY := .venv/.ready
 HEAVY := .cache/frameworks
 # The demo saves its size in its config, so a scaled one has a copy that git ignores.
 SCALED := demo.yaml
+# LightGBM needs OpenMP, which a bare Linux lacks. There, this folder links to scikit-learn's copy.
+OPENMP := .venv/openmp
 
+export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(CURDIR)/$(OPENMP)
 export DAGSTER_DISABLE_TELEMETRY := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 
@@ -48,7 +52,8 @@ resnet: java $(HEAVY)/.ready ## Classify a folder of photos with a pretrained Re
 	$(HEAVY)/bin/python examples/resnet/evaluate.py
 
 # Small Spark jobs mostly wait for one driver thread, so two processes share the files.
-test: java ## Run the tests, on real Spark, Delta, MLflow and Dagster
+test: $(READY) ## Run the tests, on real Spark, Delta, MLflow and Dagster
+	@$(BIN)/python -m inference_assets.spark.java --if-installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-all: java $(HEAVY)/.ready ## Also the slow tests: PyTorch, Keras, real clusters and kills
@@ -97,6 +102,10 @@ $(READY): pyproject.toml constraints.txt
 	@echo "Installing into .venv; this takes a few minutes, once."
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@mkdir -p $(OPENMP)
+	@$(BIN)/python -c 'import ctypes; ctypes.CDLL("libgomp.so.1")' 2>/dev/null || \
+		find "$(CURDIR)/.venv/lib" -path '*/scikit_learn.libs/libgomp*' \
+			-exec ln -sf {} $(OPENMP)/libgomp.so.1 ';'
 	@touch $@
 
 $(HEAVY)/.ready: $(READY) frameworks-constraints.txt

@@ -32,6 +32,20 @@ QUICK_JVM = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--require-java", action="store_true", help="Fail, and not skip, without it.")
+
+
+def pytest_configure(config):
+    from inference_assets.config.java import INSTALL_JAVA, has_java
+    from inference_assets_tests.without_java import WithoutJava
+
+    if not has_java():
+        if config.getoption("--require-java"):
+            raise pytest.UsageError(f"--require-java allows no skipped tests. {INSTALL_JAVA}")
+        config.pluginmanager.register(WithoutJava())
+
+
 def pytest_generate_tests(metafunc):
     marks = {mark.name for mark in metafunc.definition.iter_markers()}
     if "both_engines" in marks and "one_engine" not in marks:

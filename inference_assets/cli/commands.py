@@ -25,6 +25,7 @@ from inference_assets.cli.options import (
 from inference_assets.cli.outcomes import ExitCode, Outcome, exit_code_of, printed_as_json
 from inference_assets.cli.printing import console, stdout_sent_to_stderr
 from inference_assets.config.ensemble import Combine
+from inference_assets.config.java import INSTALL_JAVA, has_java
 from inference_assets.config.loading import CONFIG_NAME, find_config, load_config
 from inference_assets.config.quality import why_not_adjustable
 from inference_assets.config.schema import Config
@@ -65,6 +66,12 @@ def demo(
     outcomes = _run(project, [project.start_date], list(project.products), refresh_models=True)
     if code := exit_code_of(list(outcomes)):
         raise typer.Exit(code)
+    if project.engine == "arrow" and not has_java():
+        console.print(
+            "\nThere is no Java 17 here, so this ran on Arrow. With Java, the same demo runs on "
+            "local Spark, and also lays the skewed rows out in balanced files, as a cluster needs. "
+            f"`compare` and `diagnose` need Java too. {INSTALL_JAVA}"
+        )
     command = "inference-assets dev" + (
         "" if config == Path(CONFIG_NAME) else f" --config {config}"
     )

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from inference_assets.advice.doctor.findings import Finding, finding, has_failed
 from inference_assets.cli.printing import console
 from inference_assets.compute.deployment import serve_alone
+from inference_assets.config.java import require_java
 from inference_assets.config.schema import Config
 from inference_assets.errors import InferenceError
 from inference_assets.steps.messages import DoctorRequest
@@ -35,8 +36,6 @@ def _findings(config: Config, is_live: bool) -> Iterator[Finding]:
             yield from workspace_findings(config, today, is_live)
             return
         if config.engine == "spark" and not getattr(compute, "remote", None):
-            from inference_assets.spark.java import require_java
-
             yield (java := finding("java", lambda: require_java().splitlines()[0]))
             if has_failed([java]):
                 return

@@ -7,6 +7,7 @@ import yaml
 from pydantic import ValidationError
 
 from inference_assets.config.document import TooLarge, parse
+from inference_assets.config.java import has_java
 from inference_assets.config.limits import MOST_CONFIG_BYTES
 from inference_assets.config.mistakes import describe_mistakes
 from inference_assets.config.schema import Config
@@ -40,6 +41,9 @@ def load_config(given: Path | None = None, **overrides: object) -> Config:
             written = parse(file) or {}
         if isinstance(document := with_variables(written), dict):
             document |= {key: value for key, value in overrides.items() if value is not None}
+            # The sample must work on any machine. A user's own config never changes its engine.
+            if document.get("sample") and "compute" not in document and not has_java():
+                document |= {"compute": {"kind": "arrow"}, "layout": {"scenario": "none"}}
         return Config.model_validate(document, context={"folder": path.parent})
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error}. Check its permissions.") from error

@@ -6,6 +6,7 @@ import dagster as dg
 
 from inference_assets.config.schema import Sample
 from inference_assets.digest import digest
+from inference_assets.errors import first_line
 from inference_assets.orchestration.daily import run_date
 from inference_assets.orchestration.project import Project
 from inference_assets.sample.rows import write_rows
@@ -40,7 +41,14 @@ def sample_assets(project: Project, sample: Sample) -> list[dg.AssetsDefinition]
     def models(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
         # Here, so that loading the definitions does not import MLflow.
         from inference_assets.models.registry.stores import using
-        from inference_assets.sample.models import model_names, register_models
+
+        try:
+            from inference_assets.sample.models import model_names, register_models
+        except OSError as error:  # LightGBM's wheel does not bring the OpenMP that it links to.
+            raise dg.Failure(
+                f"LightGBM cannot be loaded: {first_line(error)}. Install OpenMP, with "
+                "`apt install libgomp1` or `brew install libomp`."
+            ) from error
 
         def log_progress(done: int, total: int) -> None:
             context.log.info(f"Training model {done + 1} of {total}")

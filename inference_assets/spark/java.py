@@ -1,4 +1,4 @@
-"""What local Spark needs beyond Python packages: Java, Delta's jars and the source's."""
+"""Fetch the jars that local Spark needs: Delta's and the source's."""
 
 import os
 import re
@@ -12,29 +12,11 @@ from pathlib import Path
 from pyspark.find_spark_home import _find_spark_home
 
 from inference_assets.cache import build_once, user_cache
+from inference_assets.config.java import has_java, require_java
 from inference_assets.digest import digest
 from inference_assets.errors import SetupError
 
 JARS_VARIABLE = "INFERENCE_DELTA_JARS"
-_INSTALL_JAVA = (
-    "Install Java 17 or later (apt install openjdk-17-jre-headless, or brew install openjdk@17), "
-    "and put it on PATH or set JAVA_HOME."
-)
-
-
-def require_java() -> str:
-    """What `java -version` says."""
-    home = os.environ.get("JAVA_HOME")
-    java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
-    if java is None:
-        place = f"under JAVA_HOME ({home})" if home else "on PATH"
-        raise SetupError(f"Spark needs Java, and there is none {place}. {_INSTALL_JAVA}")
-    output = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
-    found = re.search(r'version "((\d+)[^"]*)"', output)
-    if found is None or int(found[2]) < 17:
-        state = f"is version {found[1]}" if found else "does not run"
-        raise SetupError(f"Spark needs Java 17, but {java} {state}. {_INSTALL_JAVA}")
-    return output
 
 
 def delta_jars(spark_config: Mapping[str, str]) -> list[Path]:
@@ -92,7 +74,8 @@ def _fetch(packages: str, spark_config: Mapping[str, str], folder: Path, remedy:
 
 if __name__ == "__main__":
     try:
-        require_java()
-        delta_jars({})
+        if "--if-installed" not in sys.argv or has_java():
+            require_java()
+            delta_jars({})
     except SetupError as error:
         sys.exit(f"Error: {error}")

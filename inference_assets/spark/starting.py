@@ -16,10 +16,11 @@ from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from inference_assets.config.compute import Local, SparkCluster
+from inference_assets.config.java import require_java
 from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError, SetupError
 from inference_assets.spark.class_archive import ClassArchive
-from inference_assets.spark.java import delta_jars, package_jars, require_java
+from inference_assets.spark.java import delta_jars, package_jars
 from inference_assets.spark.session import EMBEDDED
 from inference_assets.spark.settings import USERS_JARS, spark_settings
 

@@ -1,7 +1,8 @@
 import pytest
 
+from inference_assets.config.java import require_java
 from inference_assets.errors import SetupError
-from inference_assets.spark.java import delta_jars, require_java
+from inference_assets.spark.java import delta_jars
 
 
 def test_missing_java_gets_one_message(monkeypatch, tmp_path):
@@ -22,6 +23,7 @@ def test_old_java_is_named(monkeypatch, tmp_path):
 
 
 def test_unreachable_jars_get_one_message(monkeypatch, tmp_path):
+    require_java()  # A missing Java would give the same message.
     settings = tmp_path / "ivy.xml"
     settings.write_text(
         '<ivysettings><settings defaultResolver="empty"/><resolvers>'
