@@ -13,6 +13,9 @@ from inference_assets.cli.printing import stdout_sent_to_stderr
 from inference_assets.config.secrets import Secrets
 from inference_assets.errors import InferenceError, first_line
 
+# From the best to the worst.
+State = Literal["published", "withdrawn", "blocked", "failed"]
+
 
 class ExitCode(IntEnum):
     """Typer uses 2 for a wrong command line, and a signal gives 128 plus its number."""
@@ -29,7 +32,7 @@ class Outcome(BaseModel):
     # Both are None for an error that stopped the whole command.
     date: dt.date | None = None
     product: str | None = None
-    state: Literal["published", "blocked", "failed"]
+    state: State
     # These three describe what was published, and are otherwise None.
     rows: int | None = None
     rejected_rows: int | None = None

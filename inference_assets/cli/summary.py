@@ -4,11 +4,11 @@ import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import dagster as dg
 
-from inference_assets.cli.outcomes import ExitCode, Outcome
+from inference_assets.cli.outcomes import ExitCode, Outcome, State
 from inference_assets.cli.printing import console, error_console, number_table, print_warning
 from inference_assets.config.schema import Config
 from inference_assets.config.secrets import Secrets
@@ -65,23 +65,28 @@ def outcomes_of(
         needed, name = needed_for(config, [product]), predictions_name(config, product)
         unrelated = every_asset - set(map(config.scoped, needed))
         own = {step: message for step, message in errors.items() if step not in unrelated}
-        if own and own.keys() <= blocked:
-            code = ExitCode.BLOCKED
+        error, published = "\n".join(own.values()), assets.get(name, {})
+        state: State
+        # Of a WithdrawnError, only the words come through Dagster's events and a Databricks job.
+        if f"{product!r} was withdrawn for {date}" in error:
+            state, code = "withdrawn", ExitCode.BLOCKED
+        elif own and own.keys() <= blocked:
+            state, code = "blocked", ExitCode.BLOCKED
+        elif own or not published or not (result.success or errors):
+            state, code = "failed", ExitCode.FAILED
         else:
-            is_done = name in assets and not own and bool(result.success or errors)
-            code = ExitCode.DONE if is_done else ExitCode.FAILED
+            state, code = "published", ExitCode.DONE
         checks = [check for check in failed if check.asset_key.path[-1] == name]
         checks += [check for check in blocking if check.asset_key.path[-1] in needed]
-        published, is_blocked = assets.get(name, {}), code == ExitCode.BLOCKED
         outcome = Outcome(
             date=date,
             product=product,
-            state="published" if name in assets else "blocked" if is_blocked else "failed",
+            state="published" if published else state,
             rows=published.get(_COLUMNS["rows"]),
             rejected_rows=published.get("rejected_rows"),
             ensemble_id=published.get("ensemble_id"),
             failed_checks=list(dict.fromkeys(check.check_name for check in checks)),
-            error=mask("\n".join(own.values())) or None,
+            error=mask(error) or None,
             exit_code=code,
         )
         outcomes.append(outcome)
@@ -94,15 +99,15 @@ def print_range_summary(outcomes: Sequence[Outcome]) -> None:
     for outcome in outcomes:
         by_date.setdefault(outcome.date, set()).add(outcome.state)
     # A date counts as the worst of its products.
-    order = ["published", "blocked", "failed"]
+    order = get_args(State)
     counts = Counter(max(states, key=order.index) for states in by_date.values())
     totals = ", ".join(f"{counts[state]:,} {state}" for state in order if counts[state])
     span = f"{len(by_date):,} dates from {outcomes[0].date} to {outcomes[-1].date}"
     console.print(f"\n{span}: {totals}", style="bold")
     for outcome in outcomes:
-        if outcome.exit_code == ExitCode.BLOCKED:
+        if outcome.state == "blocked":
             cause = ", ".join(outcome.failed_checks)
-        elif outcome.exit_code == ExitCode.FAILED:
+        elif outcome.exit_code != ExitCode.DONE:
             cause = (outcome.error or "See its run above.").splitlines()[0]
         else:
             continue
