@@ -11,6 +11,9 @@ from inference_assets.cli.summary import by_ensemble, materialized, print_proble
 from inference_assets.config.product import CHAMPION
 from inference_assets.config.schema import Config
 from inference_assets.orchestration.evaluations import evaluation_name
+from inference_assets.steps.evaluation.reporting import IN_WORDS
+
+_SEGMENTS_SHOWN = 20
 
 
 def evaluate_dates(config: Config, dates: Sequence[dt.date], products: Sequence[str]) -> bool:
@@ -19,12 +22,28 @@ def evaluate_dates(config: Config, dates: Sequence[dt.date], products: Sequence[
         for date in dates:
             result = runner.materialize(names, date)
             for name, metadata in materialized(result).items():
-                for ensemble, metrics in by_ensemble(metadata).items():
-                    title = f"{names[name]}: {ensemble}"
-                    _print_metrics(title, metrics, ensemble != CHAMPION)
+                _print_evaluation(names[name], metadata)
             print_problems(result)
             succeeded &= result.success
     return succeeded
+
+
+def _print_evaluation(product: str, metadata: dict[str, Any]) -> None:
+    ensembles = by_ensemble(metadata)
+    for name in sorted(ensembles, key=lambda name: name != CHAMPION):
+        metrics = {key: value for key, value in ensembles[name].items() if key not in IN_WORDS}
+        _print_metrics(f"{product}: {name}", metrics, name != CHAMPION)
+    if segments := metadata.get("segments"):
+        _, *headings = (column.name for column in segments.schema.columns)
+        table = number_table(f"{product}: segment", *headings)
+        for record in segments.records[:_SEGMENTS_SHOWN]:
+            table.add_row(*map(str, record.data.values()))
+        if (more := len(segments.records) - _SEGMENTS_SHOWN) > 0:
+            table.add_row(f"and {more:,} more in segment_evaluations")
+        console.print(table)
+    for own in ensembles.values():
+        for key in filter(own.__contains__, IN_WORDS):
+            console.print(f"{product}: {own[key]}")
 
 
 def _print_metrics(title: str, metrics: Mapping[str, Any], is_challenger: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from inference_assets.config.section import Section, Text
+from inference_assets.config.section import Names, Section, Text
 from inference_assets.errors import did_you_mean, some_of
 
 Level = Literal["block", "warn", "off"]
@@ -39,6 +39,7 @@ class ProductQuality(Section):
     max_null_rate_shift: Share | None = None
     baseline_dates: DateCount | None = None
     checks: dict[Text, Level] = {}
+    segments: Names | None = None
 
 
 class Quality(Section):
@@ -47,6 +48,8 @@ class Quality(Section):
     max_null_rate_shift: Share = 0.1
     baseline_dates: DateCount = 28
     checks: dict[Text, Level] = {}
+    # The columns by whose values an evaluation is also broken down.
+    segments: Names = ()
     experiment: Text | None = None
 
     def most_rejected(self, rows: int) -> int:

@@ -18,6 +18,7 @@ from pydantic import (
 from inference_assets.config.arrow import Arrow, beyond_arrow
 from inference_assets.config.automation import Automation
 from inference_assets.config.clusters import Cluster
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.compute import Compute, Local, kind_of
 from inference_assets.config.features import CHALLENGER, REASONS, Features, Source
 from inference_assets.config.labels import Labels
@@ -155,6 +156,11 @@ class Config(Section):
         quality = self.quality.overridden_by(own.quality)
         return self.model_copy(update={"features": features, "quality": quality})
 
+    def segments(self, product: str) -> tuple[str, ...]:
+        """The columns by which the product's evaluation is broken down."""
+        own = self.products[product].quality.segments
+        return self.quality.segments if own is None else own
+
     @property
     def own_checks(self) -> set[str]:
         return {name for product in self.products.values() for name in product.checks}
@@ -245,6 +251,25 @@ class Config(Section):
         for name, product in self.products.items():
             if reason := why_not_adjustable(product.quality.checks, product.checks):
                 raise ValueError(f"products.{name}.quality.checks: {reason}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_segments(self) -> Self:
+        features = self.features
+        roles, key = (
+            ColumnNames([*features.slice_columns, features.date]),
+            ColumnNames(features.key),
+        )
+        own = {f"products.{name}.quality": each.quality for name, each in self.products.items()}
+        for place, quality in [("quality", self.quality), *own.items()]:
+            names = quality.segments or ()
+            if len(set(map(str.casefold, names))) < len(names):
+                raise ValueError(f"{place}.segments names a column twice. Remove one.")
+            if keys := [name for name in names if name in key and name not in roles]:
+                raise ValueError(
+                    f"{place}.segments: {keys[0]!r} is in features.key, and an evaluation holds no "
+                    "key. Use a column that groups many keys."
+                )
         return self
 
     @model_validator(mode="after")

@@ -40,6 +40,10 @@ class Storage(Generic[T]):
         return self.table("evaluations")
 
     @property
+    def segment_evaluations(self) -> T:
+        return self.table("segment_evaluations")
+
+    @property
     def erasures(self) -> Erasures:
         return Erasures(self.table("erasures"))
 

@@ -28,6 +28,7 @@ def challengers_asset(project: Project, product: str) -> ProductAsset:
         description=f"Product {product}'s challengers, one row per key that each one scored.",
         metadata=project.location(name),
         automation_condition=after_our_assets(project),
+        skippable=True,
     )
     scored = project.check_specs(name, {checks.CHALLENGERS_SCORED: "Every challenger was scored."})
     return ProductAsset(spec, Redo, scored, {"dagster/priority": "-1"})  # after every champion
@@ -40,10 +41,18 @@ def challengers_results(
     accept: Collection[str],
     outcome: Report | Exception,
 ) -> Results:
+    """A date on which every challenger failed is not materialized, yet the run succeeds."""
     if isinstance(outcome, InferenceError):  # such as a job whose libraries do not install
         failed = checks.challengers_scored([f"No challenger was scored: {outcome}"])
         outcome = Report(data_version="none", checks=[failed])
     elif isinstance(outcome, Exception):
         raise outcome
     key = project.key(challengers_name(project.config, product))
-    yield from graded_results(context, outcome, project.config.check_levels(product), accept, key)
+    has_failed = outcome.rows is None and not all(check.passed for check in outcome.checks)
+    levels = project.config.check_levels(product)
+    for event in graded_results(context, outcome, levels, accept, key):
+        if has_failed and isinstance(event, dg.MaterializeResult):
+            date = context.partition_key
+            context.log_event(dg.AssetObservation(key, partition=date, metadata=event.metadata))
+        else:
+            yield event

@@ -23,7 +23,8 @@ def evaluation_asset(project: Project, product: str) -> dg.AssetsDefinition:
         "evaluations",
         after=[predictions_name(config, product), *challengers],
         kinds={config.engine, "deltalake", "mlflow"},
-        description=f"Product {product} against its late labels, one row per ensemble and metric.",
+        description=f"Product {product} against its late labels, one row per ensemble and metric. "
+        "The metadata gives each challenger's verdict, and the versions to promote.",
         metadata=project.location("evaluations"),
     )
     def evaluation(context: dg.AssetExecutionContext) -> Results:

@@ -1,5 +1,6 @@
 """Report a date's census."""
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.schema import Config
 from inference_assets.engine.table import Table
 from inference_assets.lake.census import Census
@@ -44,6 +45,12 @@ def census_report(census: Census, features: FeatureTable, config: Config) -> Rep
         warnings.append(
             "features.source.options holds a password. Move it to an environment variable, and "
             "name that under options_from_env."
+        )
+    segments = {name for each in config.products for name in config.segments(each)}
+    for name in sorted(name for name in segments if name not in ColumnNames(dict(census.columns))):
+        warnings.append(
+            f"The source has no column {name!r}, so this date cannot be evaluated. Correct "
+            "quality.segments."
         )
     return Report(
         data_version=census.fingerprint(),

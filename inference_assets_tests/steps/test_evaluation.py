@@ -114,6 +114,19 @@ def test_what_would_mislead_a_promotion_is_said(project, registry, evaluate, mon
     project.write(rows.assign(x=-rows.x))
     project.score()
     monkeypatch.setattr(BundleStore, "folder", None)  # as when the models are gone
-    stale, classes = evaluate(rows.assign(truth=[0, 1, 2, 1] * 10)).warnings
+    report = evaluate(rows.assign(truth=[0, 1, 2, 1] * 10))
+    stale, classes = report.warnings
+    assert "stale/log_loss" in report.metadata and "stale/verdict" not in report.metadata
     assert "stale was scored from other features" in stale
     assert classes.startswith("10 labels are none of the models' classes")
+
+
+def test_other_products_labels_are_not_counted_as_lacking_a_prediction(project, evaluate):
+    project.members(project.model, product="B")
+    project.write(rows := feature_rows(80))
+    project.score()
+    labels = rows[["id", "day"]].assign(truth=1.0)
+    of_b = labels[rows.line == "B"][:2].assign(truth=2.0)
+    report = evaluate(pd.concat([labels, of_b, labels[:3].assign(id=[-1, -2, -3])]))
+    assert report.warnings == ["3 labels have no prediction, and are left out."]
+    assert report.metadata["champion/labelled_rows"] == 60

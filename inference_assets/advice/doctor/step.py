@@ -23,6 +23,7 @@ from inference_assets.scoring.worker import call_models
 from inference_assets.sources.columns import with_configured_columns
 from inference_assets.sources.dates import reject_bad_dates, with_run_date
 from inference_assets.steps.engine import Engine
+from inference_assets.steps.evaluation.segments import segment_column
 from inference_assets.steps.messages import DoctorRequest, Report
 from inference_assets.steps.predictions.labels import label_column
 
@@ -76,6 +77,8 @@ class _Visit:
         self._rows = with_run_date(rows, config.features, self._date)
         for label in {config.for_product(name).features.label for name in config.products} - {None}:
             label_column(rows, str(label))
+        for segment in {name for product in config.products for name in config.segments(product)}:
+            segment_column(self._rows.types, segment)
         if warnings := list(filter(None, [*reader.notes, reader.type_warning(rows, {})])):
             raise Caution(" ".join(warnings))
         count = sum(not is_reading(name) for name in rows.columns)

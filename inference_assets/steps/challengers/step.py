@@ -37,7 +37,9 @@ from inference_assets.steps.predictions.rows import lay_out_again
 from inference_assets.steps.predictions.scoring import DateInputs, JobBuilder, stage
 from inference_assets.steps.predictions.staging import CHALLENGER_WORK_IDS, Staging
 from inference_assets.steps.predictions.work_id import challenger_work_id
+from inference_assets.steps.repinning import version_changes
 
+NOT_SCORED = "not scored"
 _RUN_SAYS_WHY = "`inference-assets run` prints examples when it scores them."
 
 
@@ -56,6 +58,7 @@ def score_challengers(engine: Engine, request: ChallengersRequest) -> Report:
         except Exception as error:  # whatever a model raises
             message = str(error) if isinstance(error, InferenceError) else first_line(error)
             problems.append(f"The challenger {name} was not scored: {message}")
+            report.metadata |= {f"{name}/outcome": NOT_SCORED, f"{name}/rows": 0}
         else:
             report.metadata |= {f"{name}/{key}": value for key, value in found.items()}
             report.rows = (report.rows or 0) + found["rows"]
@@ -91,7 +94,7 @@ class _Challenger:
         self.champion = self.storage.predictions(self.product)
         self.table = self.storage.challengers(self.product)
         self.expected = self.census.keys(self.config.product_value(self.product))
-        self._reasons = reasons
+        self._reasons, self._models = reasons, Ensembles(engine, self.config, self.date)
         self._on_date = is_date(self.features.date, self.date)
         self._own = f"{self._on_date} AND {CHALLENGER} = '{name}'"
 
@@ -115,12 +118,22 @@ class _Challenger:
         if unscored := self.expected.rows - found["rows"]:
             warnings.append(f"{self.name} has no prediction for {unscored:,} rows. {_RUN_SAYS_WHY}")
         warnings += self.table.retyped
-        return {"outcome": outcome, ENSEMBLE_ID: ensemble.id, **found}
+        return {"outcome": outcome, "versions": self._versions(), ENSEMBLE_ID: ensemble.id, **found}
+
+    def _versions(self) -> str:
+        """Name the models in which it differs from the champion."""
+        own, pin = self._ensemble.bundle.manifest, self._models.last_pin(self.product)
+        champion = pin.manifest if pin else own.model_copy(update={"models": ()})
+        changes = [
+            f"{model}: {version} (the champion has {theirs})"
+            for model, theirs, version in version_changes(champion, own)
+        ]
+        return "; ".join(changes) or "the same as the champion's"
 
     @cached_property
     def _ensemble(self) -> Ensemble:
         with self.storage.pinning(self.date):
-            models = Ensembles(self.engine, self.config, self.date)
+            models = self._models  # Its pins are first read here, under the lock.
             if (manifest := models.pinned(self.product, self.name)) is None:
                 owner = Owner(self.product, self.name)
                 manifest = models.to_pin(*owner)

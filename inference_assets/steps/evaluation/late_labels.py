@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -13,6 +14,7 @@ from inference_assets.config.schema import Config
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.types import Types
 from inference_assets.errors import ConfigError, InferenceError
+from inference_assets.lake.tally import tally
 from inference_assets.sources.dates import count_undated, rows_on
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.predictions.labels import LABEL, label_column
@@ -25,6 +27,12 @@ class LateLabels:
     # The columns to join on.
     keys: list[str]
     warnings: list[str]
+    # Whether other products' labels are among them, since the source has no product column.
+    is_shared: bool
+
+    @cached_property
+    def count(self) -> int:
+        return tally(self.rows.select(self.keys)).rows
 
 
 @contextmanager
@@ -75,8 +83,10 @@ def _read(
     if undated := count_undated(source, section):
         warnings.append(f"{undated:,} rows of labels.source have no date, and are left out.")
     rows = ColumnNames(features.slice_columns).rename(rows_on(source, section, date))
+    is_shared = bool(features.product_column) and len(config.products) > 1
     if features.product_column and features.product_column in rows.columns:
-        rows = rows.where_text_equals(features.product_column, product)
+        rows, is_shared = rows.where_text_equals(features.product_column, product), False
     split = [name for name in [features.split_column] if name and name in rows.columns]
     rows = rows.with_columns({LABEL: label_column(rows, config.label_columns[product])})
-    return LateLabels(rows.where_null(LABEL, False), sorted({*section.key, *split}), warnings)
+    keys = sorted({*section.key, *split})
+    return LateLabels(rows.where_null(LABEL, False), keys, warnings, is_shared)

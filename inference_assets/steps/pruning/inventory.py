@@ -18,7 +18,7 @@ _KINDS = {
     "layouts": f"features_({'|'.join(SCENARIOS)})",
     "pins": "ensembles",
     "predictions": r"(?:predictions|rejected|challengers)_(?P<product>[a-z0-9_]+)",
-    "evaluations": "evaluations",
+    "evaluations": "(segment_)?evaluations",
     "attempts": "attempts",
 }
 
