@@ -44,11 +44,12 @@ def challengers_results(
     """A date on which every challenger failed is not materialized, yet the run succeeds."""
     if isinstance(outcome, InferenceError):  # such as a job whose libraries do not install
         failed = checks.challengers_scored([f"No challenger was scored: {outcome}"])
-        outcome = Report(data_version="none", checks=[failed])
+        names = list(project.config.products[product].challengers)
+        outcome = Report(data_version="none", checks=[failed], metadata={"not_scored": names})
     elif isinstance(outcome, Exception):
         raise outcome
     key = project.key(challengers_name(project.config, product))
-    has_failed = outcome.rows is None and not all(check.passed for check in outcome.checks)
+    has_failed = outcome.rows is None and "not_scored" in outcome.metadata
     levels = project.config.check_levels(product)
     for event in graded_results(context, outcome, levels, accept, key):
         if has_failed and isinstance(event, dg.MaterializeResult):

@@ -22,7 +22,7 @@ def test_a_missing_challenger_is_not_green_and_a_scored_one_gets_a_verdict(proje
         key = dg.AssetKey("challengers_a")
         assert not history.get_materialized_partitions(key)
         (seen,) = history.fetch_observations(key, 2).records
-        assert seen.asset_observation.metadata["absent/outcome"].value == "not scored"
+        assert seen.asset_observation.metadata["not_scored"].value == ["absent"]
 
     project.challenge(absent="models:/nowhere@challenger", twin=project.model)
     assert "challenger twin: 300 rows" in run("run")

@@ -39,7 +39,6 @@ from inference_assets.steps.predictions.staging import CHALLENGER_WORK_IDS, Stag
 from inference_assets.steps.predictions.work_id import challenger_work_id
 from inference_assets.steps.repinning import version_changes
 
-NOT_SCORED = "not scored"
 _RUN_SAYS_WHY = "`inference-assets run` prints examples when it scores them."
 
 
@@ -58,7 +57,7 @@ def score_challengers(engine: Engine, request: ChallengersRequest) -> Report:
         except Exception as error:  # whatever a model raises
             message = str(error) if isinstance(error, InferenceError) else first_line(error)
             problems.append(f"The challenger {name} was not scored: {message}")
-            report.metadata |= {f"{name}/outcome": NOT_SCORED, f"{name}/rows": 0}
+            report.metadata.setdefault("not_scored", []).append(name)
         else:
             report.metadata |= {f"{name}/{key}": value for key, value in found.items()}
             report.rows = (report.rows or 0) + found["rows"]
