@@ -260,9 +260,8 @@ class Config(Section):
             ColumnNames([*features.slice_columns, features.date]),
             ColumnNames(features.key),
         )
-        own = {f"products.{name}.quality": each.quality for name, each in self.products.items()}
-        for place, quality in [("quality", self.quality), *own.items()]:
-            names = quality.segments or ()
+        own = {f"products.{name}.quality": self.segments(name) for name in self.products}
+        for place, names in [("quality", self.quality.segments), *own.items()]:
             if len(set(map(str.casefold, names))) < len(names):
                 raise ValueError(f"{place}.segments names a column twice. Remove one.")
             if keys := [name for name in names if name in key and name not in roles]:
