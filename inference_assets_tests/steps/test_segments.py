@@ -95,6 +95,7 @@ def test_a_challenger_is_judged_on_each_value_as_it_was_scored(project, registry
     assert project.read("segment_evaluations", "metric").empty
 
 
+@pytest.mark.slow
 def test_values_are_spelt_alike_and_unfit_columns_are_refused(project, evaluate):
     rows = regional(240).assign(
         flag=np.resize([True, False], 240),
@@ -138,6 +139,7 @@ def test_a_value_that_belongs_to_one_person_with_many_rows_is_not_stored(project
     assert not files_with(["Zuleika"], project.folder / "warehouse")
 
 
+@pytest.mark.slow
 def test_a_date_is_evaluated_after_an_erasure_and_after_its_features_are_pruned(project, evaluate):
     project.write_parquet((rows := regional()).drop(columns="truth"))
     project.score()
