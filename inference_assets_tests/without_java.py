@@ -45,7 +45,7 @@ class WithoutJava:
         report = yield
         error = call.excinfo and call.excinfo.value
         if report.failed and (self._called.exists() or any(error is e for e in self._errors)):
-            self._errors += [error] if call.when == "setup" else []
+            self._errors.append(error)
             report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1], REASON)
         return report
 

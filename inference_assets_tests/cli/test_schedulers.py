@@ -58,6 +58,7 @@ def test_a_backfill_tells_published_from_blocked_and_failed(project, run):
     assert len(failed) == 2 and all("failed: The source has no rows" in line for line in failed)
 
 
+@pytest.mark.slow
 def test_a_check_of_the_whole_date_blocks_each_product(project, run):
     project.settings["quality"]["checks"] = {"rows_have_a_product": "block"}
     project.write(feature_rows(40))
