@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from difflib import get_close_matches
 
 MASK = "***"
-# It is in the environment, which threads share and our workers take from their caller.
+# These are in the environment, which threads share and our workers take from their caller.
 _WITHOUT_CONFIG = "INFERENCE_ASSETS_WITHOUT_CONFIG"
+_KEEPS_EVIDENCE = "INFERENCE_ASSETS_KEEPS_EVIDENCE"
 _LOGIN = re.compile(
     r"(?i)(://[^/:@\s]*:)[^/\s]+(?=@)"
     r"|([?&;](?:password|pwd|(?:access_)?token|secret|api_?key|sig|x-(?:amz|goog)-signature)=)"
@@ -29,6 +30,10 @@ class DataError(InferenceError):
     """The rows or a table are not what the config says."""
 
 
+class WithdrawnError(DataError):
+    """A run would publish predictions that a person has withdrawn."""
+
+
 class ModelError(InferenceError):
     """A model cannot be found, loaded or scored."""
 
@@ -45,14 +50,28 @@ class SetupError(InferenceError):
     """The machine lacks something that Spark or a model needs."""
 
 
-@contextmanager
-def without_config() -> Iterator[None]:
+def without_config() -> AbstractContextManager[None]:
     """Let remedies name the arguments of `score`, and not the keys of a config."""
-    os.environ[_WITHOUT_CONFIG] = "1"
+    return _variable_set(_WITHOUT_CONFIG)
+
+
+def keeping_evidence() -> AbstractContextManager[None]:
+    """Let no remedy advise a step that replaces the predictions which are being looked into."""
+    return _variable_set(_KEEPS_EVIDENCE)
+
+
+def overwriting(remedy: str, otherwise: str = "") -> str:
+    """Give a remedy that replaces a date's rows, pins or predictions, unless they are evidence."""
+    return otherwise if _KEEPS_EVIDENCE in os.environ else remedy
+
+
+@contextmanager
+def _variable_set(name: str) -> Iterator[None]:
+    os.environ[name] = "1"
     try:
         yield
     finally:
-        del os.environ[_WITHOUT_CONFIG]
+        os.environ.pop(name, None)
 
 
 def setting(key: str, argument: str) -> str:

@@ -10,6 +10,9 @@ from inference_assets.config.schema import Config
 from inference_assets.engine.sql import is_date
 from inference_assets.errors import ConfigError, DataError, did_you_mean, some_of
 from inference_assets.lake.storage import Storage
+from inference_assets.steps.attempts import last_commit
+from inference_assets.steps.status import latest_whole_date
+from inference_assets.steps.withdrawal import why_no_predictions
 
 
 def read_predictions(
@@ -19,18 +22,19 @@ def read_predictions(
     columns: Sequence[str] | None = None,
     spark: Any = None,
 ) -> Any:
-    """A date's predictions as an Arrow table, or with a Spark session as its DataFrame.
+    """Return a date's predictions as an Arrow table, or with a Spark session as its DataFrame.
 
-    `path` is the config's. `product` is needed if it has several.
+    `path` is the config's. `product` is needed if it has several. The date "latest" is the newest
+    that every product has published and not withdrawn.
     """
     config = load_config(Path(path))
-    try:
-        day = dt.date.fromisoformat(date if isinstance(date, str) else f"{date:%Y-%m-%d}")
-    except ValueError as error:
-        raise ConfigError(f"{date!r} is not a date. Write one like 2026-01-31.") from error
-    table = _storage(config, spark).predictions(config.one_product(product))
+    storage, product = _storage(config, spark), config.one_product(product)
+    day, table = _date_meant(date, storage), storage.predictions(product)
     if not table.has_rows(on_date := is_date(config.features.date, day)):
-        raise DataError(f"{table.location} has no predictions for {day}. Run that date first.")
+        # A date is whole even if the source had no rows of one product.
+        commit = last_commit(storage, product, day) if date == "latest" else None
+        if table.is_blank or not (commit and commit["rows"] == 0):
+            raise DataError(why_no_predictions(storage, product, day))
     names = (rows := table.where(on_date)).columns
     columns = [columns] if isinstance(columns, str) else columns
     for name in set(columns or ()) - set(names):
@@ -38,6 +42,22 @@ def read_predictions(
         raise ConfigError(f"{table.location} has no column {name!r}.{remedy}")
     rows = rows.select(columns or names)
     return rows.to_native()
+
+
+def _date_meant(date: str | dt.date, storage: Storage) -> dt.date:
+    if date == "latest":
+        if latest := latest_whole_date(storage):
+            return latest
+        raise DataError(
+            "No date is published for every product. `inference-assets status` shows what is "
+            "missing. Run that, or name a date."
+        )
+    try:
+        return dt.date.fromisoformat(date if isinstance(date, str) else f"{date:%Y-%m-%d}")
+    except ValueError as error:
+        raise ConfigError(
+            f'{date!r} is not a date. Write one like 2026-01-31, or "latest".'
+        ) from error
 
 
 def _storage(config: Config, spark: Any) -> Storage:

@@ -5,6 +5,8 @@ read its own row group. Any other table goes through `deltalake`'s DataFusion, w
 vectors and column mapping, and keeps many requests to an object store in flight.
 """
 
+import datetime as dt
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -45,6 +47,19 @@ class Snapshot:
                     scan.listing[""] = lambda: [Segment("whole table", read)]
 
         return ArrowFrame(self.types, read)
+
+    def logged_rows_by_date(self, column: str) -> Counter[dt.date] | None:
+        """Add up the rows that the log gives each file, or return None if it cannot tell."""
+        files, features = self._files, set(self.table.protocol().reader_features or ())
+        if "deletionVectors" in features or f"partition.{column}" not in files.column_names:
+            return None
+        if files["num_records"].null_count:
+            return None
+        counts = Counter[dt.date]()
+        dates = files[f"partition.{column}"].cast(pa.date32()).to_pylist()
+        for date, rows in zip(dates, files["num_records"].to_pylist(), strict=True):
+            counts[date] += rows
+        return counts
 
     @cached_property
     def types(self) -> dict[str, pa.DataType]:

@@ -3,9 +3,11 @@
 import datetime as dt
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -65,6 +67,19 @@ class ArrowTable(Table):
     def deltalake_reads_it(self) -> bool:
         return True
 
+    def newest_notes(self, commits: int) -> list[Note]:
+        newest = self._delta.history(commits) if self._has_a_log else []
+        since = takewhile(lambda commit: commit.get("operation") != "RESTORE", newest)
+        return [note for commit in since if (note := Note.parse(commit.get("userMetadata")))]
+
+    def rows_by_date(self, column: str, first: dt.date, last: dt.date) -> Counter[dt.date]:
+        if not self._has_a_log:
+            return Counter()
+        logged = Snapshot(self._delta, self.location, self._zone).logged_rows_by_date(column)
+        if logged is None:
+            return super().rows_by_date(column, first, last)
+        return Counter({date: rows for date, rows in logged.items() if first <= date <= last})
+
     def literal(self, text: str) -> str:
         return standard_text(text)
 
@@ -116,6 +131,11 @@ class ArrowTable(Table):
                 f"{self.location} cannot be opened: {first_line(error).rstrip('.')}. Check the "
                 "credentials. If it uses a feature that only Spark reads, change `compute`."
             ) from error
+
+    @property
+    def _has_a_log(self) -> bool:
+        """Tell what `exists` does, without reading the history."""
+        return (self.has_local_commits or not self.is_local) and self._delta is not None
 
     def _commits(self) -> Iterable[Sequence[Any]]:
         if not self._delta:

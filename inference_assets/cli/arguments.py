@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import typer
 from pydantic import ValidationError
 
+from inference_assets.config.calendar import calendar_dates, due_at
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Source
 from inference_assets.config.loading import load_config
@@ -87,10 +88,20 @@ def dates_between(config: Config, first: dt.date, last: dt.date) -> list[dt.date
     raise ConfigError(f"`dates: {config.dates}` has no date {span}. {remedy}")
 
 
-def _calendar(config: Config) -> list[dt.date]:
-    from inference_assets.orchestration.calendar import partitions_of
+def dates_to_show(
+    config: Config, first: dt.date | None, last: dt.date | None, count: int
+) -> list[dt.date]:
+    """Without a first date, take the last `count` that are due, and any later ones."""
+    if first:
+        return dates_between(config, first, last or first)
+    dates = dates_between(config, min(config.start_date, last), last) if last else _calendar(config)
+    now = dt.datetime.now(dt.UTC)
+    due = sum(due_at(config, date) <= now for date in dates)
+    return dates[max(0, due - count) :]
 
-    return list(map(dt.date.fromisoformat, partitions_of(config).get_partition_keys()))
+
+def _calendar(config: Config) -> list[dt.date]:
+    return calendar_dates(config, config.start_date, dt.datetime.now(dt.UTC).date())
 
 
 def chosen_products(config: Config, products: Sequence[str] | None) -> list[str]:

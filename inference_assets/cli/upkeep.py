@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from inference_assets.cli.arguments import chosen_products, dates_between, parse_keys
+from inference_assets.cli.arguments import chosen_products, dates_between, dates_to_show, parse_keys
 from inference_assets.cli.options import (
     ConfigOption,
     DateOption,
@@ -23,12 +23,48 @@ from inference_assets.config.loading import load_config
 from inference_assets.errors import ConfigError
 
 app = typer.Typer()
+YesOption = Annotated[bool, typer.Option("--yes", help="Do it, and not only say what would go.")]
 
 
 class Kept(StrEnum):
     predictions = "predictions"
     pins = "pins"
     features = "features"
+
+
+@app.command()
+def status(
+    date: Annotated[dt.date | None, date_option("The first date, if not a recent one.")] = None,
+    to: ToOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show each date and product's state. Exits with 1 if a date that is due is not published."""
+    project = load_config(config)
+    dates = dates_to_show(project, date, to, project.automation.watch_days)
+    from inference_assets.cli.status import show_status
+
+    if not show_status(project, dates, as_json):
+        raise typer.Exit(1)
+
+
+@app.command()
+def withdraw(
+    date: DateOption,
+    product: ProductsOption = None,
+    reason: Annotated[str | None, typer.Option(help="Why, for `status` to show.")] = None,
+    yes: YesOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Take a date's predictions away from readers, until its rows or models change."""
+    project = load_config(config)
+    products = chosen_products(project, product)
+    from inference_assets.cli.withdrawing import withdraw_date
+    from inference_assets.steps.messages import WithdrawRequest
+
+    withdraw_date(
+        WithdrawRequest(config=project, date=date, products=products, reason=reason, deletes=yes)
+    )
 
 
 @app.command()
@@ -102,9 +138,7 @@ def prune(
         Path | None,
         typer.Option("--keys", metavar="FILE", help="Erase each key in this CSV or Parquet file."),
     ] = None,
-    yes: Annotated[
-        bool, typer.Option("--yes", help="Do it, and not only say what would go.")
-    ] = False,
+    yes: YesOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Free storage, or erase keys from every table."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 from inference_assets.compute.masking import masked_report, with_secrets_masked
 from inference_assets.config.secrets import Secrets
 from inference_assets.lake.in_use import in_use
-from inference_assets.steps import ensemble, messages, observation, passes
+from inference_assets.steps import early_outcomes, ensemble, messages, observation, passes
 from inference_assets.steps.challengers.step import score_challengers
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.evaluation.step import evaluate
@@ -17,6 +17,8 @@ from inference_assets.steps.explanation import explain_row
 from inference_assets.steps.messages import PredictionsRequest, Report, Request
 from inference_assets.steps.pruning.step import prune
 from inference_assets.steps.rollback import choose_ensembles
+from inference_assets.steps.status import report_states
+from inference_assets.steps.withdrawal import withdraw
 
 if TYPE_CHECKING:
     from inference_assets.spark.engine import SparkEngine
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
 def run_step(engine: Engine, request: Request) -> Report:
     def serve() -> Report:
-        with _serving(engine, request):
+        with _serving(engine, request), early_outcomes.recording_a_failure(engine, request):
             return _call_step(engine, request)
 
     return masked_report(with_secrets_masked(request.config, serve), Secrets.of(request.config))
@@ -76,6 +78,12 @@ def _call_step(engine: Engine, request: Request) -> Report:
             return choose_ensembles(engine, request)
         case messages.PruneRequest():
             return prune(engine, request)
+        case messages.WithdrawRequest():
+            return withdraw(engine.storage(request.config), request)
+        case messages.StatusRequest():
+            return report_states(engine.storage(request.config), request)
+        case messages.BlockedRequest():
+            return early_outcomes.record_a_block(engine.storage(request.config), request)
         case messages.DatesRequest():
             return observation.list_dates(engine, request)
         case messages.SourceRequest():

@@ -15,6 +15,7 @@ from pydantic import PrivateAttr
 from inference_assets import locks
 from inference_assets.compute.dispatch import run_step, run_together
 from inference_assets.compute.resource import INTERRUPTS, ComputeResource
+from inference_assets.steps.early_outcomes import shown_as_running
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PredictionsRequest, Report, Request
 from inference_assets.stopping import (
@@ -62,7 +63,7 @@ class ThreadedCompute(ComputeResource):
     def submit(
         self, request: Request, context: dg.AssetExecutionContext | None = None
     ) -> Future[Report]:
-        return self._start(lambda: run_step(self._engine_for(request), request))
+        return self._start([request], lambda engine: run_step(engine, request))
 
     def submit_together(
         self, requests: Sequence[PredictionsRequest], context: dg.AssetExecutionContext
@@ -74,15 +75,15 @@ class ThreadedCompute(ComputeResource):
         if len(requests) < 2:
             return super().submit_together(requests, context)
         futures = {request.product: Future[Report]() for request in requests}
-        whole = self._start(lambda: run_together(self._engine_for(requests[0]), requests, futures))
+        whole = self._start(requests, lambda engine: run_together(engine, requests, futures))
         whole.add_done_callback(fail_the_rest)
         return list(futures.values())
 
-    def _start(self, work: Callable[[], T]) -> Future[T]:
+    def _start(self, requests: Sequence[Request], work: Callable[[Engine], T]) -> Future[T]:
         def serve() -> T:
-            with self._places:
+            with shown_as_running(requests), self._places:
                 raise_if_stopping()
-                return work()
+                return work(self._engine_for(requests[0]))
 
         self._futures.append(future := Future[T]())
         in_background(serve, future)

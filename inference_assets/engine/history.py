@@ -65,6 +65,10 @@ class TableHistory(ABC):
         since = takewhile(lambda commit: commit.operation != "RESTORE", self._history)
         return [commit.note for commit in since if commit.note]
 
+    def newest_notes(self, commits: int) -> list[Note]:
+        """Return the notes of at least so many of the last commits, if that is quicker."""
+        return self.notes
+
     def last_note(self, date: dt.date, **facts: object) -> Note | None:
         own = (note for note in self.notes if facts.items() <= note.facts.items())
         return next((note for note in own if note.date == date), None)

@@ -10,6 +10,7 @@ import re
 import socket
 import time
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any
@@ -98,6 +99,12 @@ class Lease:
             else:
                 self._has_lapsed |= time.time() - self._renewed_at > _EXPIRY_SECONDS
                 self._renewed_at = began
+
+
+def leases_in(store: Store, root: str) -> Iterator[tuple[str, float, bool]]:
+    """Yield each lease's table, the time of its last renewal, and whether it is still held."""
+    for name, renewed_at in store.listing(f"{root.rstrip('/')}/_locks").items():
+        yield name.partition(".lease.")[0], renewed_at, time.time() - renewed_at <= _EXPIRY_SECONDS
 
 
 class LeasedLock(SignedLock):

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -107,6 +108,17 @@ class Table(TableHistory):
 
     def has_rows(self, predicate: str) -> bool:
         return not self.is_blank and not self.where(predicate).is_empty()
+
+    def rows_by_date(self, column: str, first: dt.date, last: dt.date) -> Counter[dt.date]:
+        """Count the rows of each date in a range. The column partitions the table."""
+        counts = Counter[dt.date]()
+        if not self.is_blank:
+            name = quote(column)
+            rows = self.where(f"{name} >= DATE '{first}' AND {name} <= DATE '{last}'")
+            groups = rows.select([ColumnNames(rows.columns).resolve(column)]).group_counts()
+            for date, count in zip(*(each.to_pylist() for each in groups.columns), strict=True):
+                counts[date] += count
+        return counts
 
     def refresh(self) -> None:
         for name in ("_delta", "_history", "_latest"):

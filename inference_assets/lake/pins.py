@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from inference_assets.config.ensemble import Member
 from inference_assets.engine.table import Table
-from inference_assets.lake.small_table import SmallTable
+from inference_assets.lake.small_table import Filter, SmallTable
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
 
 # A release refuses the pins of a newer format, and reads those of all the earlier ones.
@@ -88,6 +88,20 @@ def champions_over_time(table: Table, product: str) -> list[tuple[dt.date, dt.da
     rows = SmallTable(table, _FORMAT_VERSION).read([("product", "=", product)])
     own = (row for row in rows if not row.get("challenger"))
     return sorted({(row["run_date"], row["pinned_at"], row["ensemble_id"]) for row in own})
+
+
+def pinned_versions(table: Table, dates: Mapping[str, dt.date]) -> dict[str, dict[str, str]]:
+    """Give each ensemble's versions by model, from its id and a date that it was pinned for."""
+    columns = ["ensemble_id", "model_name", "model_version", "model_uri", "format_version"]
+    filters: list[Filter] = [("run_date", "in", [*{*dates.values()}])]
+    filters += [("ensemble_id", "in", [*dates])]
+    found = defaultdict[str, dict[str, set[str]]](lambda: defaultdict(set))
+    for row in SmallTable(table, _FORMAT_VERSION).read(filters, columns):
+        found[row["ensemble_id"]][row["model_name"]].add(row["model_version"] or row["model_uri"])
+    return {
+        ensemble: {name: ", ".join(sorted(versions)) for name, versions in models.items()}
+        for ensemble, models in found.items()
+    }
 
 
 def add_pins(table: Table, date: dt.date, pins: Mapping[Owner, Pin]) -> None:

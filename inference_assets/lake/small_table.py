@@ -16,7 +16,7 @@ from inference_assets.engine.table import COLUMNS_WITH_STATISTICS, FILES_STAY, M
 from inference_assets.errors import DataError
 
 # A column, a comparison and a value.
-Filter = tuple[str, Literal["=", ">=", "<="], str | dt.date]
+Filter = tuple[str, Literal["=", ">=", "<=", "in"], str | dt.date | list[Any]]
 
 # Each append is a file, so the files are merged after so many.
 _APPENDS_BETWEEN_COMPACTIONS = 100
@@ -34,15 +34,19 @@ class SmallTable:
     def read(
         self, filters: Sequence[Filter], columns: Sequence[str] | None = None
     ) -> list[dict[str, Any]]:
-        rows = []
-        if self.table.is_local and self._local is not None:
-            about = {"filters": list(filters), "columns": columns and list(columns)}
+        """A column that an earlier release's table lacks is read as null."""
+        if not (stored := self._stored_columns()):
+            return []
+        present = columns and [name for name in columns if name in stored]
+        if self.table.is_local:
+            about = {"filters": list(filters), "columns": present}
             rows = self._local.to_pyarrow_table(**about, engine="datafusion").to_pylist()
-        elif not (self.table.is_local or self.table.is_blank):
-            rows = self.table.collect(" AND ".join(map(self._sql, filters)), columns)
+        else:
+            rows = self.table.collect(" AND ".join(map(self._sql, filters)), present)
         if any(row["format_version"] > self._format_version for row in rows):
             raise DataError(f"A newer release wrote {self.table.location}. Upgrade to it.")
-        return rows
+        lacking = dict.fromkeys(name for name in columns or () if name not in stored)
+        return [row | lacking for row in rows] if lacking else rows
 
     def append(self, rows: pa.Table, partition_by: Sequence[str]) -> None:
         table = self.table
@@ -81,6 +85,11 @@ class SmallTable:
 
         return DeltaTable(self.table.location) if self.table.has_local_commits else None
 
+    def _stored_columns(self) -> set[str]:
+        if self.table.is_local:
+            return {each.name for each in self._local.schema().fields} if self._local else set()
+        return set() if self.table.is_blank else set(self.table.types)
+
     def _append_locally(self, rows: pa.Table, partition_by: Sequence[str]) -> int:
         from deltalake import DeltaTable, Schema, write_deltalake
 
@@ -94,7 +103,7 @@ class SmallTable:
                 raise_if_key_not_exists=False,
             )
         # An earlier release's table may lack columns. Merging alone would reorder its others.
-        stored = {each.name for each in self._local.schema().fields}
+        stored = self._stored_columns()
         if lacking := [f for f in Schema.from_arrow(rows.schema).fields if f.name not in stored]:
             self._local.alter.add_columns(lacking)
         write_deltalake(self._local, rows, mode="append", schema_mode="merge")
@@ -109,5 +118,9 @@ class SmallTable:
 
     def _sql(self, condition: Filter) -> str:
         name, comparison, value = condition
-        literal = self.table.literal(value) if isinstance(value, str) else f"DATE '{value}'"
-        return f"{quote(name)} {comparison} {literal}"
+        return f"{quote(name)} {comparison} {self._literal(value)}"
+
+    def _literal(self, value: str | dt.date | list[Any]) -> str:
+        if isinstance(value, list):
+            return f"({', '.join(map(self._literal, value))})"
+        return self.table.literal(value) if isinstance(value, str) else f"DATE '{value}'"

@@ -2,12 +2,13 @@
 
 The predictions' commit is the moment of publishing, and its row follows. That commit's note holds
 the row too, so the next run writes one that a kill left out. The table then outlives Delta's log.
+A withdrawal is committed and recorded in the same way.
 """
 
 import datetime as dt
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from threading import RLock
@@ -19,6 +20,7 @@ from pydantic_core import from_json
 
 from inference_assets.engine.notes import Note
 from inference_assets.engine.table import Table
+from inference_assets.lake.census import Census
 from inference_assets.lake.pins import champions_over_time
 from inference_assets.lake.small_table import Filter, SmallTable
 from inference_assets.lake.storage import Storage
@@ -27,7 +29,10 @@ from inference_assets.steps.messages import Check
 
 # The key of the row among the facts of a commit's note.
 RECORD = "record"
-_FORMAT_VERSION = 1
+# Format 2 added withdrawals, which a release that knows only format 1 would publish again.
+FORMAT_VERSION = 2
+# The last of a date's rows with one of these states tells what readers have.
+COMMITTED = ("published", "withdrawn")
 _SCHEMA = pa.schema(
     {
         "run_date": pa.date32(),
@@ -48,20 +53,25 @@ _SCHEMA = pa.schema(
         "checks": pa.string(),
         "profile": pa.string(),
         "format_version": pa.int32(),
+        # A table that holds only rows of format 1 lacks the columns below.
+        **dict.fromkeys(("hashing", "step", "reason"), pa.string()),
     }
 )
 _JSON_COLUMNS = ("other_rows", "checks", "profile")
 _INDEX_COLUMNS = ["run_date", "product", "state", "recorded_at", "format_version"]
-_INDEX_COLUMNS += ["attempt_id", "ensemble_id", "work_id"]
+_INDEX_COLUMNS += ["attempt_id", "ensemble_id", "work_id", "step"]
+_INDEX_COLUMNS += ["rows", "fingerprint", "hashing"]
 _EVERY_ROW: Filter = "run_date", ">=", dt.date.min
 _PROFILES_KEPT = 512
-_Row = dict[str, Any]
+# Each run records the commits before its own, so a row that a kill left out is among the last few.
+_NEWEST_COMMITS = 16
+Row = dict[str, Any]
 
 
 class AttemptRecord(BaseModel):
     run_date: dt.date
     product: str
-    state: Literal["published", "blocked", "failed"]
+    state: Literal["published", "stale", "blocked", "failed", "withdrawn"]
     recorded_at: dt.datetime = Field(default_factory=lambda: dt.datetime.now(dt.UTC))
     # The product's rows in the source, whether or not they were scored.
     rows: int | None = None
@@ -80,18 +90,28 @@ class AttemptRecord(BaseModel):
     # The verdicts, before `quality.checks` and `--accept` were applied.
     checks: list[Check] = []
     profile: Profile | None = None
+    # The engine whose hashes the fingerprint adds up.
+    hashing: str | None = None
+    # The step that had this outcome, if it came before the predictions'.
+    step: str | None = None
+    # Why a person withdrew the date.
+    reason: str | None = None
 
     @property
     def failed_checks(self) -> list[str]:
         return [check.name for check in self.checks if not check.passed]
 
-    def to_row(self) -> _Row:
+    def repeated(self) -> Self:
+        """Make a later row which says that this outcome holds again."""
+        return self.model_copy(update={"recorded_at": dt.datetime.now(dt.UTC)})
+
+    def to_row(self) -> Row:
         row = self.model_dump()
         row |= {name: json.dumps(row[name]) if row[name] else None for name in _JSON_COLUMNS}
-        return row | {"failed_checks": self.failed_checks, "format_version": _FORMAT_VERSION}
+        return row | {"failed_checks": self.failed_checks, "format_version": FORMAT_VERSION}
 
     @classmethod
-    def from_row(cls, row: _Row) -> Self:
+    def from_row(cls, row: Row) -> Self:
         parse = dict.fromkeys(_JSON_COLUMNS, from_json) | {"profile": _parsed_profile}
         parsed = {name: parse[name](row[name]) for name in _JSON_COLUMNS if row[name]}
         return cls(**{name: row[name] for name in row if name not in _JSON_COLUMNS}, **parsed)
@@ -100,17 +120,18 @@ class AttemptRecord(BaseModel):
 class AttemptsTable:
     """The table as one step sees it. The step's products share its handle and its index."""
 
-    def __init__(self, storage: Storage) -> None:
-        self._table, self._turn = SmallTable(storage.attempts, _FORMAT_VERSION), RLock()
-        self._index: dict[str, list[_Row]] | None = None
+    def __init__(self, storage: Storage, more_columns: Sequence[str] = ()) -> None:
+        self._columns = [*_INDEX_COLUMNS, *more_columns]
+        self._table, self._turn = SmallTable(storage.attempts, FORMAT_VERSION), RLock()
+        self._index: dict[str, list[Row]] | None = None
 
-    def index(self, product: str) -> list[_Row]:
+    def index(self, product: str) -> list[Row]:
         """Return the ids and states of a product's rows, as they were when this was first asked."""
         with self._turn:
             if self._index is None:
                 self._table.check_is_ours()
                 index = defaultdict(list)
-                for row in self._read([_EVERY_ROW], _INDEX_COLUMNS):
+                for row in self._read([_EVERY_ROW], self._columns):
                     index[row["product"]].append(row)
                 self._index = index
             return self._index[product]
@@ -133,7 +154,7 @@ class AttemptsTable:
             yield
             self._index = None
 
-    def _read(self, filters: Sequence[Filter], columns: Sequence[str]) -> list[_Row]:
+    def _read(self, filters: Sequence[Filter], columns: Sequence[str]) -> list[Row]:
         """The rows come oldest first."""
         with self._turn:
             rows = self._table.read(filters, columns)
@@ -164,8 +185,21 @@ class Attempts:
 
     def published_ensembles(self) -> dict[dt.date, str | None]:
         """Give the ensemble that each published date has, in order of date."""
-        published = (row for row in self._index if row["state"] == "published")
-        return dict(sorted({row["run_date"]: row["ensemble_id"] for row in published}.items()))
+        rows = last_commits(self._index).items()
+        return {date: row["ensemble_id"] for date, row in rows if row["state"] == "published"}
+
+    def index_of(self, date: dt.date) -> list[Row]:
+        return [row for row in self._index if row["run_date"] == date]
+
+    def read_only_index(self) -> list[Row]:
+        """Return the index with the rows that only commit notes hold, and write nothing."""
+        stored = self._table.index(self._product)
+        newest = self._predictions.newest_notes(_NEWEST_COMMITS)
+        known = {row["attempt_id"] for row in stored}
+        if newest and all(note.attempt_id in known for note in newest):
+            return stored
+        rows = [*stored, *(record.to_row() for record in self._only_in_notes())]
+        return sorted(rows, key=lambda row: row["recorded_at"])
 
     def between(self, first: dt.date, last: dt.date) -> list[AttemptRecord]:
         """Read the records of these dates, oldest first."""
@@ -174,7 +208,7 @@ class Attempts:
         return self._table.between(self._product, first, last)
 
     @cached_property
-    def _index(self) -> list[_Row]:
+    def _index(self) -> list[Row]:
         if list(self._unrecorded()):
             with self._table.repairing():  # Another run may have held the lock to write them.
                 if records := list(self._unrecorded()):
@@ -186,18 +220,22 @@ class Attempts:
         return champions_over_time(self._storage.ensembles, self._product)
 
     def _unrecorded(self) -> Iterator[AttemptRecord]:
-        published = [row for row in self._table.index(self._product) if row["state"] == "published"]
-        known = {row["attempt_id"] for row in published}
+        yield from self._only_in_notes()
+        # A RESTORE may have brought back other predictions than those that the rows describe.
+        restored_at = _as_time(self._predictions.restored_at)
+        noted = {note.date for note in self._predictions.notes}
+        for date, row in last_commits(self._table.index(self._product)).items():
+            if row["work_id"] and row["recorded_at"] < restored_at and date not in noted:
+                last = last_published(self._table.between(self._product, date, date))[date]
+                yield last.model_copy(update={"work_id": None, "recorded_at": restored_at})
+
+    def _only_in_notes(self) -> Iterator[AttemptRecord]:
+        rows = self._table.index(self._product)
+        known = {row["attempt_id"] for row in rows if row["state"] in COMMITTED}
         notes = {note.date: note for note in reversed(self._predictions.notes)}
         # An erasure carries notes over without these facts, once it has had them recorded.
         unknown = (note for note in notes.values() if note.attempt_id not in known)
-        yield from (self._from_note(n) for n in unknown if n.facts.keys() & {RECORD, "profile"})
-        # A RESTORE may have brought back other predictions than those that the rows describe.
-        restored_at = _as_time(self._predictions.restored_at)
-        for date, row in {row["run_date"]: row for row in published}.items():
-            if row["work_id"] and row["recorded_at"] < restored_at and date not in notes:
-                last = last_published(self._table.between(self._product, date, date))[date]
-                yield last.model_copy(update={"work_id": None, "recorded_at": restored_at})
+        return (self._from_note(n) for n in unknown if n.facts.keys() & {RECORD, "profile"})
 
     def _from_note(self, note: Note) -> AttemptRecord:
         if RECORD in (facts := note.facts):
@@ -222,15 +260,15 @@ class Attempts:
 
 
 def clear_for_an_erasure(table: Table, most_rows_a_key: Mapping[dt.date, int]) -> None:
-    """A warning, a check or a profile may quote a value that only one person had.
+    """A warning, a check, a profile or a reason may quote a value that only one person had.
 
     The mapping gives, for each date, the rows of the erased key that has the most.
     """
     with table.lock():
-        stored = SmallTable(table, _FORMAT_VERSION).read([_EVERY_ROW])
+        stored = SmallTable(table, FORMAT_VERSION).read([_EVERY_ROW])
         records = list(map(AttemptRecord.from_row, stored))
         oldest_first = sorted(records, key=lambda record: record.recorded_at)
-        in_force = {(r.run_date, r.product): r for r in oldest_first if r.state == "published"}
+        in_force = {(r.run_date, r.product): r for r in oldest_first if r.state in COMMITTED}
         cleared = []
         for record in records:
             # Any other record is of rows that no table holds, so a key may have had all of them.
@@ -257,12 +295,36 @@ def _cleared(record: AttemptRecord, rows_a_key: int) -> AttemptRecord:
     removed = {"description": "Its description was removed by an erasure.", "metadata": {}}
     checks = [check.model_copy(update=removed) for check in record.checks]
     profile = record.profile and record.profile.without_values_of(rows_a_key)
-    return record.model_copy(update={"warnings": [], "checks": checks, "profile": profile})
+    reason = record.reason and "The reason was removed by an erasure."
+    return record.model_copy(
+        update={"warnings": [], "checks": checks, "profile": profile, "reason": reason}
+    )
+
+
+def last_commits(rows: Iterable[Row]) -> dict[dt.date, Row]:
+    """Give each date's last publication or withdrawal, in order of date."""
+    return dict(sorted({row["run_date"]: row for row in rows if row["state"] in COMMITTED}.items()))
+
+
+def last_commit(storage: Storage, product: str, date: dt.date) -> Row | None:
+    """Look one date up, and write nothing."""
+    return last_commits(Attempts(storage, product).read_only_index()).get(date)
 
 
 def last_published(records: Sequence[AttemptRecord]) -> dict[dt.date, AttemptRecord]:
     """Give each date's record of what readers have, in order of date."""
-    return dict(sorted({r.run_date: r for r in records if r.state == "published"}.items()))
+    last = {record.run_date: record for record in records if record.state in COMMITTED}
+    return {date: last[date] for date in sorted(last) if last[date].state == "published"}
+
+
+def is_of_the_rows(row: Row, census: Census, product_value: str | None) -> bool:
+    """Tell whether the census counted the rows that an attempt had.
+
+    Between engines, and for some dates of earlier releases, only the counts can be compared.
+    """
+    if row["fingerprint"] and row["hashing"] in (None, census.hashing):
+        return row["fingerprint"] == census.fingerprint(product_value)
+    return row["rows"] == census.keys(product_value).rows
 
 
 def as_published(record: AttemptRecord) -> Published:

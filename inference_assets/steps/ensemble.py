@@ -16,6 +16,7 @@ from inference_assets.models.registry.manifest import Manifest
 from inference_assets.sources.dates import has_times, rows_on, time_of_day_error
 from inference_assets.steps.attempts import Attempts, AttemptsTable
 from inference_assets.steps.challengers import inline
+from inference_assets.steps.early_outcomes import record_failures
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import EnsembleRequest, Report, RequirementsRequest
 from inference_assets.steps.pinned import Ensembles
@@ -38,6 +39,7 @@ def pin_ensembles(engine: Engine, request: EnsembleRequest) -> Report:
                 report.result.setdefault("problems", {})[product] = problem
         if step.new_pins:
             add_pins(step.models.table, request.date, step.new_pins)
+    record_failures(engine, request, report.result.get("problems", {}))
     if not step.models.store.shared:  # a job has only the champions' libraries
         inline.pack_early(Ensembles(engine, request.config, request.date), list(report.parts))
     return report

@@ -11,7 +11,7 @@ from inference_assets.config.features import ENSEMBLE_ID, PREDICTION, REASON
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.sql import is_date
 from inference_assets.engine.table import Table
-from inference_assets.errors import DataError, ModelError
+from inference_assets.errors import DataError, ModelError, keeping_evidence
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.pyfunc.output_types import storable
@@ -23,9 +23,20 @@ from inference_assets.steps.keys import with_keys
 from inference_assets.steps.messages import ExplainRequest, Report
 from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.rows import product_rows
+from inference_assets.steps.withdrawal import why_no_predictions
+
+_RESTORE_THE_INPUTS = (
+    "To explain it, restore the rows that were scored. A new run of the date would replace the "
+    "published prediction."
+)
 
 
 def explain_row(engine: Engine, request: ExplainRequest) -> Report:
+    with keeping_evidence():
+        return _explain(engine, request)
+
+
+def _explain(engine: Engine, request: ExplainRequest) -> Report:
     config, product, report = request.config, request.product, Report()
     table = engine.storage(config).predictions(product)
     published = _published_row(engine, request, table)
@@ -39,7 +50,7 @@ def explain_row(engine: Engine, request: ExplainRequest) -> Report:
             f"The row was published with {published[PREDICTION]}, but its models now give {again}."
         )
         if ensemble.is_on_kernel:
-            raise DataError(f"{message} Its inputs have changed since. Run {request.date} again.")
+            raise DataError(f"{message} Its inputs have changed since. {_RESTORE_THE_INPUTS}")
         report.warnings.append(f"{message} A member is random, or the inputs have changed since.")
     report.result = {
         "date": request.date,
@@ -57,13 +68,13 @@ def explain_row(engine: Engine, request: ExplainRequest) -> Report:
 
 
 def _published_row(engine: Engine, request: ExplainRequest, table: Table) -> dict[str, Any]:
-    features = request.config.features
+    features, storage = request.config.features, engine.storage(request.config)
+    on_date = is_date(features.date, request.date)
 
     def found_in(table: Table) -> list[dict[str, Any]]:
         if table.is_blank:
             return []
-        rows = table.where(is_date(features.date, request.date))
-        return with_keys(rows, request.keys, features.timezone).head(2).to_pylist()
+        return with_keys(table.where(on_date), request.keys, features.timezone).head(2).to_pylist()
 
     if len(found := found_in(table)) == 1:
         return found[0]
@@ -75,11 +86,13 @@ def _published_row(engine: Engine, request: ExplainRequest, table: Table) -> dic
             f"Add --key for {', '.join(lacking)}." if lacking else "The key repeats in the source."
         )
         raise DataError(f"Several rows of {request.date} have that key. {remedy}")
-    for row in found_in(engine.storage(request.config).rejected(request.product)):
+    if not table.has_rows(on_date):
+        raise DataError(why_no_predictions(storage, request.product, request.date))
+    for row in found_in(storage.rejected(request.product)):
         raise DataError(f"That row has no prediction, since it was rejected: {row[REASON]}")
     raise DataError(
         f"{table.location} has no such row for {request.date}. Check the key, the product and the "
-        "date, and that the date was run."
+        "date."
     )
 
 
@@ -100,7 +113,7 @@ def _inputs(
     if len(found := own(features.rows())) != 1:
         raise DataError(
             f"{features.table.location} no longer has that one row for {request.date}, so its "
-            "inputs are not known. Restore it, or run the date again."
+            f"inputs are not known. {_RESTORE_THE_INPUTS}"
         )
     warnings.append("The version that was scored cannot be read, so these are the present inputs.")
     return found

@@ -15,7 +15,7 @@ from inference_assets.engine.frame import Frame
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import is_date, quote
 from inference_assets.engine.types import type_names
-from inference_assets.errors import DataError, first_line
+from inference_assets.errors import DataError, first_line, overwriting
 from inference_assets.lake.census import Census
 from inference_assets.lake.erasures import Erasures
 from inference_assets.lake.tally import tally
@@ -25,6 +25,7 @@ from inference_assets.sources.date_watch import DateWatch
 from inference_assets.sources.dates import reject_bad_dates, reject_several_run_dates, rows_on
 from inference_assets.sources.landed_types import retypings
 from inference_assets.sources.settling import StillChanging, read_while_unchanged
+from inference_assets.steps.attempts import AttemptsTable
 from inference_assets.steps.census import take_census
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.erased_rows import adopt_earlier_erasures, check_no_rows_return
@@ -224,11 +225,23 @@ class FeatureTable:
             tables.insert(0, self.table)  # which may have been pruned
         else:
             published_at = max(table.written_at(date) for table in tables)
-            is_older = self.table.written_at() < published_at
+            is_older = self.table.written_at() < published_at and date not in self._withdrawn_dates
             if earlier.stamp == self._stamp() if earlier else is_older:
                 return False
-        conditions = f"{quote(name)} > DATE '{date}'", is_date(name, date)
-        return all(any(table.has_rows(each) for table in tables) for each in conditions)
+
+        def has_rows(condition: str) -> bool:
+            return any(table.has_rows(condition) for table in tables)
+
+        withdrawn = self._withdrawn_dates  # These have read the source too, but left no rows.
+        if not (any(day > date for day in withdrawn) or has_rows(f"{quote(name)} > DATE '{date}'")):
+            return False
+        return date in withdrawn or has_rows(is_date(name, date))
+
+    @cached_property
+    def _withdrawn_dates(self) -> set[dt.date]:
+        attempts = AttemptsTable(self._engine.storage(self._config))
+        rows = (row for product in self._config.products for row in attempts.index(product))
+        return {row["run_date"] for row in rows if row["state"] == "withdrawn"}
 
     def _counted_again(self, earlier: Census | None) -> Census:
         """A Delta source is not copied, so its rows last as long as their version does."""
@@ -273,7 +286,7 @@ class FeatureTable:
         return rows_on(rows, features, self._date)
 
     def _read(self, version: int | None) -> Frame:
-        remedy = f"Materialize `features` for {self._date} first."
+        remedy = overwriting(f"Materialize `features` for {self._date} first.", "Restore it.")
         if not self.table.exists:
             raise DataError(f"{self.table.location} does not exist yet. {remedy}")
         if version is not None and version != self.table.version:

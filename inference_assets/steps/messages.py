@@ -9,6 +9,7 @@ from inference_assets.config.quality import DEFAULT_LEVELS
 from inference_assets.config.schema import Config, Scenario
 from inference_assets.lake.census import Census
 from inference_assets.lake.read_back import ReadBack
+from inference_assets.lake.unfinished import Unfinished
 from inference_assets.models.registry.manifest import Manifest
 
 
@@ -101,6 +102,24 @@ class PruneRequest(Request):
     keys: dict[str, list[str]] = {}
     # The dates of unfinished runs.
     running: list[dt.date] = []
+
+
+class WithdrawRequest(Request):
+    title = "withdraw"
+
+    products: list[str]
+    reason: str | None = None
+    # Otherwise it only says what would go.
+    deletes: bool = False
+
+
+class StatusRequest(Request):
+    title = "status"
+    uses_storage = False
+
+    dates: list[dt.date]
+    # What the command's own machine can see of the steps that have not returned.
+    unfinished: list[Unfinished] = []
 
 
 class EnsembleRequest(Request):
@@ -209,6 +228,15 @@ class Check(BaseModel):
     is_minor: bool = False
     # Rows that fail it. They are only printed on the terminal.
     examples: list[str] = []
+
+
+class BlockedRequest(Request):
+    """Record that a check of the whole date has stopped its run."""
+
+    title = "blocked"
+
+    step: str
+    checks: list[Check]
 
 
 class Report(BaseModel):

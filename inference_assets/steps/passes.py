@@ -6,6 +6,7 @@ Passes 6 and 7 read only one product's rows, so all products together count as o
 from collections.abc import Sequence
 from functools import partial
 
+from inference_assets.steps.early_outcomes import record_a_census
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.feature_table import FeatureTable
 from inference_assets.steps.features import census_report
@@ -32,6 +33,7 @@ def land_and_count(engine: Engine, request: FeaturesRequest) -> Report:
             features.land()  # 1. Land: copy the date from the source to Delta.
         census = features.count()  # 2. Census: its slices, keys, fingerprint and repeats.
     features.check_no_rows_return(census)
+    record_a_census(engine.storage(request.config), request, census)
     return census_report(census, features, request.config)
 
 

@@ -1,3 +1,6 @@
+import shutil
+
+import mlflow
 import numpy as np
 import pytest
 
@@ -53,8 +56,25 @@ def test_a_row_is_explained_as_it_was_published(project, registry):
         explain(project, id="7 or 1=1")
 
     project.table("../source").vacuum(at_once=True)
-    with pytest.raises(DataError, match="Its inputs have changed since"):
+    with pytest.raises(DataError, match=r"inputs have changed since\. To explain it, restore"):
         explain(project, id=7)
+    project.write(rows[:5])
+    with pytest.raises(DataError, match=r"are not known\. To explain it, restore the rows"):
+        explain(project, id=7)
+
+
+@pytest.mark.slow
+def test_models_that_are_gone_are_not_to_be_replaced_by_others(project, registry):
+    project.settings["layout"]["scenario"] = "none"
+    project.write(feature_rows(20, products="A"))
+    project.members(registry.add(project.booster, name := f"deleted_{id(project)}"))
+    project.score()
+    mlflow.MlflowClient().delete_registered_model(name)
+    shutil.rmtree(project.folder / ".inference")
+    with pytest.raises(ModelError, match=r"Restore its files\.$"):
+        explain(project, id=7)
+    with pytest.raises(ModelError, match="--refresh-models"):
+        project.score()
 
 
 def test_a_member_without_trees_is_shown_but_gives_no_reasons(project, registry):

@@ -32,6 +32,7 @@ from inference_assets.config.schema import Config
 from inference_assets.digest import digest
 from inference_assets.errors import InferenceError
 from inference_assets.models.registry.manifest import Manifest
+from inference_assets.steps.early_outcomes import shown_as_running
 from inference_assets.steps.messages import (
     ChallengersRequest,
     CompareRequest,
@@ -56,7 +57,8 @@ class DatabricksCompute(ComputeResource):
         if context is None:
             return self._run_alone(request)
         # The job masks its own errors, but the workspace may quote the settings that it refuses.
-        return with_secrets_masked(request.config, lambda: self._run_as_jobs(request, context))
+        with shown_as_running([request]):
+            return with_secrets_masked(request.config, lambda: self._run_as_jobs(request, context))
 
     def _run_as_jobs(self, request: Request, context: Context) -> Report:
         with connected() as workspace:

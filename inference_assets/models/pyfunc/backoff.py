@@ -76,7 +76,7 @@ def is_the_services_fault(error: BaseException) -> bool:
 def _unanswered(uri: str, cause: BaseException) -> PredictError:
     return PredictError(
         f"The service behind {uri} did not answer ({type(cause).__name__}: {first_line(cause)}). "
-        "Check that it is running and that the workers can reach it, then score again. To wait "
+        "Check that it is running and that the workers can reach it, then try again. To wait "
         "longer for it, raise scoring.retries."
     )
 

@@ -17,7 +17,7 @@ from mlflow.types.schema import Object
 from threadpoolctl import ThreadpoolController
 
 from inference_assets.config.ensemble import Predict
-from inference_assets.errors import ModelError, PredictError, SetupError, first_line
+from inference_assets.errors import ModelError, PredictError, SetupError, first_line, overwriting
 from inference_assets.models.bundle.environment import mismatch, requirement_lines
 from inference_assets.models.flavors.loaders import flavor_of
 from inference_assets.models.inputs.binding import Input
@@ -180,8 +180,11 @@ class LoggedModel:
         except Exception as error:
             raise PredictError(
                 f"{self.uri} raised {type(error).__name__}: {first_line(error).rstrip('.')}. "
-                "Mend the rows, limit the member with `when`, or mend the model and pin its new "
-                "version with --refresh-models."
+                + overwriting(
+                    "Mend the rows, limit the member with `when`, or mend the model and pin its "
+                    "new version with --refresh-models.",
+                    otherwise="Check that its packages and services are as they were in the run.",
+                )
             ) from error
 
 

@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.utils.time import get_current_time_millis
 
 from inference_assets.config.schema import Mlflow
-from inference_assets.errors import ModelError, first_line
+from inference_assets.errors import ModelError, first_line, overwriting
 from inference_assets.models.bundle.archives import fetched_or_built
 from inference_assets.models.registry.manifest import PinnedModel
 from inference_assets.models.registry.resolving import content_id_of
@@ -54,19 +54,23 @@ def download(model: PinnedModel, cache: Path, shared: Path | None = None) -> Pat
                 if content_id_of(now) != model.content_id:
                     raise ModelError(
                         f"{model.uri} is no longer the model that was pinned under that name. "
-                        "Point MLflow at the original registry, or use --refresh-models."
+                        "Point MLflow at the original registry"
+                        f"{overwriting(', or use --refresh-models')}."
                     )
             elif model.uri.startswith("runs:/") and not is_as_pinned(mlflow.MlflowClient(), model):
                 raise ModelError(
                     f"{model.uri} may no longer be the model that was pinned, since its run has "
-                    "logged another of that name. Name the one that you want as models:/m-…, or "
-                    "take the newest with --refresh-models."
+                    "logged another of that name."
+                    + overwriting(
+                        " Name the one that you want as models:/m-…, or take the newest with "
+                        "--refresh-models."
+                    )
                 )
             fetched = Path(mlflow.artifacts.download_artifacts(model.uri, dst_path=str(folder)))
         except (MlflowException, OSError) as error:
             raise ModelError(
-                f"{model.uri} could not be downloaded: {first_line(error)} Restore its files, or "
-                "pin another version with --refresh-models."
+                f"{model.uri} could not be downloaded: {first_line(error)} Restore its files"
+                f"{overwriting(', or pin another version with --refresh-models')}."
             ) from error
         if fetched.resolve() != folder.resolve():  # a run's artifact lands in a subfolder
             inner = fetched.rename(folder / ".fetched")

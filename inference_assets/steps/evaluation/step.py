@@ -29,6 +29,7 @@ from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.labels import LABEL, class_warnings, refuse_an_unfit_label
 from inference_assets.steps.predictions.origin import Origin
 from inference_assets.steps.predictions.summary import log_to_mlflow
+from inference_assets.steps.withdrawal import why_no_predictions
 
 _GAPS = {
     "predictions_without_label": "{:,} predictions have no label. Evaluate again if more arrive.",
@@ -116,7 +117,7 @@ def _published(
     storage, models = engine.storage(config), Ensembles(engine, config, request.date)
     predictions, challengers = storage.predictions(product), storage.challengers(product)
     if not predictions.has_rows(on_date := is_date(config.features.date, request.date)):
-        raise DataError(f"{product!r} has no predictions for {request.date}. Run that date first.")
+        raise DataError(why_no_predictions(storage, product, request.date))
 
     def published(rows: Frame, origin: Origin | None, is_stale: bool = False) -> Published:
         own = str(rows.distinct_texts(ENSEMBLE_ID, 1)[0])

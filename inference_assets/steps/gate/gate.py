@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from itertools import takewhile
 
 from inference_assets.config.schema import Config
 from inference_assets.engine.sql import is_date
@@ -10,7 +11,14 @@ from inference_assets.engine.table import Table
 from inference_assets.lake.census import Census
 from inference_assets.lake.tally import tally
 from inference_assets.steps import checks
-from inference_assets.steps.attempts import AttemptRecord, Attempts, as_published, last_published
+from inference_assets.steps.attempts import (
+    COMMITTED,
+    AttemptRecord,
+    Attempts,
+    as_published,
+    is_of_the_rows,
+    last_published,
+)
 from inference_assets.steps.gate.baseline import baseline_dates
 from inference_assets.steps.gate.drift import null_rates_stable, predictions_stable
 from inference_assets.steps.gate.inputs import (
@@ -56,8 +64,11 @@ class Gate:
         self._verdicts: dict[str, Check] = {}
         published, count = list(attempts.published_ensembles()), self._config.quality.baseline_dates
         dates = [self._date, *baseline_dates(self._date, published, count)]
-        self._records = attempts.between(min(dates), max(dates))
-        self._baseline = last_published(self._records)
+        records = attempts.between(min(dates), max(dates))
+        # The date's own records, newest first.
+        self._history = [record for record in reversed(records) if record.run_date == self._date]
+        self._commits = [record for record in self._history if record.state in COMMITTED]
+        self._baseline = last_published(records)
         # What readers have for the date now.
         self.published = self._baseline.pop(self._date, None)
         if self._has_published_these_rows:  # What came later is no reason to stop a rollback.
@@ -74,6 +85,21 @@ class Gate:
     @property
     def is_blocked(self) -> bool:
         return bool(self._would_block - self._accepted)
+
+    @property
+    def last_commit(self) -> AttemptRecord | None:
+        """Return the date's last publication or withdrawal."""
+        return next(iter(self._commits), None)
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Tell whether these models' predictions of these rows were withdrawn, and still are."""
+        value = self._config.product_value(self._product)
+        for record in self._commits:
+            has_these_models = record.ensemble_id in (None, self._ensemble_id)
+            if has_these_models and is_of_the_rows(dict(record), self._census, value):
+                return record.state == "withdrawn"
+        return False
 
     def add(self, *verdicts: Check) -> None:
         self._verdicts |= {check.name: check for check in verdicts}
@@ -115,8 +141,7 @@ class Gate:
 
     def is_news(self, record: AttemptRecord) -> bool:
         """Tell whether an unchanged rerun has another outcome than the date's last record."""
-        last = next((each for each in reversed(self._records) if each.run_date == self._date), None)
-        return last is None or _outcome(last) != _outcome(record)
+        return not self._history or _outcome(self._history[0]) != _outcome(record)
 
     @property
     def _would_block(self) -> set[str]:
@@ -124,11 +149,14 @@ class Gate:
 
     @property
     def _accepted(self) -> set[str]:
-        """A check is accepted only where it blocks, so a flag left in a script hides nothing."""
+        """A check is accepted only where it blocks, so a flag left in a script hides nothing.
+
+        A withdrawal takes back what was accepted before it.
+        """
         held = {
             name
-            for record in self._records
-            if (record.run_date, record.fingerprint) == (self._date, self._fingerprint)
+            for record in takewhile(lambda each: each.state != "withdrawn", self._history)
+            if record.fingerprint == self._fingerprint
             for name in record.accepted
             if self._judges_only_the_rows(name) or record.ensemble_id == self._ensemble_id
         }
@@ -170,6 +198,7 @@ class Gate:
             other_rows={name: self._census.keys(name).rows for name in others},
             ensemble_id=self._ensemble_id,
             fingerprint=self._fingerprint,
+            hashing=self._census.hashing,
         )
 
     def _published_rows(self) -> int:

@@ -13,7 +13,7 @@ from inference_assets.digest import digest
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.sql import is_date
 from inference_assets.engine.types import type_names
-from inference_assets.errors import ConfigError, DataError, ModelError, first_line
+from inference_assets.errors import ConfigError, DataError, ModelError, WithdrawnError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import extends, storable
@@ -100,6 +100,7 @@ class PredictionsStep:
     def screen(self) -> Report | None:
         """Stop before anything is scored, if the census shows a fault or no rows."""
         census, gate = self._census, self._gate
+        self._refuse_withdrawn_rows()
         columns = [name for name, _ in census.columns if name not in census.absent_columns]
         gate.judge_census(gone=lacking_inputs(self._ensemble, columns))
         gate.judge_nulls(lacking_inputs(self._ensemble, columns, required=False))
@@ -249,12 +250,27 @@ class PredictionsStep:
 
     @cached_property
     def _attempt(self) -> Attempt:
-        models, last = self._builder.models, self._gate.published
+        models, last = self._builder.models, self._gate.last_commit
         work_id = champion_work_id(self.request, self._census, models, self._builder.input.rows)
         ids = self._ensemble.id, work_id, digest(work_id, last and last.attempt_id)
         explaining = (REASONS,) if models.top_reason_count else ()
         tables = self.predictions, self._rejects
         return Attempt(*tables, self.features.date, self.date, *ids, explaining)
+
+    def _refuse_withdrawn_rows(self) -> None:
+        if self.request.force or not self._gate.is_withdrawn:
+            return
+        if (last := self._gate.last_commit) and last.state == "withdrawn":
+            if self._gate.is_news(last):
+                self._attempts.add(last.repeated())
+            self._reporter.has_outcome = True
+        # The reason may name a person, and Dagster's log cannot be erased. `cli.summary` knows
+        # this error by its first words.
+        raise WithdrawnError(
+            f"{self.product!r} was withdrawn for {self.date} with these rows and models, so "
+            "nothing was published. `inference-assets status` says why. Mend the source or the "
+            "models, or publish the same predictions again with --force."
+        )
 
     def _output_type(self, rows: Frame) -> pa.DataType:
         if not (types := self.predictions.types):
@@ -287,7 +303,7 @@ class PredictionsStep:
         if self.predictions.has_rows(is_date(self.features.date, self.date)):
             raise DataError(
                 f"{self.product!r} has no rows for {self.date} now, but has published predictions, "
-                f"which stay. Restore its rows, or delete them from {self.predictions.location}."
+                "which stay. Restore its rows, or take them away with `inference-assets withdraw`."
             )
         compared = checks.INPUTS_STABLE, checks.PREDICTIONS_STABLE, checks.NULL_RATES_STABLE
         self._gate.add(*self._verdicts(Audit()), *map(nothing_to_compare, compared))

@@ -75,7 +75,7 @@ def test_an_input_that_leaves_the_source_blocks_before_anything_is_scored(projec
     project.assert_predicted(rows)
     write(rows)
     assert project.score().metadata["outcome"] == "unchanged"
-    assert attempts(project).state.tolist() == ["published", "blocked", "published"]
+    assert attempts(project).state.tolist() == ["published", "stale", "blocked", "published"]
 
 
 @pytest.mark.parametrize("refuses_nulls", [False, True])
