@@ -36,7 +36,10 @@ class Lease:
         host = re.sub(r"[^\w-]", "-", socket.gethostname())
         self._store, self._table, self._folder = store, table, f"{root}/_locks"
         self._prefix = f"{name}.lease."
-        self._name = f"{self._prefix}{host}.{digest(host, uuid.getnode(), lock_file.resolve())}"
+        # Two containers can have the same host name, address and paths, but not the same folder.
+        folder = lock_file.parent.stat()
+        holder = digest(host, uuid.getnode(), lock_file.resolve(), folder.st_dev, folder.st_ino)
+        self._name = f"{self._prefix}{host}.{holder}"
         self._released, self._renewed_at, self._has_lapsed = Event(), 0.0, False
         self._renewing = Thread(target=self._renew, daemon=True)
 

@@ -63,6 +63,16 @@ def test_a_lease_is_renewed_and_a_killed_runs_expires(project, table_on, monkeyp
         assert not lease.exists()
 
 
+@pytest.mark.slow_on_spark
+def test_containers_with_one_host_name_and_the_same_paths_take_turns(project, table_on):
+    with table_on("state").lock():
+        (lease,) = leases_in(project)
+    lease.touch()  # The first container still holds it, and the second has a disk of its own.
+    (project.folder / "state").rename(project.folder / "the first container's disk")
+    with pytest.raises(Timeout):
+        table_on("state").lock().acquire(blocking=False)
+
+
 def test_a_run_whose_lease_lapsed_does_not_end_green(table_on, monkeypatch):
     with pytest.raises(DataError, match="lost touch"), (lock := table_on("one").lock()):
         monkeypatch.setattr(leases, "_EXPIRY_SECONDS", -1)
