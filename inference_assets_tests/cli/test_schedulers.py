@@ -132,3 +132,12 @@ def test_a_command_reads_the_words_in_the_zone_of_a_config_that_is_named_later(
     project.save()
     _, _, errors = command(name, "--date", "Today", "--to", "yesterday", "--config", project.path)
     assert "--to 2026-01-11 is before --date 2026-01-12" in errors
+
+
+@pytest.mark.slow
+def test_a_withdrawn_date_counts_as_blocked(project, run, command):
+    project.write(feature_rows(40, products="A"))
+    project.score()
+    assert command("withdraw", "--date", DAY, "--yes", "--config", project.path)[0] == 0
+    code, outcomes, _ = run("--date", DAY)
+    assert (code, states(outcomes)) == (4, [("2026-01-01", "A", "withdrawn")])
