@@ -11,6 +11,7 @@ from inference_assets.config.quality import Level
 from inference_assets.errors import InferenceError
 from inference_assets.orchestration.calendar import last_materialization
 from inference_assets.orchestration.examples import offer_examples
+from inference_assets.orchestration.metadata import metadata_of
 from inference_assets.orchestration.project import Project
 from inference_assets.steps.levels import graded, would_block
 from inference_assets.steps.messages import Report, Request
@@ -73,7 +74,7 @@ def results(
         # First, so that the checks are recorded against this materialization.
         yield dg.MaterializeResult(
             asset_key=asset,
-            metadata=_metadata(report),
+            metadata=metadata_of(report),
             data_version=dg.DataVersion(report.data_version),
         )
     for check in report.checks:
@@ -94,31 +95,4 @@ def results(
 def materialization_of(report: Report, asset: dg.AssetKey, date: str) -> dg.AssetMaterialization:
     """The event that `results` leads to, for when the step can no longer yield a result."""
     tags = {"dagster/data_version": report.data_version}
-    return dg.AssetMaterialization(asset, metadata=_metadata(report), partition=date, tags=tags)
-
-
-def _metadata(report: Report) -> dict[str, Any]:
-    metadata = {key: _shown(value) for key, value in report.metadata.items()}
-    if report.rows is not None:
-        metadata["dagster/partition_row_count"] = report.rows
-    if report.columns:
-        metadata["dagster/column_schema"] = dg.TableSchema.from_name_type_dict(report.columns)
-    if report.warnings:
-        metadata["warnings"] = dg.MetadataValue.json(report.warnings)
-    return metadata
-
-
-def _shown(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith(("https://", "http://")):
-        return dg.MetadataValue.url(value)
-    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
-        return value
-    records = [dg.TableRecord({key: _cell(cell) for key, cell in row.items()}) for row in value]
-    schema = dg.TableSchema([dg.TableColumn(name) for name in value[0]])
-    return dg.TableMetadataValue(records, schema)
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, dict):
-        return "; ".join(f"{key} = {', '.join(map(str, items))}" for key, items in value.items())
-    return "" if value is None else value
+    return dg.AssetMaterialization(asset, metadata=metadata_of(report), partition=date, tags=tags)
