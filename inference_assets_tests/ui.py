@@ -18,6 +18,13 @@ _LAUNCH = """mutation($run: ExecutionParams!) {
   }
 }"""
 _STATUS = "query($id: ID!) { runOrError(runId: $id) { ... on Run { status } } }"
+_ASSETS = """{ assetNodes { assetKey { path } isMaterializable
+  assetChecksOrError { ... on AssetChecks { checks { name } } }
+} }"""
+_LOG = """query($id: ID!) { logsForRun(runId: $id) { ... on EventConnection { events {
+  ... on MessageEvent { message }
+  ... on ErrorEvent { error { message } }
+} } } }"""
 _TERMINATE = "mutation($id: String!) { terminateRun(runId: $id) { __typename } }"
 
 
@@ -69,17 +76,35 @@ class Ui:
         with build_opener(ProxyHandler({})).open(request, timeout=120) as reply:
             return json.load(reply)["data"]
 
-    def launch(self, date):
+    def launch(self, date, job="daily", **selection):
         selector = {
             "repositoryLocationName": "inference_assets.definitions",
             "repositoryName": "__repository__",
-            "jobName": "daily",
+            "jobName": job,
+            **selection,
         }
         tags = [{"key": "dagster/partition", "value": str(date)}]
         run = {"selector": selector, "executionMetadata": {"tags": tags}}
         launched = self.ask(_LAUNCH, run=run)["launchRun"]
         assert "run" in launched, launched
         return launched["run"]["id"]
+
+    def materialize_all(self, date):
+        """The graph's page names each asset and each check that it shows."""
+        nodes = [node for node in self.ask(_ASSETS)["assetNodes"] if node["isMaterializable"]]
+        checks = [
+            {"assetKey": node["assetKey"], "name": check["name"]}
+            for node in nodes
+            for check in node["assetChecksOrError"]["checks"]
+        ]
+        assets = [node["assetKey"] for node in nodes]
+        return self.launch(date, "__ASSET_JOB", assetSelection=assets, assetCheckSelection=checks)
+
+    def reload(self):
+        self.ask("mutation { reloadWorkspace { __typename } }")
+
+    def log_of(self, run):
+        return json.dumps(self.ask(_LOG, id=run))
 
     def terminate(self, run):
         self.ask(_TERMINATE, id=run)

@@ -11,14 +11,14 @@ from uuid import uuid4
 import dagster as dg
 
 from inference_assets.config.schema import Config
-from inference_assets.orchestration.graph import DAILY_JOB, build_definitions
+from inference_assets.orchestration.graph import DAILY_JOB, command_definitions
 
 _COMMAND_TAG = "inference_assets/command"
 
 
 def rebuild_job(config_file: str) -> dg.JobDefinition:
     config = Config.model_validate_json(Path(config_file).read_bytes())
-    return build_definitions(config).resolve_job_def(config.scoped(DAILY_JOB))
+    return command_definitions(config).resolve_job_def(config.scoped(DAILY_JOB))
 
 
 def execute_side_by_side(

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
 from inference_assets.locks import WAITING
 
 _COUNTED = re.compile(r"(\d+) of (\d+)$")
-_ANNOUNCED = re.compile(r"(\w+): (started|done|failed)")
+_ANNOUNCED = re.compile(r"(\w+(?:, \w+)*): (started|done|failed)")
 
 
 class AssetProgress:
@@ -51,7 +51,8 @@ class AssetProgress:
             elif entry.user_message.startswith(WAITING):
                 self._console.print(f"  {entry.user_message}")
             elif step == self._shared_step and (found := _ANNOUNCED.fullmatch(entry.user_message)):
-                self._show(found[1], found[2])
+                for asset in found[1].split(", "):
+                    self._show(asset, found[2])
             elif step in self._running and (count := _COUNTED.search(entry.user_message)):
                 done, total = map(int, count.groups())
                 self._bars.update(

@@ -17,6 +17,7 @@ from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.examples import Examples
 from inference_assets.orchestration.features import layout_name
 from inference_assets.orchestration.graph import needed_for
+from inference_assets.orchestration.metadata import values_of
 from inference_assets.orchestration.predictions import predictions_name
 
 RunResult = dg.ExecuteInProcessResult | dg.JobExecutionResult
@@ -34,10 +35,7 @@ _COLUMNS = {
 def materialized(result: RunResult) -> dict[str, dict[str, Any]]:
     """The metadata of each asset that the run materialized, by its name without a prefix."""
     made = [event.materialization for event in result.get_asset_materialization_events()]
-    return {
-        each.asset_key.path[-1]: {key: item.value for key, item in each.metadata.items()}
-        for each in made
-    }
+    return {each.asset_key.path[-1]: values_of(each) for each in made}
 
 
 def by_ensemble(metadata: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -11,7 +11,7 @@ from inference_assets.config.quality import Level
 from inference_assets.errors import InferenceError
 from inference_assets.orchestration.calendar import last_materialization
 from inference_assets.orchestration.examples import offer_examples
-from inference_assets.orchestration.metadata import metadata_of
+from inference_assets.orchestration.metadata import metadata_of, values_of
 from inference_assets.orchestration.project import Project
 from inference_assets.steps.levels import graded, would_block
 from inference_assets.steps.messages import Report, Request
@@ -28,7 +28,7 @@ def run_date(context: dg.AssetExecutionContext) -> dt.date:
 def last_metadata(context: dg.AssetExecutionContext, asset: dg.AssetKey) -> dict[str, Any]:
     record = last_materialization(context.instance, asset, context.partition_key)
     event = record and record.asset_materialization
-    return {key: item.value for key, item in event.metadata.items()} if event else {}
+    return values_of(event) if event else {}
 
 
 def run_step(context: dg.AssetExecutionContext, project: Project, request: Request) -> Report:
@@ -61,7 +61,10 @@ def graded_results(
 
 
 def results(
-    context: dg.AssetExecutionContext, report: Report, asset: dg.AssetKey | None = None
+    context: dg.AssetExecutionContext,
+    report: Report,
+    asset: dg.AssetKey | None = None,
+    tags: Mapping[str, str] | None = None,
 ) -> Results:
     """A failed blocking check leaves no materialization, so the date does not count as done.
 
@@ -76,6 +79,7 @@ def results(
             asset_key=asset,
             metadata=metadata_of(report),
             data_version=dg.DataVersion(report.data_version),
+            tags=tags,
         )
     for check in report.checks:
         offer_examples(asset.to_python_identifier(), check)

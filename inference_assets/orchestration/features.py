@@ -1,11 +1,13 @@
 """The feature table and its four layouts."""
 
+import datetime as dt
 from typing import Any
 
 import dagster as dg
 from pydantic import Field
 
 from inference_assets.config.schema import Scenario
+from inference_assets.orchestration.calendar import last_materialization
 from inference_assets.orchestration.daily import (
     Results,
     graded_results,
@@ -19,11 +21,10 @@ from inference_assets.orchestration.following import (
     refuse_a_failed_check,
     their_assets,
 )
-from inference_assets.orchestration.project import Project
+from inference_assets.orchestration.project import SOURCE, Project
 from inference_assets.steps import checks
 from inference_assets.steps.messages import FeaturesRequest, LayoutRequest
 
-SOURCE = "source"
 FEATURES = "features"
 
 
@@ -46,8 +47,10 @@ def upstream_metadata(
     context: dg.AssetExecutionContext, project: Project, scenario: str
 ) -> dict[str, Any]:
     """What `features` and the layout last recorded for the date, as a `CountedRequest`'s fields."""
-    keys = map(project.key, (FEATURES, layout_name(scenario)))
-    features, layout = (last_metadata(context, key) for key in keys)
+    features = last_metadata(context, project.key(FEATURES))
+    layout = (
+        last_metadata(context, project.key(layout_name(scenario))) if scenario != "none" else {}
+    )
     return {
         "config": project.config,
         "date": run_date(context),
@@ -55,6 +58,31 @@ def upstream_metadata(
         "features_version": features.get("delta_version"),
         "read_back": layout.get("read_back"),
     }
+
+
+def counted_fingerprint(
+    instance: dg.DagsterInstance, project: Project, date: dt.date
+) -> str | None:
+    """Give the fingerprint of the rows that `features` last counted for the date."""
+    record = last_materialization(instance, project.key(FEATURES), date.isoformat())
+    event = record and record.asset_materialization
+    return event.tags.get("dagster/data_version") if event and event.tags else None
+
+
+def source_provenance(context: dg.AssetExecutionContext, project: Project) -> dict[str, str]:
+    """Return the tag that names the observation of `source` whose rows `features` has.
+
+    Predictions are made from those rows. Dagster would note the newest observation instead, and so
+    show a rewritten date as fresh once its predictions alone were materialized again.
+    """
+    record = last_materialization(context.instance, project.key(FEATURES), context.partition_key)
+    tags, name = (record and record.event_log_entry.tags) or {}, _pointer_tag(project.key(SOURCE))
+    return {name: tags[name]} if name in tags else {}
+
+
+def _pointer_tag(asset: dg.AssetKey) -> str:
+    """Name the tag in which Dagster keeps the event of an input that a materialization read."""
+    return f"dagster/input_event_pointer/{asset.to_user_string()}"
 
 
 def _observe_source(
@@ -69,7 +97,7 @@ def _observe_source(
     context.log_event(dg.AssetObservation(source, partition=context.partition_key, tags=tags))
     wanted = dg.AssetRecordsFilter(source, asset_partitions=[context.partition_key])
     return {
-        f"dagster/input_event_pointer/{source.to_user_string()}": str(record.storage_id)
+        _pointer_tag(source): str(record.storage_id)
         for record in context.instance.fetch_observations(wanted, limit=1).records
     }
 
@@ -80,7 +108,7 @@ def features_asset(project: Project, after: list[str]) -> dg.AssetsDefinition:
         "features",
         after=[SOURCE, *after],
         deps=their_assets(project),
-        automation_condition=after_their_assets(project, SOURCE),
+        automation_condition=after_their_assets(project),
         kinds={project.config.engine, "deltalake"},
         description="The rows to score, as the source gives them, pinned at a Delta version.",
         checks={

@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from inference_assets.orchestration.calendar import last_materialization
-from inference_assets.orchestration.project import Project
+from inference_assets.orchestration.project import SOURCE, Project
 
 _When = dg.AutomationCondition
 
@@ -39,12 +39,12 @@ def refuse_a_failed_check(context: dg.AssetExecutionContext) -> None:
                     )
 
 
-def after_their_assets(project: Project, source: str) -> dg.AutomationCondition | None:
+def after_their_assets(project: Project) -> dg.AutomationCondition | None:
     """A partition of theirs starts its date. An asset without dates starts the schedule's."""
     if not project.deps:
         return None
     dated = dg.AssetSelection.from_string('partitions:"time"')
-    ours = project.selection([source])
+    ours = project.selection([SOURCE])
     updated = _When.any_deps_updated()
     started = updated.allow(dated).ignore(ours) | (updated.ignore(dated) & _newest(project))
     passed = _When.all_checks_match(_When.check_passed(), blocking_only=True)
@@ -62,10 +62,11 @@ def after_our_assets(project: Project) -> dg.AutomationCondition | None:
     """On any date. A failed blocking check of ours leaves no materialization to follow."""
     if not project.deps:
         return None
+    source = project.selection([SOURCE])  # Observing it starts nothing.
     return (
-        _When.any_deps_updated().since_last_handled()
-        & ~_When.any_deps_missing()
-        & ~_When.any_deps_in_progress()
+        _When.any_deps_updated().ignore(source).since_last_handled()
+        & ~_When.any_deps_missing().ignore(source)
+        & ~_When.any_deps_in_progress().ignore(source)
         & ~_When.in_progress()
     ).with_label("after_upstream")
 

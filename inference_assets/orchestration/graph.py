@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 
 from inference_assets.compute.deployment import executor_for, resources_for
-from inference_assets.config.loading import load_config
+from inference_assets.config.loading import find_config, load_config
 from inference_assets.config.schema import SCENARIOS, Config
 from inference_assets.errors import ConfigError
 from inference_assets.lake.storage import location_of
@@ -23,7 +23,6 @@ from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.evaluations import evaluation_asset, evaluation_name
 from inference_assets.orchestration.features import (
     FEATURES,
-    SOURCE,
     features_asset,
     layout_asset,
     layout_name,
@@ -31,7 +30,8 @@ from inference_assets.orchestration.features import (
 from inference_assets.orchestration.observed import REGISTRY, observed_assets
 from inference_assets.orchestration.predictions import predictions_name
 from inference_assets.orchestration.products import product_assets
-from inference_assets.orchestration.project import Project
+from inference_assets.orchestration.project import SOURCE, Project
+from inference_assets.orchestration.reloading import check_is_as_loaded
 from inference_assets.orchestration.sample import SAMPLE_MODELS, SAMPLE_ROWS, sample_assets
 from inference_assets.orchestration.sensor import new_date_sensor
 
@@ -57,12 +57,26 @@ def definitions_for(
     is_one = isinstance(deps, str | dg.AssetKey | dg.AssetsDefinition | dg.AssetSpec | dg.AssetDep)
     given: Iterable[Any] = [deps] if is_one else deps or ()
     above = [dg.AssetKey.from_user_string(dep) if isinstance(dep, str) else dep for dep in given]
-    return _definitions(Project(config, above))
+    definitions = _definitions(Project(config, above))
+    check_is_as_loaded(definitions, config, Path(path).resolve(), key_prefix)
+    return definitions
+
+
+def load_definitions() -> dg.Definitions:
+    """Load the config that INFERENCE_CONFIG names, or this folder's, as a code location."""
+    config = load_config(path := find_config())
+    check_is_as_loaded(definitions := build_definitions(config), config, path)
+    return definitions
 
 
 def build_definitions(config: Config) -> dg.Definitions:
     """For a code location of our own, where a run of any assets gets our executor."""
     return _definitions(Project(config), executor=executor_for(config))
+
+
+def command_definitions(config: Config) -> dg.Definitions:
+    """Build the definitions for a command's own runs, which no UI or daemon loads."""
+    return _definitions(Project(config, is_for_a_command=True), executor=executor_for(config))
 
 
 def needed_for(config: Config, products: Iterable[str]) -> list[str]:
@@ -95,11 +109,13 @@ def _definitions(project: Project, **options: Any) -> dg.Definitions:
             config.scoped(name), selection, description=description, executor_def=executor
         )
 
-    products = config.products
+    # The layouts and `compare` need Java. On Arrow the first are of no use, and the second is only
+    # a command, so that Materialize all works without it.
+    products, is_on_spark = config.products, config.engine == "spark"
     assets = [
         *(sample_assets(project, sample) if sample else []),
         features_asset(project, [SAMPLE_ROWS] if sample else []),
-        *(layout_asset(project, scenario) for scenario in SCENARIOS),
+        *(layout_asset(project, scenario) for scenario in SCENARIOS if is_on_spark),
         *product_assets(project, [SAMPLE_MODELS] if sample else []),
         *(evaluation_asset(project, product) for product in config.label_columns),
         comparison_asset(project),

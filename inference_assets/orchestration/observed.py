@@ -11,8 +11,8 @@ from inference_assets.config.schema import Config
 from inference_assets.errors import InferenceError
 from inference_assets.orchestration.calendar import materialized_dates, today
 from inference_assets.orchestration.ensembles import ensemble_name
-from inference_assets.orchestration.features import FEATURES, SOURCE
-from inference_assets.orchestration.project import Project
+from inference_assets.orchestration.features import FEATURES, counted_fingerprint
+from inference_assets.orchestration.project import SOURCE, Project
 from inference_assets.sources.options import read_query
 from inference_assets.steps.messages import RegistryRequest, Report, Request, SourceRequest
 
@@ -34,7 +34,7 @@ def _source_asset(project: Project) -> dg.SourceAsset:
         partitions_def=project.partitions,
         group_name=project.group("features"),
         description="The rows as features.source gives them now. A date's data version is a "
-        "fingerprint of its own rows, so `features` is stale where they were rewritten.",
+        "fingerprint of its own rows, so a rewritten date's features and predictions are stale.",
     )
     def source(context: dg.OpExecutionContext) -> dg.DataVersionsByPartition:
         if context.has_partition_key:
@@ -46,9 +46,18 @@ def _source_asset(project: Project) -> dg.SourceAsset:
             context.log.info("The source has no dates, so new rows are no rewrite of an old one.")
             dates = []
         request = SourceRequest(config=config, date=today(), dates=dates)
-        return dg.DataVersionsByPartition(
-            _look(project.compute(context), request).result if dates else {}
-        )
+        found = _look(project.compute(context), request).result if dates else {}
+        # The UI marks a stale date only once it is clicked, so the log says which to click.
+        if rewritten := [
+            str(date)
+            for date in dates
+            if counted_fingerprint(context.instance, project, date) not in (None, found[str(date)])
+        ]:
+            context.log.warning(
+                f"The rows of {', '.join(rewritten)} have changed since they were last run, so "
+                "their predictions may be stale. Run each of these dates again."
+            )
+        return dg.DataVersionsByPartition(found)
 
     return source
 

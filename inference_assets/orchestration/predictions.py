@@ -7,7 +7,7 @@ from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
 from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.features import Redo, layout_name
 from inference_assets.orchestration.following import after_our_assets
-from inference_assets.orchestration.project import ProductAsset, Project
+from inference_assets.orchestration.project import SOURCE, ProductAsset, Project
 from inference_assets.steps import checks
 
 _CHECKS = {
@@ -38,7 +38,9 @@ def predictions_asset(project: Project, product: str) -> ProductAsset:
     spec = project.spec(
         name := predictions_name(project.config, product),
         "predictions",
-        after=[layout_name(scenario), ensemble_name(project.config, product)],
+        # Dagster marks an asset stale only for a change in one right above it, hence the source.
+        after=[SOURCE, layout_name(scenario), ensemble_name(project.config, product)],
+        freshness_policy=project.freshness_policy,
         automation_condition=after_our_assets(project),
         kinds={project.config.engine, "deltalake"},
         description=f"Product {product}'s predictions, one row per key, with its ensemble_id.",

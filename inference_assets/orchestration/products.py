@@ -27,7 +27,8 @@ from inference_assets.orchestration.challengers import (
 )
 from inference_assets.orchestration.daily import Results, last_metadata, materialization_of, results
 from inference_assets.orchestration.ensembles import ensemble_asset, ensemble_name, pin
-from inference_assets.orchestration.features import upstream_metadata
+from inference_assets.orchestration.features import source_provenance, upstream_metadata
+from inference_assets.orchestration.metadata import with_details_folded
 from inference_assets.orchestration.predictions import predictions_asset, predictions_name
 from inference_assets.orchestration.project import ProductAsset, Project
 from inference_assets.steps.messages import ChallengersRequest, PredictionsRequest, Report
@@ -115,10 +116,12 @@ class _ProductsStep:
         if not (names := self._begin(ensemble_name)):
             return
         settings = {product: self._settings[name] for product, name in names.items()}
+        events = {}
         for product, outcome in pin(self._context, self._project, settings).items():
             if isinstance(outcome, Report):
                 self._pinned[product] = outcome.metadata
-            yield from self._record(names[product], outcome)
+            events[names[product]] = self._results(names[product], outcome)
+        yield from self._record(events)
 
     def _predict(self) -> Results:
         names = self._begin(predictions_name, unless_failed=[ensemble_name])
@@ -131,10 +134,8 @@ class _ProductsStep:
             ]
             futures = self._compute.submit_together(requests, self._context)
             self._publishing |= zip(map(names.__getitem__, products), futures, strict=True)
-        for name, outcome in _as_they_end(self._publishing):
-            yield from self._record(name, outcome)
-            if name not in self._errors:  # Dagster has stored it, so `_unrecorded` need not ask.
-                del self._publishing[name]
+        for ended in _as_they_end(self._publishing):
+            yield from self._record({n: self._predictions_results(n, ended[n]) for n in ended})
 
     def _challenge(self) -> Results:
         """These wait for every product's champion, so that they delay none."""
@@ -145,10 +146,13 @@ class _ProductsStep:
                 product=product, **self._upstream_metadata, **self._settings[name]
             )
             futures[product] = self._compute.submit(request, self._context)
-        for product, outcome in _as_they_end(futures):
-            name = names[product]
-            about = self._context, self._project, product, self._settings[name]["accept"]
-            yield from self._record(name, outcome, challengers_results(*about, outcome))
+        for ended in _as_they_end(futures):
+            events = {}
+            for product, outcome in ended.items():
+                name = names[product]
+                about = self._context, self._project, product, self._settings[name]["accept"]
+                events[name] = challengers_results(*about, outcome)
+            yield from self._record(events)
 
     def _begin(self, name_of: _Naming, unless_failed: Sequence[_Naming] = ()) -> dict[str, str]:
         """Find the selected assets of one kind that can run, and return their names by product."""
@@ -158,29 +162,41 @@ class _ProductsStep:
             name = name_of(config, product)
             if is_ready and self._project.key(name) in self._context.selected_asset_keys:
                 names[product] = name
-                self._announce(name, "started")
+        self._announce(list(names.values()), "started")
         return names
 
-    def _record(
-        self, name: str, outcome: Report | Exception, events: Results | None = None
+    def _results(
+        self, name: str, outcome: Report | Exception, tags: Mapping[str, str] | None = None
     ) -> Results:
-        """A failure is kept for the end of the step, so that the other products go on."""
-        try:
-            if events is None:
-                if isinstance(outcome, Exception):
-                    raise outcome
-                events = results(self._context, outcome, self._project.key(name))
-            yield from events
-        except Exception as error:
-            self._errors[name] = error
-            is_expected = isinstance(error, InferenceError | dg.Failure)
-            self._context.log.error(f"{name}: {_describe(error)}", exc_info=not is_expected)
-        self._announce(name, "failed" if name in self._errors else "done")
+        if isinstance(outcome, Exception):
+            raise outcome
+        yield from results(self._context, outcome, self._project.key(name), tags)
 
-    def _announce(self, name: str, state: str) -> None:
-        """Dagster has no event for the start of one asset among a step's."""
-        if len(self._settings) > 1:
-            self._context.log.info(f"{self._config.scoped(name)}: {state}")
+    def _predictions_results(self, name: str, outcome: Report | Exception) -> Results:
+        shown = with_details_folded(outcome) if isinstance(outcome, Report) else outcome
+        return self._results(name, shown, self._source_provenance)
+
+    def _record(self, events: Mapping[str, Results]) -> Results:
+        """Yield each asset's events. A failure is kept for the end, so that the others go on."""
+        for name, own in events.items():
+            try:
+                yield from own
+            except Exception as error:
+                self._errors[name] = error
+                is_expected = isinstance(error, InferenceError | dg.Failure)
+                self._context.log.error(f"{name}: {_describe(error)}", exc_info=not is_expected)
+            else:  # Dagster has stored it, so `_unrecorded` need not ask.
+                self._publishing.pop(name, None)
+        self._announce([name for name in events if name not in self._errors], "done")
+        self._announce([name for name in events if name in self._errors], "failed")
+
+    def _announce(self, names: Sequence[str], state: str) -> None:
+        """Dagster has no event for the start of one asset among a step's.
+
+        Several assets share a line, since each line is a transaction in Dagster's history.
+        """
+        if names and len(self._settings) > 1:
+            self._context.log.info(f"{', '.join(map(self._config.scoped, names))}: {state}")
 
     def _fail(self) -> None:
         errors = list(self._errors.values())
@@ -203,7 +219,8 @@ class _ProductsStep:
                 key = self._project.key(name)
                 last = last_materialization(context.instance, key, context.partition_key)
                 if last is None or last.run_id != context.run.run_id:
-                    yield materialization_of(future.result(), key, context.partition_key)
+                    report = with_details_folded(future.result())
+                    yield materialization_of(report, key, context.partition_key)
 
     def _record_without_a_step(self) -> None:
         """An interrupt that comes while Dagster stores an event never reaches the step's code."""
@@ -236,6 +253,10 @@ class _ProductsStep:
     def _upstream_metadata(self) -> dict[str, Any]:
         return upstream_metadata(self._context, self._project, self._config.layout.scenario)
 
+    @cached_property
+    def _source_provenance(self) -> dict[str, str]:
+        return source_provenance(self._context, self._project)
+
     def _reject_checks_without_their_asset(self) -> None:
         for check in self._context.selected_asset_check_keys:
             if check.asset_key not in self._context.selected_asset_keys:
@@ -247,12 +268,17 @@ class _ProductsStep:
                 )
 
 
-def _as_they_end(futures: Mapping[str, Future[Report]]) -> Iterator[tuple[str, Report | Exception]]:
+def _as_they_end(futures: Mapping[str, Future[Report]]) -> Iterator[dict[str, Report | Exception]]:
+    """Yield, by name, the outcomes of the futures that have ended since the last look."""
     pending = {future: name for name, future in futures.items()}
     while pending:
-        for future in wait(pending, POLL_SECONDS, FIRST_COMPLETED).done:
-            error = future.exception()
-            yield pending.pop(future), error if isinstance(error, Exception) else future.result()
+        if done := wait(pending, POLL_SECONDS, FIRST_COMPLETED).done:
+            yield {pending.pop(future): _outcome_of(future) for future in done}
+
+
+def _outcome_of(future: Future[Report]) -> Report | Exception:
+    error = future.exception()
+    return error if isinstance(error, Exception) else future.result()
 
 
 def _describe(error: Exception) -> str:

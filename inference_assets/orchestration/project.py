@@ -14,6 +14,9 @@ from inference_assets.compute.resource import ComputeResource
 from inference_assets.config.schema import Config
 from inference_assets.lake.storage import location_of
 from inference_assets.orchestration.calendar import partitions_of
+from inference_assets.orchestration.freshness import freshness_policy
+
+SOURCE = "source"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Project:
     config: Config
     # The team's own assets that `features` depends on.
     deps: Sequence[Any] = ()
+    # Whether only a command's own runs use the definitions, and no UI or daemon.
+    is_for_a_command: bool = False
 
     @cached_property
     def partitions(self) -> dg.TimeWindowPartitionsDefinition:
@@ -34,6 +39,11 @@ class Project:
             ):
                 return theirs
         return own
+
+    @cached_property
+    def freshness_policy(self) -> dg.FreshnessPolicy | None:
+        """When the predictions are due. Only the daemon evaluates it, and it is slow to build."""
+        return None if self.is_for_a_command else freshness_policy(self.config)
 
     @property
     def compute_key(self) -> str:

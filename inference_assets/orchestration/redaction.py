@@ -33,6 +33,8 @@ _EVENTS_THAT_QUOTE = re.compile("FAILURE|RETRY|ASSET_CHECK_EVALUATION$|ENGINE_EV
 # The checksum of a slice that has one row is the plain hash of that row's key.
 _METADATA_OF_ROWS = {"warnings", "census", "read_back", "slices"}
 _METADATA_OF_ROWS |= {"input_checksum", "output_checksum"}
+# The name of a predicted label's share holds the label, which a model may have made from a row.
+_SHARE_OF_A_LABEL = re.compile(r"prediction(\..*)?_share_")
 # A shorter key is looked for only beside its column's name, since 7 is also a count of rows.
 _SHORTEST_BARE_KEY = 5
 
@@ -106,7 +108,8 @@ def _take_metadata_of_rows(value: dict[str, Any]) -> Iterator[str]:
     """Events store their metadata as a list of entries, and checks store theirs as a mapping."""
     is_a_failure = value.get("__class__") == "UserFailureData"  # It has each asset's message.
     for entry in list(value.get("metadata_entries") or ()):
-        if is_a_failure or entry["label"] in _METADATA_OF_ROWS:
+        name = entry["label"]
+        if is_a_failure or name in _METADATA_OF_ROWS or _SHARE_OF_A_LABEL.match(name):
             value["metadata_entries"].remove(entry)
             yield from _strings(entry)
     if isinstance(metadata := value.get("metadata"), dict):

@@ -8,8 +8,8 @@ from pydantic import BaseModel, TypeAdapter
 
 from inference_assets.config.schema import Config
 from inference_assets.orchestration.automation import run_of, running_on, scored_dates
-from inference_assets.orchestration.calendar import last_materialization, today
-from inference_assets.orchestration.features import FEATURES
+from inference_assets.orchestration.calendar import today
+from inference_assets.orchestration.features import counted_fingerprint
 from inference_assets.orchestration.project import Project
 from inference_assets.steps.messages import DatesRequest, SourceLook, WatchRequest
 
@@ -65,7 +65,8 @@ def new_date_sensor(project: Project, job_name: str) -> dg.SensorDefinition:
             is_whole = before is not None and before.fingerprint == fingerprint
             if is_whole and fingerprint != each.handled and date not in running:
                 each.handled = fingerprint
-                if date not in scored or _counted(context.instance, project, date) != fingerprint:
+                counted = counted_fingerprint(context.instance, project, date)
+                if date not in scored or counted != fingerprint:
                     wanted.append(date)
         # A date leaves the window only once it is handled.
         oldest = max(watched, default=since) - window
@@ -93,13 +94,6 @@ def _read_cursor(text: str | None) -> dict[dt.date, _Watched]:
     if isinstance(stored, list):
         stored = {date: {"is_history": True} for date in stored}
     return _CURSOR.validate_python(stored)
-
-
-def _counted(instance: dg.DagsterInstance, project: Project, date: dt.date) -> str | None:
-    """Give the fingerprint of the rows that `features` last counted for the date."""
-    record = last_materialization(instance, project.key(FEATURES), date.isoformat())
-    event = record and record.asset_materialization
-    return event.tags.get("dagster/data_version") if event and event.tags else None
 
 
 def _why_no_dates(config: Config) -> str | None:

@@ -47,4 +47,4 @@ def test_the_ui_shows_the_runs_and_scores_the_other_day(followed, tmp_path):
     assert DEV[0] == "inference-assets dev"
     with Ui(tmp_path / "inference.yaml") as ui:
         assert ui.ask("{ runsOrError { ... on Runs { count } } }")["runsOrError"]["count"] == 2
-        assert ui.end_of(ui.launch("2026-01-01")) == "SUCCESS"
+        assert ui.end_of(ui.materialize_all("2026-01-01")) == "SUCCESS"

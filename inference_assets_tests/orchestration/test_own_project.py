@@ -83,12 +83,14 @@ def test_two_prefixes_share_no_name_and_leave_the_teams_executor(project, comput
 
 
 def test_without_a_prefix_the_names_are_the_released_ones(project):
+    project.settings["compute"] = {"kind": "local"}
     layouts = "partitioned", "partitioned_salted", "liquid", "liquid_salted"
     assets = "source", "registry", "features", "ensemble_a", "predictions_a", "compare"
     found = names_in(build_definitions(project.config))
     assert {each for each in found if not isinstance(each, dg.AssetCheckKey)} == {
         *map(dg.AssetKey, [*assets, *(f"features_{name}" for name in layouts)]),
         *("daily", "observe", "score_daily", "observe_daily", "score_new_dates", "compute"),
+        "pyspark",
     }
     assert names_in(definitions_for(project.path)) == found
 
@@ -164,6 +166,8 @@ def test_automation_carries_a_date_through_and_stops_at_a_failed_check(project, 
     automation.definitions = definitions()
     automation.run(["theirs"], date)
     assert automation.run(automation.tick()[date], date).success
+    project.write(feature_rows(20, seed=1, products="A"))
+    assert automation.run(["p/source"], date).success  # An observation starts nothing.
     assert instance.get_materialized_partitions(report.key) == {date}
     project.assert_predicted(rows)
     assert automation.tick() == {}

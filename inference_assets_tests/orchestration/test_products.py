@@ -134,7 +134,6 @@ def test_a_teams_asset_can_follow_the_product_that_was_published(project, instan
     ]
     selection = dg.AssetSelection.assets("features", "ensemble_a", "ensemble_b").downstream()
     selection -= dg.AssetSelection.groups("features") - dg.AssetSelection.assets("features")
-    selection -= dg.AssetSelection.assets("compare")
     job = dg.define_asset_job("all", selection)
     job = dg.Definitions.merge(ours, dg.Definitions(theirs, jobs=[job])).resolve_job_def("all")
     executor = {"step_dependency_config": {"require_upstream_step_success": False}}

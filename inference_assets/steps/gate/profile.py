@@ -71,6 +71,8 @@ class Profile(BaseModel):
     # By path in the prediction: a number's percentiles, and the shares of the commonest labels.
     parts: dict[str, list[float]] = {}
     label_shares: dict[str, dict[str, float]] = {}
+    # The mean of each number over all the rows. A prediction that is one number has the path "".
+    means: dict[str, float] = {}
     inputs: dict[str, InputProfile] = {}
     # For each input, the share of rows with a label that a member was not trained on.
     unseen_rates: dict[str, float] = {}
@@ -94,6 +96,7 @@ class Profile(BaseModel):
             "parts": {
                 path: _rounded(each, self.rows, common_rows) for path, each in self.parts.items()
             },
+            "means": self.means if self.rows >= common_rows else {},
             "inputs": {name: each.anonymous(common_rows) for name, each in self.inputs.items()},
             "label_shares": {path: common(each) for path, each in self.label_shares.items()},
             "unseen": UnseenLabels(),
@@ -134,6 +137,8 @@ def profile_of(audited: Audit, key: Sequence[str], taken_as_text: Collection[str
         percentiles=audited.percentiles.get("", []),
         parts={path: each for path, each in audited.percentiles.items() if path},
         label_shares=audited.label_shares,
+        # With all its digits, a mean and the other rows would give an erased row's value away.
+        means={path: float(f"{mean:.4g}") for path, mean in audited.means.items()},
         null_rates={name: count / audited.keys.rows for name, count in missing.items()},
         unseen_rates={name: unseen.share(name) for name in unseen.counts},
         unseen=unseen,

@@ -44,7 +44,9 @@ class Audit:
     row_dependent: list[str] = field(default_factory=list)
     # The commonest reasons for rejection, each with its count and the key of one such row.
     reasons: list[str] = field(default_factory=list)
-    # Of the scored rows, by path in the prediction: a sample's percentiles or commonest labels.
+    # Of the scored rows, by path in the prediction: a number's mean and a sample's percentiles,
+    # or the sample's commonest labels.
+    means: dict[str, float] = field(default_factory=dict)
     percentiles: dict[str, list[float]] = field(default_factory=dict)
     label_shares: dict[str, dict[str, float]] = field(default_factory=dict)
     # Against the label, if there is one.
@@ -191,6 +193,8 @@ def _add_measured(found: Audit, results: Iterable[tuple[Measure, Any]]) -> None:
     for (kind, name, *_), result in results:
         if kind == "error" and result is not None and math.isfinite(result):
             found.errors[name] = result
+        elif kind == "mean" and result is not None and math.isfinite(result):
+            found.means[name] = result
         elif kind == "percentiles" and result:
             found.percentiles[name] = list(result)
         elif kind == "labels" and result:

@@ -24,7 +24,7 @@ class Value(NamedTuple):
 
 
 class Measure(NamedTuple):
-    kind: Literal["error", "ranking", "percentiles", "labels"]
+    kind: Literal["error", "ranking", "mean", "percentiles", "labels"]
     name: str
     # An aggregate.
     sql: str
@@ -58,7 +58,7 @@ def distributions(
 ) -> Iterator[Measure]:
     """Each is named by its path in the prediction."""
     if is_numeric(predicted):
-        yield Measure("percentiles", "", _percentiles(dialect, PREDICTION))
+        yield from _of_a_number(dialect, "", PREDICTION)
     for plan in outputs:
         value = output_of(dialect, Value(PREDICTION, predicted), plan)
         own = [plan.name] if plan.name else []
@@ -71,11 +71,14 @@ def distributions(
             named[plan.name] = value
         for name, part in named.items():
             if is_numeric(part.type):
-                yield Measure("percentiles", name, _percentiles(dialect, part.sql))
+                yield from _of_a_number(dialect, name, part.sql)
 
 
-def _percentiles(dialect: Dialect, value: str) -> str:
-    return f"{dialect.percentiles(as_double(value), PERCENTILES)} FILTER (WHERE {IS_SAMPLED})"
+def _of_a_number(dialect: Dialect, path: str, value: str) -> Iterator[Measure]:
+    """The mean is of every row, and the percentiles are of the sample."""
+    percentiles = dialect.percentiles(as_double(value), PERCENTILES)
+    yield Measure("mean", path, f"avg({as_double(value)})")
+    yield Measure("percentiles", path, f"{percentiles} FILTER (WHERE {IS_SAMPLED})")
 
 
 def sampled(value: str, condition: str) -> str:

@@ -14,7 +14,7 @@ from inference_assets.steps.messages import Report
 from inference_assets.steps.predictions.audit import Audit
 from inference_assets.steps.predictions.job import ScoringJob, Staged
 from inference_assets.steps.predictions.publishing import Attempt
-from inference_assets.steps.predictions.summary import add_task_summary
+from inference_assets.steps.predictions.summary import add_task_summary, distribution_of
 
 
 class Reporter:
@@ -38,10 +38,15 @@ class Reporter:
     def record(
         self, attempt: Attempt, audited: Audit, profile: Profile, warnings: list[str]
     ) -> AttemptRecord:
-        """Make the attempt's row, which is not stored yet."""
+        """Make the attempt's row, which is not stored yet.
+
+        An attempt that is published already keeps the time that it took to score.
+        """
+        last = self._gate.published
+        seconds = last.seconds if last and last.attempt_id == attempt.id else self._seconds
         ids = {"attempt_id": attempt.id, "work_id": attempt.work_id}
         found = {"rejected_rows": audited.rejected, "profile": profile, "warnings": warnings}
-        return self._gate.record(seconds=self._seconds, **ids, **found)
+        return self._gate.record(seconds=seconds, **ids, **found)
 
     def blocked(self, **found: object) -> Report:
         self._attempts.add(record := self._gate.record(seconds=self._seconds, **found))
@@ -58,11 +63,15 @@ class Reporter:
         """This reads no rows and writes nothing, so it works while the run is stopping."""
         report, table = self.report_on(record), attempt.predictions
         report.data_version, report.rows = attempt.work_id, audited.scored
+        if record.profile:
+            report.metadata = distribution_of(record.profile) | report.metadata
+        report.metadata["rejected_rows"] = audited.rejected
+        if record.seconds is not None:
+            report.metadata["seconds"] = round(record.seconds, 1)
         report.metadata |= {
             "table": table.location,
             "delta_version": table.version,
             "attempt_id": attempt.id,
-            "rejected_rows": audited.rejected,
         }
         if new_tasks := [task for task in audited.tasks if task not in self._kept_tasks]:
             add_task_summary(report, audited.tasks, new_tasks, self._seconds)

@@ -3,12 +3,42 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
 from inference_assets.errors import first_line, some_of
 from inference_assets.models.unseen import UnseenLabels
 from inference_assets.scoring.records import TaskRecord
+from inference_assets.steps.gate.profile import Profile
 from inference_assets.steps.messages import PredictionsRequest, ProductRequest, Report
 from inference_assets.steps.predictions.labels import class_warnings
 from inference_assets.steps.predictions.publishing import Attempt
+
+_QUANTILES = {"p05": 0.05, "p50": 0.5, "p95": 0.95}
+# A prediction of more numbers than this shows only their means, to keep the plots few.
+_MOST_NUMBERS_WITH_QUANTILES = 3
+
+
+def distribution_of(profile: Profile) -> dict[str, float]:
+    """Give the predictions' mean and quantiles, or each common label's share, as metadata.
+
+    They come from the stored profile, so an unchanged rerun has the same.
+    """
+    found, percentiles = {}, {"": profile.percentiles, **profile.parts}
+    for path, points in percentiles.items():
+        if path in profile.means:
+            found[_key(path, "mean")] = profile.means[path]
+        if points and len(profile.parts) <= _MOST_NUMBERS_WITH_QUANTILES:
+            # Hazen's positions are those at which the percentiles were taken.
+            values = np.quantile(points, list(_QUANTILES.values()), method="hazen")
+            for name, value in zip(_QUANTILES, values, strict=True):
+                found[_key(path, name)] = float(f"{value:.7g}")
+    for path, shares in profile.label_shares.items():
+        found |= {_key(path, f"share_{label}"): round(shares[label], 4) for label in sorted(shares)}
+    return found
+
+
+def _key(path: str, figure: str) -> str:
+    return f"prediction.{path}_{figure}" if path else f"prediction_{figure}"
 
 
 def row_warnings(tasks: Sequence[TaskRecord]) -> list[str]:
@@ -39,7 +69,6 @@ def add_task_summary(
     report.metadata |= {
         "tasks": len(tasks),
         "largest_task_rows": max(task.rows for task in tasks),
-        "seconds": round(step_seconds, 1),
         "rows_per_second": round(rows / step_seconds),
         "scoring_rows_per_second": round(rows / first_to_last),
         "share_of_task_time_in_models": round(sum(task.model_seconds for task in new) / busy, 2),
