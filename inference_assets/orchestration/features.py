@@ -1,6 +1,7 @@
 """The feature table and its four layouts."""
 
 import datetime as dt
+from contextlib import suppress
 from typing import Any
 
 import dagster as dg
@@ -23,7 +24,13 @@ from inference_assets.orchestration.following import (
 )
 from inference_assets.orchestration.project import SOURCE, Project
 from inference_assets.steps import checks
-from inference_assets.steps.messages import FeaturesRequest, LayoutRequest
+from inference_assets.steps.messages import (
+    BlockedRequest,
+    FeaturesRequest,
+    LayoutRequest,
+    Report,
+    Request,
+)
 
 FEATURES = "features"
 
@@ -102,6 +109,16 @@ def _observe_source(
     }
 
 
+def _record_a_block(
+    context: dg.AssetExecutionContext, project: Project, request: Request, report: Report
+) -> None:
+    """The step cannot record it, since only Dagster remembers which checks were accepted."""
+    if report.blockers:
+        about = {"date": request.date, "step": request.title, "checks": report.checks}
+        with suppress(dg.Failure):  # The check's own failure says more.
+            run_step(context, project, BlockedRequest(config=project.config, **about))
+
+
 def features_asset(project: Project, after: list[str]) -> dg.AssetsDefinition:
     @project.asset(
         FEATURES,
@@ -128,7 +145,9 @@ def features_asset(project: Project, after: list[str]) -> dg.AssetsDefinition:
             refuse_a_failed_check(context)
         report = run_step(context, project, request)
         provenance = _observe_source(context, project.key(SOURCE), report.data_version)
-        for result in graded_results(context, report, project.config.check_levels(), config.accept):
+        graded = graded_results(context, report, project.config.check_levels(), config.accept)
+        _record_a_block(context, project, request, report)
+        for result in graded:
             if isinstance(result, dg.MaterializeResult):
                 result = result._replace(tags=provenance)
             yield result
@@ -166,6 +185,9 @@ def layout_asset(project: Project, scenario: Scenario) -> dg.AssetsDefinition:
         report, levels = run_step(context, project, request), project.config.check_levels()
         if chosen.is_salted:  # Scoring relies on a salted layout's cap.
             levels.pop(checks.FILES_UNDER_CAP, None)
-        yield from graded_results(context, report, levels, config.accept)
+        graded = graded_results(context, report, levels, config.accept)
+        if is_used:
+            _record_a_block(context, project, request, report)
+        yield from graded
 
     return layout

@@ -49,6 +49,10 @@ def test_a_warning_about_the_whole_date_can_block_and_be_accepted(project, run):
     assert [run("--accept", "rows_have_a_product")[0], run()[0]] == [0, 0]
     project.write(feature_rows(41))
     assert run()[0] == 4
+    attempts = project.read("attempts", "recorded_at")
+    assert attempts.state.tolist() == ["blocked", "published", "stale", "blocked"]
+    last = attempts.iloc[-1]
+    assert (last.step, list(last.failed_checks)) == ("features", ["rows_have_a_product"])
 
 
 def test_off_needs_no_quotes(project, command):
