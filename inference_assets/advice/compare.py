@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructField, StructType
 
-from inference_assets.advice.plan import (
+from inference_assets.advice.forecast.on_spark import (
     ensembles_for,
     forecaster,
     measure_workload,
@@ -25,6 +25,7 @@ from inference_assets.engine.notes import Note
 from inference_assets.lake.slices import DataFile, Slice
 from inference_assets.lake.tally import Tally
 from inference_assets.layouts.salt import slots_by_slice
+from inference_assets.layouts.variants import Shape
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.scoring.probing import output_type
 from inference_assets.spark.columns import (
@@ -35,7 +36,7 @@ from inference_assets.spark.columns import (
 )
 from inference_assets.spark.engine import SparkEngine
 from inference_assets.spark.frame import SparkFrame, dataframe
-from inference_assets.spark.layouts.layout import Layout, Shape, a_task_a_file
+from inference_assets.spark.layouts.layout import Layout, a_task_a_file
 from inference_assets.spark.layouts.read_back import measure_files
 from inference_assets.spark.layouts.scenarios import every_layout
 from inference_assets.spark.scoring.scorer import scored_rows

@@ -10,7 +10,7 @@ from inference_assets.advice.diagnosis.key_faults import key_findings
 from inference_assets.advice.diagnosis.members import costliest_members
 from inference_assets.advice.diagnosis.source_faults import read_source, source_findings
 from inference_assets.advice.diagnosis.trials import Trials, rows_per_second
-from inference_assets.advice.plan import forecaster, measure_workload, rows_to_measure
+from inference_assets.advice.forecast.on_spark import forecaster, measure_workload, rows_to_measure
 from inference_assets.advice.reports.diagnosis import Diagnosis
 from inference_assets.errors import DataError, ThrottledError
 from inference_assets.scoring.costs import RowCosts

@@ -1,1 +1,1 @@
-"""Forecasts of tasks, time and cost, as pure arithmetic."""
+"""Forecasts of tasks, time and cost, and the measurements that they start from."""

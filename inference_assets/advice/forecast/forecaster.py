@@ -16,10 +16,9 @@ from inference_assets.config.schema import Config
 from inference_assets.lake.slices import DataFile, Slice
 from inference_assets.layouts.salt import slots_by_slice
 from inference_assets.layouts.scan import TaskRows, default_scan, rows_of, task_a_file
+from inference_assets.layouts.variants import Shape, Variant, every_variant
 from inference_assets.scoring.costs import FILE_SECONDS, SCAN_TASK_SECONDS, RowCosts
 from inference_assets.scoring.spread import Schedule, TaskLoad, as_scanned, fastest
-from inference_assets.spark.layouts.layout import Layout, Shape
-from inference_assets.spark.layouts.scenarios import every_layout, layout_of
 
 MOST_WORKERS = 2048
 
@@ -43,7 +42,7 @@ class Forecaster:
 
     def plan(self, deadline: float | None = None) -> Plan:
         forecasts, layouts, totals = [], [], []
-        variants = [layout_of(self._config, scenario="none"), *every_layout(self._config)]
+        variants = every_variant(self._config.layout)
         for variant in variants:
             written = self._files(variant, self._clusters)
             layout = self._layout(variant, written, self._clusters)
@@ -72,12 +71,12 @@ class Forecaster:
             ),
         )
 
-    def loads_here(self, variant: Layout, product: str) -> list[TaskLoad]:
+    def loads_here(self, variant: Variant, product: str) -> list[TaskLoad]:
         """A layout's scan tasks, on the slots that are here and not on a declared cluster."""
         written = self._files(variant, {product: self._here})
         return self._scan(variant, written, product, self._here.cores)[1]
 
-    def _files(self, variant: Layout, clusters: Mapping[str, Cluster]) -> list[list[DataFile]]:
+    def _files(self, variant: Variant, clusters: Mapping[str, Cluster]) -> list[list[DataFile]]:
         """The files that each task of the layout's write makes."""
         if not variant.has_table:
             return [self._workload.files]
@@ -92,7 +91,7 @@ class Forecaster:
         return max([shared, *(each.seconds for each in own)])
 
     def _layout(
-        self, variant: Layout, written: list[list[DataFile]], clusters: Mapping[str, Cluster]
+        self, variant: Variant, written: list[list[DataFile]], clusters: Mapping[str, Cluster]
     ) -> LayoutForecast:
         """On the largest cluster: scan and shuffle the feature table, then write the files."""
         cluster = max(clusters.values(), key=lambda each: each.cores)
@@ -116,7 +115,7 @@ class Forecaster:
         )
 
     def _scoring(
-        self, variant: Layout, written: list[list[DataFile]], product: str, cluster: Cluster
+        self, variant: Variant, written: list[list[DataFile]], product: str, cluster: Cluster
     ) -> Forecast:
         slots = cluster.cores
         files, loads = self._scan(variant, written, product, slots)
@@ -139,7 +138,7 @@ class Forecaster:
         )
 
     def _scan(
-        self, variant: Layout, written: list[list[DataFile]], product: str, slots: int
+        self, variant: Variant, written: list[list[DataFile]], product: str, slots: int
     ) -> tuple[list[DataFile], list[TaskLoad]]:
         value = self._config.product_value(product)
         files = [file for task in written for file in task if file.may_hold(value)]
@@ -151,7 +150,7 @@ class Forecaster:
         seconds = sum(rows * self._workload.model_seconds[each] for each, rows in own.items())
         return TaskLoad(sum(own.values()), seconds, sum(task.values()) - sum(own.values()))
 
-    def _workers_for(self, variant: Layout, deadline: float) -> dict[str, int | None]:
+    def _workers_for(self, variant: Variant, deadline: float) -> dict[str, int | None]:
         """The largest cluster first, since it also writes the layout that the others wait for."""
         clusters, workers = dict(self._clusters), dict[str, int | None]()
         for product in sorted(clusters, key=lambda name: -clusters[name].cores):
@@ -161,7 +160,7 @@ class Forecaster:
         return {product: workers[product] for product in self._clusters}
 
     def _fewest_workers(
-        self, variant: Layout, clusters: dict[str, Cluster], product: str, deadline: float
+        self, variant: Variant, clusters: dict[str, Cluster], product: str, deadline: float
     ) -> int | None:
         def in_time(workers: int) -> bool:
             tried = clusters | {product: _resized(clusters[product], workers)}

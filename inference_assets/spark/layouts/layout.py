@@ -1,21 +1,18 @@
 """What every layout does. The subclasses in `scenarios` differ in how they arrange the rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, SparkSession
 
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import Features
-from inference_assets.config.schema import LayoutSettings, Salt
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import is_date, quote
 from inference_assets.errors import DataError
-from inference_assets.lake.slices import BUCKET, DataFile, Slice
-from inference_assets.layouts.files import files_of
-from inference_assets.layouts.scan import TaskRows
+from inference_assets.lake.slices import BUCKET
+from inference_assets.layouts.variants import Shape, Variant
 from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.session import configured, refused_by
 from inference_assets.spark.settings import OPEN_COST
@@ -25,53 +22,12 @@ _LARGER_THAN_ANY_FILE = str(2**40)
 
 
 @dataclass(frozen=True)
-class Shape:
-    """What a layout is sized from."""
-
-    rows: Mapping[Slice, int]
-    slots: Mapping[Slice, int]
-    bytes_per_row: float
-    # Only for a forecast: the partition that each bucket of the proportional salt is hashed to.
-    hashed_to: Mapping[Slice, list[int]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Layout:
-    settings: LayoutSettings
+class Layout(Variant):
     features: Features
-
-    salt: ClassVar[Salt | None] = None
-    # False where the feature table itself is scored.
-    has_table: ClassVar[bool] = True
-    # Whether each file is one bucket, sized for the task slots.
-    has_buckets: ClassVar[bool] = False
-
-    @property
-    def name(self) -> str:
-        return self.settings.scenario
-
-    @property
-    def is_clustered(self) -> bool:
-        return self.settings.is_clustered
-
-    @property
-    def cap_blocks(self) -> bool:
-        """Whether files are cut at the cap and scored a task each, so a larger one stops a run."""
-        return self.salt is not None
 
     def arrange(self, rows: DataFrame, shape: Shape) -> DataFrame:
         """The rows in the partitions that will each write a file, or several."""
         raise NotImplementedError
-
-    def partitions(self, shape: Shape) -> list[TaskRows]:
-        """The rows that `arrange` would put in each partition."""
-        raise NotImplementedError
-
-    def forecast_files(self, shape: Shape) -> list[list[DataFile]]:
-        """The files that each task of the write would make."""
-        cap = self.settings.max_rows_per_file if self.cap_blocks else None
-        tasks = self.partitions(shape)
-        return [files_of(each, self.is_clustered, cap, shape.bytes_per_row) for each in tasks]
 
     def scanning(self, spark: SparkSession) -> AbstractContextManager[None]:
         return a_task_a_file(spark) if self.cap_blocks else nullcontext()

@@ -6,20 +6,16 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from inference_assets.config.schema import SCENARIOS, Config
+from inference_assets.config.schema import Config
 from inference_assets.engine.notes import Note
 from inference_assets.lake.slices import BUCKET, Slice
-from inference_assets.layouts.files import hashed_partitions, spanned_partitions
 from inference_assets.layouts.salt import (
     MIN_ROWS_PER_FILE,
-    Span,
-    balanced_spans,
     proportional_buckets,
-    unsalted_spans,
 )
-from inference_assets.layouts.scan import TaskRows
+from inference_assets.layouts.variants import Shape, every_variant
 from inference_assets.spark.columns import column
-from inference_assets.spark.layouts.layout import Layout, Shape
+from inference_assets.spark.layouts.layout import Layout
 from inference_assets.spark.layouts.placement import look_up, place
 from inference_assets.spark.session import configured
 from inference_assets.spark.table import SparkTable
@@ -32,35 +28,22 @@ def layout_of(config: Config, **changes: str) -> Layout:
     if settings.is_salted:
         kind: type[Layout] = Balanced if settings.salt == "balanced" else Proportional
     else:
-        kind = AsStored if settings.scenario == "none" else Unsalted
+        kind = Layout if settings.scenario == "none" else Unsalted
     return kind(settings, config.features)
 
 
 def every_layout(config: Config) -> list[Layout]:
     """The six that have a table."""
-    salts = ("proportional", "balanced")
-    layouts = (layout_of(config, scenario=name, salt=salt) for name in SCENARIOS for salt in salts)
-    return list({(each.name, each.salt): each for each in layouts}.values())
-
-
-class AsStored(Layout):
-    has_table = False
+    variants = (each for each in every_variant(config.layout) if each.has_table)
+    return [layout_of(config, scenario=each.name, salt=each.settings.salt) for each in variants]
 
 
 class Unsalted(Layout):
     def arrange(self, rows: DataFrame, shape: Shape) -> DataFrame:
-        return place(rows, slice_of(self.features), self._spans(shape), self.features.key)
-
-    def partitions(self, shape: Shape) -> list[TaskRows]:
-        return spanned_partitions(shape.rows, self._spans(shape))
-
-    def _spans(self, shape: Shape) -> dict[Slice, Span]:
-        return unsalted_spans(shape.rows, shape.bytes_per_row, self.is_clustered)
+        return place(rows, slice_of(self.features), self.spans(shape), self.features.key)
 
 
 class Balanced(Layout):
-    salt, has_buckets = "balanced", True
-
     def write(self, table: SparkTable, rows: DataFrame, shape: Shape, note: Note) -> None:
         # Parquet tries a dictionary on a file's first 20,000 rows, which doubles their cost.
         is_small = max(shape.rows.values()) <= 2 * MIN_ROWS_PER_FILE
@@ -68,19 +51,11 @@ class Balanced(Layout):
             super().write(table, rows, shape, note)
 
     def arrange(self, rows: DataFrame, shape: Shape) -> DataFrame:
-        placed = place(rows, slice_of(self.features), self._spans(shape), self.features.key)
+        placed = place(rows, slice_of(self.features), self.spans(shape), self.features.key)
         return placed.withColumn(BUCKET, F.spark_partition_id())
-
-    def partitions(self, shape: Shape) -> list[TaskRows]:
-        return spanned_partitions(shape.rows, self._spans(shape))
-
-    def _spans(self, shape: Shape) -> dict[Slice, Span]:
-        return balanced_spans(shape.rows, shape.slots, self.settings.max_rows_per_file)
 
 
 class Proportional(Layout):
-    salt = "proportional"
-
     def arrange(self, rows: DataFrame, shape: Shape) -> DataFrame:
         salt = self.settings.proportional
         counts = {s: {"_buckets": n} for s, n in proportional_buckets(shape.rows, salt).items()}
@@ -89,9 +64,6 @@ class Proportional(Layout):
         )
         keys = map(column, reversed(self.features.slice_columns))
         return salted.repartition(salt.partitions, *keys, "_salt").drop("_buckets", "_salt")
-
-    def partitions(self, shape: Shape) -> list[TaskRows]:
-        return hashed_partitions(shape.rows, shape.hashed_to)
 
 
 def proportional_partitions(

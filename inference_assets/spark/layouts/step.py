@@ -10,10 +10,10 @@ from inference_assets.digest import digest
 from inference_assets.engine.notes import Note
 from inference_assets.errors import first_line
 from inference_assets.layouts.salt import slots_by_slice
+from inference_assets.layouts.variants import Shape
 from inference_assets.spark.engine import SparkEngine
 from inference_assets.spark.frame import dataframe
 from inference_assets.spark.layouts.checks import files_under_cap, tasks_balanced
-from inference_assets.spark.layouts.layout import Shape
 from inference_assets.spark.layouts.read_back import read_back
 from inference_assets.spark.layouts.scenarios import layout_of
 from inference_assets.spark.session import interpreted_if_wide, task_slots
