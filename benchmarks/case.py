@@ -80,29 +80,27 @@ class Case:
         self._write(self.rows)
 
     def run(self) -> float:
-        return self._timed([PROGRAM, "run", "--date", self.date])
+        return self.timed([PROGRAM, "run", "--date", self.date])
 
     def without_a_layout(self) -> float:
-        return self._timed([PROGRAM, "run", "--date", self.date, "--config", "no-layout.yaml"])
+        return self.timed([PROGRAM, "run", "--date", self.date, "--config", "no-layout.yaml"])
 
     def on_arrow(self, dates: int = 1) -> float:
         """Run so many of the last dates."""
         first = self.date - dt.timedelta(days=dates - 1)
         span = ["--date", first, "--to", self.date]
-        return self._timed([PROGRAM, "run", *span, "--config", "arrow.yaml"])
+        return self.timed([PROGRAM, "run", *span, "--config", "arrow.yaml"])
 
     def score(self) -> float:
         """Every date of the source, with the first product's models, into the rivals' columns."""
         models = [f"--model={uri}" for uri in self.members["P0"]]
         kept = [f"--keep={name}" for name in ("Id", "Product", "RunDate")]
         command = [PROGRAM, "score", "source", *models, *kept, "--output", "scored.parquet"]
-        return self._timed(command, MLFLOW_TRACKING_URI=TRACKING_URI, INFERENCE_CACHE=".cache")
+        return self.timed(command, MLFLOW_TRACKING_URI=TRACKING_URI, INFERENCE_CACHE=".cache")
 
     def erase(self, ids: Sequence[int], config: str) -> float:
         pq.write_table(pa.table({"Id": list(ids)}), self.folder / "keys.parquet")
-        seconds = self._timed(
-            [PROGRAM, "prune", "--keys=keys.parquet", "--yes", "--config", config]
-        )
+        seconds = self.timed([PROGRAM, "prune", "--keys=keys.parquet", "--yes", "--config", config])
         if f"predictions_p0: {len(ids):,} rows with the key" not in self.said:
             raise SystemExit(f"Other rows than those named were erased:\n{self.said}")
         return seconds
@@ -111,7 +109,7 @@ class Case:
         """Spark has Delta's jars on its class path, and as much memory as a run gives it."""
         jars = os.pathsep.join(map(str, delta_jars({})))
         submit = ["--driver-memory", "4g", "--driver-class-path", jars, "pyspark-shell"]
-        return self._timed(
+        return self.timed(
             [
                 sys.executable,
                 RIVALS / f"{name}.py",
@@ -160,7 +158,7 @@ class Case:
             source = self.folder / "source"
             write_deltalake(source, pa.table(table), partition_by="RunDate", mode="append")
 
-    def _timed(self, command: list[object], **environment: str) -> float:
+    def timed(self, command: list[object], **environment: str) -> float:
         """Also sets `peak_mb`, of the command's largest process, and `said`."""
         words = [sys.executable, "-S", "-c", _MEASURED, *map(str, command)]
         with TemporaryFile("w+") as log:

@@ -7,12 +7,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructField, StructType
 
-from inference_assets.advice.forecast.on_spark import (
-    ensembles_for,
-    forecaster,
-    measure_workload,
-    rows_to_measure,
-)
+from inference_assets.advice.forecast.measuring import CountedDate, date_rows
+from inference_assets.advice.forecast.on_spark import forecaster, measure_workload
 from inference_assets.advice.reports.comparison import (
     Comparison,
     MeasuredLayout,
@@ -45,6 +41,7 @@ from inference_assets.spark.storage import spark_storage
 from inference_assets.spark.tally import slice_of, tally_by
 from inference_assets.steps import checks
 from inference_assets.steps.messages import CompareRequest, Report
+from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.audit import audit
 from inference_assets.steps.predictions.job import ScoringModels
 from inference_assets.steps.predictions.rows import input_rows, product_rows
@@ -55,9 +52,10 @@ _SAMPLE_SEED = 1
 
 def compare(engine: SparkEngine, request: CompareRequest) -> Report:
     config, date = request.config, request.date
-    day, table = rows_to_measure(engine, config, date, request.features_version)
-    ensembles = ensembles_for(engine, config, date)
-    workload = measure_workload(day, table, config, date, ensembles)
+    rows, table = date_rows(engine, config, date, request.features_version)
+    day, models = dataframe(rows), Ensembles(engine, config, date)
+    ensembles = {product: models.packed(product) for product in config.products}
+    workload = measure_workload(CountedDate(rows, config, date, ensembles), table, config.features)
     share = request.most_rows / sum(workload.rows.values())
     chance = hash_fraction(F.xxhash64(row_hash(day, config.features.identity), F.lit(_SAMPLE_SEED)))
     # Copied once, so that every layout gets the same rows and none is timed on a cold JVM.
@@ -70,7 +68,7 @@ def compare(engine: SparkEngine, request: CompareRequest) -> Report:
             slots=trial.slots,
             cap=config.layout.max_rows_per_file,
             layouts=[trial.measure(variant) for variant in every_layout(config)],
-            plan=forecaster(day, config, workload).plan(),
+            plan=forecaster(rows, config, workload).plan(),
         )
     differing = [product for product, seen in trial.answers.items() if len(seen) > 1]
     return Report(

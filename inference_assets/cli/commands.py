@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -31,6 +31,9 @@ from inference_assets.config.quality import why_not_adjustable
 from inference_assets.config.schema import Config
 from inference_assets.config.secrets import Secrets
 from inference_assets.errors import ConfigError, InferenceError
+
+if TYPE_CHECKING:
+    from inference_assets.spark.class_archive import ClassArchive
 
 app = typer.Typer(
     help="Score a table or files with MLflow models, one date at a time.",
@@ -166,27 +169,34 @@ def plan(
     deadline: Annotated[
         float | None,
         typer.Option(
-            parser=parse_seconds, metavar="TIME", help="Size clusters for 2h, 45m or 90s."
+            parser=parse_seconds, metavar="TIME", help="The time a run may take: 2h, 45m or 90s."
         ),
     ] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Forecast tasks, time and cost for every layout, without scoring."""
+    """Forecast a run's time on this machine, and every layout's on a cluster."""
     project = load_config(config)
-    from inference_assets.cli.planning import make_plan, print_plan
-    from inference_assets.steps.messages import PlanRequest
-
     dates_between(project, date, date)
-    request = PlanRequest(
-        config=project, date=date, rows=rows, bytes_per_row=bytes_per_row, deadline_seconds=deadline
-    )
     with stdout_sent_to_stderr() if as_json else nullcontext():
+        archives = _start_early(project, [date])
+        from inference_assets.cli.planning import make_plan, print_plan
+        from inference_assets.steps.messages import PlanRequest
+
+        request = PlanRequest(
+            config=project,
+            date=date,
+            rows=rows,
+            bytes_per_row=bytes_per_row,
+            deadline_seconds=deadline,
+        )
         forecast = make_plan(request)
     if as_json:
         print(forecast.model_dump_json(indent=2))
     else:
-        print_plan(forecast)
+        print_plan(forecast, project)
+    for archive in archives if forecast.command else ():  # A rehearsal loads a run's classes.
+        archive.keep()
 
 
 @app.command()
@@ -263,16 +273,7 @@ def dev(context: typer.Context, config: ConfigOption = None) -> None:
 def _run(
     project: Config, dates: list[dt.date], products: list[str], **flags: Any
 ) -> Iterator[Outcome]:
-    archives = []
-    # The sample's own step creates its registry, and on Databricks a job resolves the members.
-    if not (project.sample or project.compute.kind == "databricks" or _look_pinned(project, dates)):
-        from inference_assets.models.registry.apart import connect_early
-
-        connect_early(project.mlflow)
-    if project.engine == "spark":
-        from inference_assets.spark.starting import start_early
-
-        archives = start_early(project)
+    archives = _start_early(project, dates)
     from inference_assets.cli.running import run_dates
 
     succeeded = True
@@ -281,6 +282,20 @@ def _run(
         yield outcome
     for archive in archives if succeeded else ():
         archive.keep()
+
+
+def _start_early(project: Config, dates: list[dt.date]) -> list["ClassArchive"]:
+    """Connect to the registry and start local Spark, while this thread imports Dagster."""
+    # The sample's own step creates its registry, and on Databricks a job resolves the members.
+    if not (project.sample or project.compute.kind == "databricks" or _look_pinned(project, dates)):
+        from inference_assets.models.registry.apart import connect_early
+
+        connect_early(project.mlflow)
+    if project.engine != "spark":
+        return []
+    from inference_assets.spark.starting import start_early
+
+    return start_early(project)
 
 
 def _look_pinned(project: Config, dates: list[dt.date]) -> bool:

@@ -43,14 +43,7 @@ def run_dates(
     accept: Sequence[str] = (),
 ) -> Iterator[Outcome]:
     """Start one run for each date, and yield its outcomes. A failure does not stop the next."""
-    redo = {"force": force, "accept": list(accept)}
-    settings: dict[str, dict] = dict.fromkeys((FEATURES, layout_name(config.layout.scenario)), redo)
-    settings[FEATURES] = redo | {"land_again": land_again}
-    for product in products:
-        settings[ensemble_name(config, product)] = {"refresh_models": refresh_models}
-        settings[predictions_name(config, product)] = redo
-        if config.products[product].challengers:
-            settings[challengers_name(config, product)] = redo
+    settings = run_settings(config, products, force, refresh_models, land_again, accept)
     outcomes: list[Outcome] = []
     with Runner(config) as runner:
         for date in dates:
@@ -63,16 +56,39 @@ def run_dates(
         print_range_summary(outcomes)
 
 
+def run_settings(
+    config: Config,
+    products: Sequence[str],
+    force: bool = False,
+    refresh_models: bool = False,
+    land_again: bool = False,
+    accept: Sequence[str] = (),
+) -> dict[str, dict]:
+    """Turn the options of `run` into each asset's config, by its name."""
+    redo = {"force": force, "accept": list(accept)}
+    settings: dict[str, dict] = dict.fromkeys((FEATURES, layout_name(config.layout.scenario)), redo)
+    settings[FEATURES] = redo | {"land_again": land_again}
+    for product in products:
+        settings[ensemble_name(config, product)] = {"refresh_models": refresh_models}
+        settings[predictions_name(config, product)] = redo
+        if config.products[product].challengers:
+            settings[challengers_name(config, product)] = redo
+    return settings
+
+
 class Runner:
     """Starts a command's runs, which share its definitions and its open history."""
 
-    def __init__(self, config: Config, console: Console = console) -> None:
-        self._console, self._config = console, config
+    def __init__(
+        self, config: Config, console: Console = console, home: Path | None = None
+    ) -> None:
+        """`home` is a folder for the history, in place of the project's."""
+        self._console, self._config, self._home = console, config, home
         self._definitions = build_definitions(config)
         self._daily_job = self._definitions.resolve_job_def(config.scoped(DAILY_JOB))
 
     def __enter__(self) -> Self:
-        self._instance = open_history(self._config)
+        self._instance = open_history(self._config, self._home)
         return self
 
     def __exit__(self, *_: object) -> None:

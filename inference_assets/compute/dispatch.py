@@ -92,6 +92,10 @@ def _call_step(engine: Engine, request: Request) -> Report:
             return observation.watch_source(engine, request)
         case messages.RegistryRequest():
             return observation.find_moved_aliases(engine, request)
+        case messages.PlanRequest():
+            from inference_assets.advice.plan import plan  # A daily run does not need it.
+
+            return plan(engine, request)
         case messages.DoctorRequest():
             from inference_assets.advice.doctor.step import examine  # It imports MLflow.
 
@@ -103,14 +107,11 @@ def _call_spark_step(engine: "SparkEngine", request: Request) -> Report:
     """These import PySpark, which a run on Arrow must not."""
     from inference_assets.advice.compare import compare
     from inference_assets.advice.diagnosis.step import diagnose
-    from inference_assets.advice.plan import plan
     from inference_assets.spark.layouts.step import lay_out
 
     match request:
         case messages.LayoutRequest():
             return lay_out(engine, request)
-        case messages.PlanRequest():
-            return plan(engine, request)
         case messages.CompareRequest():
             return compare(engine, request)
         case messages.DiagnoseRequest():

@@ -42,7 +42,7 @@ class Arrow(Section):
 
     @property
     def spark_config(self) -> dict[str, str]:
-        """For the local Spark that `plan`, `compare` and `diagnose` start."""
+        """For the local Spark that `compare` and `diagnose` start."""
         return {}
 
     @classmethod

@@ -29,8 +29,9 @@ def dagster_home(config: Config) -> Path:
     return Path(config.state_dir, "dagster")
 
 
-def open_history(config: Config) -> dg.DagsterInstance:
-    home = dagster_home(config)
+def open_history(config: Config, home: Path | None = None) -> dg.DagsterInstance:
+    """Runs that the UI is not to show are given a `home` of their own."""
+    home = home or dagster_home(config)
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / ".lock"):  # two first runs would both create the databases
         settings = home / "dagster.yaml"

@@ -36,12 +36,14 @@ def time_routes(
     ensemble: Ensemble,
     routes: Sequence[Route] | None = None,
     budget: float = _BUDGET_SECONDS,
+    most_rows: int | None = None,
 ) -> list[float]:
-    """Seconds a row for each route, on one thread of this machine."""
+    """Seconds a row for each route, on one thread of this machine. `most_rows` limits a call."""
     binding, routes = ensemble.bind(rows.columns), ensemble.routes if routes is None else routes
     sample = first_inputs(rows, ensemble, _SAMPLE_ROWS)
     with _TIMING_THE_KERNEL if ensemble.is_on_kernel else nullcontext():
-        return call_models(ensemble, partial(_time_routes, sample, binding, routes, budget))
+        limits = budget, most_rows or _SAMPLE_ROWS
+        return call_models(ensemble, partial(_time_routes, sample, binding, routes, *limits))
 
 
 def row_seconds(groups: Batch, ensemble: Ensemble, route_seconds: list[float]) -> np.ndarray:
@@ -57,13 +59,14 @@ def _time_routes(
     binding: dict[Input, str],
     routes: Sequence[Route],
     budget: float,
+    most_rows: int,
     ensemble: Ensemble,
 ) -> list[float]:
     router, timed = ensemble.router(Batch(sample, binding)), list[float | None]()
     for route in routes:
         own = router.rows(route)
         chosen = sample.take(own) if isinstance(own, np.ndarray) else sample
-        timed.append(_time_route(ensemble, route, chosen, binding, budget / len(routes)))
+        timed.append(_time_route(ensemble, route, chosen, binding, budget / len(routes), most_rows))
     typical = mean([seconds for seconds in timed if seconds is not None] or [0.0])
     return [typical if seconds is None else seconds for seconds in timed]
 
@@ -74,6 +77,7 @@ def _time_route(
     sample: pa.RecordBatch,
     binding: dict[Input, str],
     budget: float,
+    most_rows: int,
 ) -> float | None:
     """None if the route scores none of the rows, which may not be its own."""
     faults, sample = Faults(tolerated=10 * _SAMPLE_ROWS), sample.slice(0, ensemble.batch_size)
@@ -84,9 +88,9 @@ def _time_route(
         return time.perf_counter() - began
 
     run(1)  # loads the models
-    count = min(16, len(sample))
-    while (seconds := run(count)) < budget and count < len(sample) and not faults.failed.all():
-        count = min(count * 4, len(sample))
+    count, most_rows = min(16, len(sample)), min(most_rows, len(sample))
+    while (seconds := run(count)) < budget and count < most_rows and not faults.failed.all():
+        count = min(count * 4, most_rows)
     if faults.failed.all():
         return None
     if count == len(sample):

@@ -55,6 +55,7 @@ _SCHEMA = pa.schema(
         "format_version": pa.int32(),
         # A table that holds only rows of format 1 lacks the columns below.
         **dict.fromkeys(("hashing", "step", "reason"), pa.string()),
+        "resumed_rows": pa.int64(),
     }
 )
 _JSON_COLUMNS = ("other_rows", "checks", "profile")
@@ -79,6 +80,8 @@ class AttemptRecord(BaseModel):
     # The rows that the config's other products had, which tell a holiday from a fault.
     other_rows: dict[str, int] = {}
     seconds: float | None = None
+    # The rows that an earlier attempt had staged, and which `seconds` therefore leaves out.
+    resumed_rows: int | None = None
     accepted: list[str] = []
     warnings: list[str] = []
     ensemble_id: str | None = None

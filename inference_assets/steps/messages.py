@@ -185,11 +185,12 @@ class RegistryRequest(Request):
 class PlanRequest(Request):
     title = "plan"
     uses_storage = False
-    needs_spark = True
 
     rows: int | None = None
     bytes_per_row: float | None = None
     deadline_seconds: float | None = None
+    # With this, the step also prepares a rehearsal of the whole command there.
+    rehearsal_folder: str | None = None
 
 
 class CompareRequest(Request):

@@ -31,9 +31,8 @@ def reference_plan(
         products={p: {"cluster": p, "ensemble": {"members": ["models:/m/1"]}} for p in SHARES},
     )
     rows = {Slice(p, half): share for p, share in SHARES.items() for half in ("low", "high")}
-    small = Workload(
-        [DataFile(1, rows)], 1, 12, dict.fromkeys(SHARES, 12), dict.fromkeys(rows, seconds)
-    )
+    costs = {p: {each: seconds for each in rows if each.product == p} for p in SHARES}
+    small = Workload([DataFile(1, rows)], 1, 12, dict.fromkeys(SHARES, 12), costs)
     workload, random = small.scaled(550_000_000, width), np.random.default_rng(0)
     buckets = proportional_buckets(workload.rows, config.layout.proportional)
     landed = {each: random.integers(1200, size=count).tolist() for each, count in buckets.items()}

@@ -195,9 +195,8 @@ def test_a_table_that_was_converted_from_parquet_is_read(project, spark):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["arrow"])
-def test_plan_and_diagnose_start_spark_for_a_project_on_arrow(project, spark, command):
+def test_diagnose_starts_spark_for_a_project_on_arrow(project, spark, command):
     project.write_parquet(feature_rows(3000))
     project.score()
-    for name, said in (("plan", "Recommended"), ("diagnose", "The bottleneck of A")):
-        code, printed, errors = command(name, "--date", DAY, "--config", project.path)
-        assert (code, said in printed) == (0, True), errors
+    code, printed, errors = command("diagnose", "--date", DAY, "--config", project.path)
+    assert (code, "The bottleneck of A" in printed) == (0, True), errors

@@ -1,4 +1,3 @@
-import json
 import re
 import subprocess
 import sys
@@ -10,8 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from inference_assets.cli.planning import ask
 from inference_assets.config.loading import load_config
-from inference_assets_tests.project import NEXT_DAY, feature_rows
+from inference_assets.steps.messages import PlanRequest
+from inference_assets_tests.project import DAY, NEXT_DAY, feature_rows
 
 ROOT = Path(__file__).parents[2]
 
@@ -49,8 +50,8 @@ def test_the_demo_gives_its_models_own_predictions_and_plans_the_reference(
         assert got.Id.tolist() == rows.Id.tolist()
         np.testing.assert_allclose(got.prediction, expected, 1e-9)
 
-    scale = ("--rows", 550_000_000, "--bytes-per-row", 2)
-    plan = json.loads(command("plan", "--date", "2026-01-01", *scale, "--json")[1])
+    # This is the layouts' part of `plan`, since its rehearsals would take a minute on Spark.
+    plan = ask(PlanRequest(config=load_config(), date=DAY, rows=550_000_000, bytes_per_row=2))
     balanced = [f for f in plan["forecasts"] if (f["product"], f["salt"]) == ("D", "balanced")]
     assert [(f["tasks"], f["core_use"] >= 0.95, f["cost"]) for f in balanced] == [
         (840, True, None)

@@ -10,7 +10,8 @@ from inference_assets.advice.diagnosis.key_faults import key_findings
 from inference_assets.advice.diagnosis.members import costliest_members
 from inference_assets.advice.diagnosis.source_faults import read_source, source_findings
 from inference_assets.advice.diagnosis.trials import Trials, rows_per_second
-from inference_assets.advice.forecast.on_spark import forecaster, measure_workload, rows_to_measure
+from inference_assets.advice.forecast.measuring import CountedDate, date_rows
+from inference_assets.advice.forecast.on_spark import forecaster, measure_workload
 from inference_assets.advice.reports.diagnosis import Diagnosis
 from inference_assets.errors import DataError, ThrottledError
 from inference_assets.scoring.costs import RowCosts
@@ -58,8 +59,8 @@ class Examination:
         self.config, self.product, self.layout = config, product, layout_of(config)
         self.ensemble = Ensembles(engine, config, request.date).packed(product)
         self.slots = self.ensemble.scoring.usable(cores)
-        self.day, self.table = rows_to_measure(engine, config, request.date)
-        day = SparkFrame(self.day)
+        day, self.table = date_rows(engine, config, request.date)
+        self.day = dataframe(day)
         self.rows = dataframe(input_rows(day, config.features, product, self.ensemble))
         self.seen = survey(self.rows, self.ensemble)
         if not (count := int(self.seen.rows.sum())):
@@ -124,9 +125,10 @@ class Examination:
         if not layout.has_table:
             seconds = seen.by_task(seen.rows * self._row_seconds)
             return list(map(TaskLoad, seen.by_task(seen.rows), seconds))
-        ensembles = {self.product: self.ensemble}
-        workload = measure_workload(self.day, self.table, self.config, self.request.date, ensembles)
-        return forecaster(self.day, self.config, workload).loads_here(layout, self.product)
+        day, ensembles = SparkFrame(self.day), {self.product: self.ensemble}
+        counted = CountedDate(day, self.config, self.request.date, ensembles)
+        workload = measure_workload(counted, self.table, self.config.features)
+        return forecaster(day, self.config, workload).loads_here(layout, self.product)
 
     def _sample(self) -> DataFrame:
         """Rows at random, in one equal task a slot."""

@@ -143,11 +143,12 @@ class Forecaster:
         value = self._config.product_value(product)
         files = [file for task in written for file in task if file.may_hold(value)]
         tasks = task_a_file(files) if variant.has_buckets else default_scan(files, slots)
-        return files, [self._load(task, value) for task in tasks]
+        return files, [self._load(task, product) for task in tasks]
 
-    def _load(self, task: TaskRows, value: str | None) -> TaskLoad:
-        own = {each: rows for each, rows in task.items() if value in (None, each.product)}
-        seconds = sum(rows * self._workload.model_seconds[each] for each, rows in own.items())
+    def _load(self, task: TaskRows, product: str) -> TaskLoad:
+        costs = self._workload.model_seconds[product]
+        own = {each: rows for each, rows in task.items() if each in costs}
+        seconds = sum(rows * costs[each] for each, rows in own.items())
         return TaskLoad(sum(own.values()), seconds, sum(task.values()) - sum(own.values()))
 
     def _workers_for(self, variant: Variant, deadline: float) -> dict[str, int | None]:

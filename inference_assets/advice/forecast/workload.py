@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from inference_assets.lake.slices import DataFile, Slice
 from inference_assets.layouts.salt import TARGET_FILE_BYTES
@@ -15,16 +16,19 @@ class Workload:
     # Not from those files, which may hold other dates too.
     bytes_per_row: float
     columns: int
-    # For each product, the columns that it reads; for each slice, its members' seconds a row.
+    # For each product, the columns that it reads, and its members' seconds a row in each slice.
     input_columns: dict[str, int]
-    model_seconds: dict[Slice, float]
+    model_seconds: dict[str, dict[Slice, float]]
 
-    @property
+    @cached_property
     def rows(self) -> dict[Slice, int]:
         counts = Counter[Slice]()
         for file in self.files:
             counts.update(file.rows)
         return {each: max(1, round(count)) for each, count in counts.items()}
+
+    def rows_of(self, product: str) -> int:
+        return sum(map(self.rows.__getitem__, self.model_seconds[product]))
 
     def scaled(self, rows: int | None, bytes_per_row: float | None) -> "Workload":
         """The same shares at another size, in compacted files that mix the slices evenly."""

@@ -75,7 +75,7 @@ class PredictionsStep:
         self.predictions = self.storage.predictions(self.product)
         self._rejects = self.storage.rejected(self.product)
         self.scratch = self.storage.staging(self.product, self.date)
-        self._held = ExitStack()
+        self._held, self._resumed_rows = ExitStack(), 0
 
     def __enter__(self) -> Self:
         self.lock()
@@ -162,6 +162,7 @@ class PredictionsStep:
 
     def audit(self, job: ScoringJob, staged: Staged) -> Audit:
         self._reporter.add_staging(job, staged)
+        self._resumed_rows = job.kept.audit.keys.rows
         rows = job.staging.read()
         profiling = Profiling(job.row_count, self._ensemble.bundle.outputs)
         return audit(rows, self.features.identity, profiling, self.declared.checks)
@@ -188,6 +189,7 @@ class PredictionsStep:
             )
         gate.add(*self._verdicts(audited))
         record = self._reporter.record(attempt, audited, profile.anonymous(), warnings)
+        record.resumed_rows = self._resumed_rows
         origin = Origin(fingerprint=self._census.fingerprint(self.value), outputs=bundle.outputs)
         facts = {RECORD: record, ORIGIN: origin, "features_version": self._census.version}
         try:
