@@ -81,6 +81,7 @@ bench: java ## Print the benchmark tables; run it on an idle machine
 	$(BIN)/python -m benchmarks.feed
 	$(BIN)/python -m benchmarks.many_models
 	$(BIN)/python -m benchmarks.forecast
+	$(BIN)/python -m benchmarks.plan
 	$(BIN)/python -m benchmarks.generic
 	$(BIN)/python -m benchmarks.erasure
 
