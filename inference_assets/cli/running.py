@@ -1,5 +1,6 @@
 """Materialize assets through Dagster, in the history that the UI shows."""
 
+import argparse
 import datetime as dt
 import os
 import sys
@@ -26,7 +27,7 @@ from inference_assets.orchestration.challengers import challengers_name
 from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.examples import collected_examples
 from inference_assets.orchestration.features import FEATURES, layout_name
-from inference_assets.orchestration.graph import DAILY_JOB, build_definitions, needed_for
+from inference_assets.orchestration.graph import DAILY_JOB, command_definitions, needed_for
 from inference_assets.orchestration.history import dagster_home, open_history
 from inference_assets.orchestration.predictions import predictions_name
 from inference_assets.orchestration.products import PRODUCTS, ops_config
@@ -84,7 +85,7 @@ class Runner:
     ) -> None:
         """`home` is a folder for the history, in place of the project's."""
         self._console, self._config, self._home = console, config, home
-        self._definitions = build_definitions(config)
+        self._definitions = command_definitions(config)
         self._daily_job = self._definitions.resolve_job_def(config.scoped(DAILY_JOB))
 
     def __enter__(self) -> Self:
@@ -175,4 +176,17 @@ def open_ui(config: Config, config_path: Path, arguments: Sequence[str]) -> NoRe
                 file=sys.stderr,
             )
     command = [sys.executable, "-m", "dagster", "dev", "-m", "inference_assets.definitions"]
+    # During a run, the daemon would say each second that it is in progress. This level also hides
+    # Dagster's line with the address, so we print that. A level among the arguments wins.
+    command += ["--log-level", "warning"]
+    print(f"Starting Dagster's UI at {_address_in(arguments)}. Ctrl-C stops it.", flush=True)
     os.execve(sys.executable, [*command, *arguments], os.environ | environment)
+
+
+def _address_in(arguments: Sequence[str]) -> str:
+    """If the default port is taken, Dagster warns of that, and names the one that it uses."""
+    parser = argparse.ArgumentParser("inference-assets dev", add_help=False, allow_abbrev=False)
+    parser.add_argument("--host", "-h", default="127.0.0.1")
+    parser.add_argument("--port", "-p", default="3000")
+    given, _ = parser.parse_known_args(arguments)
+    return f"http://{given.host}:{given.port}"

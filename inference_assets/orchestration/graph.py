@@ -118,7 +118,7 @@ def _definitions(project: Project, **options: Any) -> dg.Definitions:
         *(layout_asset(project, scenario) for scenario in SCENARIOS if is_on_spark),
         *product_assets(project, [SAMPLE_MODELS] if sample else []),
         *(evaluation_asset(project, product) for product in config.label_columns),
-        comparison_asset(project),
+        *([comparison_asset(project)] if is_on_spark or project.is_for_a_command else []),
     ]
     looks = "Look at the registry, and at one source date or else the newest few."
     daily = job(DAILY_JOB, needed_for(config, products), "Score every product for a date.")

@@ -44,10 +44,7 @@ def test_the_graph_has_only_what_the_daily_job_makes_and_compare_is_a_command(pr
     project.save()
     for definitions in (build_definitions(project.config), definitions_for(project.path)):
         daily = definitions.resolve_job_def("daily").asset_layer.executable_asset_keys
-        assert definitions.resolve_asset_graph().materializable_asset_keys == {
-            *daily,
-            AssetKey("compare"),
-        }
+        assert definitions.resolve_asset_graph().materializable_asset_keys == set(daily)
     job = command_definitions(project.config).resolve_implicit_global_asset_job_def()
     assert AssetKey("compare") in job.asset_layer.executable_asset_keys
 
