@@ -1,1 +1,1 @@
-"""What `compare` and `diagnose` found, and its HTML page."""
+"""What `compare` and `diagnose` found, and the HTML pages of `compare` and `report`."""

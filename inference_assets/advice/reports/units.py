@@ -11,3 +11,8 @@ def duration(seconds: float) -> str:
 
 def money(cost: float | None) -> str:
     return "no price" if cost is None else f"{cost:,.2f}"
+
+
+def number(value: float) -> str:
+    """Give four significant digits, and all of those before the point."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
