@@ -55,7 +55,7 @@ def input_moves(date: dt.date, now: Profile, earlier: Earlier) -> dict[str, Move
     found = [*_value_moves(date, now, earlier), *_null_moves(date, now, earlier)]
     found += _unseen_moves(now, earlier)
     moves: dict[str, Move] = {}
-    for name, move in sorted(found, key=lambda each: _severity(each[1]), reverse=True):
+    for name, move in sorted(found, key=lambda each: each[1].severity, reverse=True):
         if (worst := moves.setdefault(name, move)) is not move and move.warns:
             finding = f"{worst.finding}; {move.finding}"
             is_unseen = worst.is_unseen or move.is_unseen
@@ -88,10 +88,6 @@ def inputs_stable(product: str, moves: Mapping[str, Move], examples: Sequence[st
         metadata=metadata,
         examples=list(examples),
     )
-
-
-def _severity(move: Move) -> tuple[bool, bool, float]:
-    return move.blocks, move.warns, move.distance
 
 
 def _value_moves(date: dt.date, now: Profile, earlier: Earlier) -> Iterator[tuple[str, Move]]:

@@ -37,17 +37,49 @@ class Move(NamedTuple):
     # Whether it is about labels that the models never saw.
     is_unseen: bool = False
 
+    @property
+    def severity(self) -> tuple[bool, bool, float]:
+        return self.blocks, self.warns, self.distance
+
 
 def move_of(
     name: str, date: dt.date, now: InputProfile, earlier: Mapping[dt.date, InputProfile]
 ) -> Move | None:
     """`earlier` is in order of date. The result is None if there is no move to speak of."""
-    comparable = {day: then for day, then in earlier.items() if can_be_compared(now, then)}
-    if not comparable:
-        return None
-    comparison = _Comparison(date, now, comparable)
+    comparable = _comparable(now, earlier)
     # Most inputs are like the newest date's, which spares them the rest.
-    return None if comparison.is_like_the_newest else comparison.move(name)
+    if not comparable or unlikeness(now, next(reversed(comparable.values()))) is None:
+        return None
+    return _Comparison(date, now, comparable).move(name)
+
+
+def drift_of(
+    name: str, date: dt.date, now: InputProfile, earlier: Mapping[dt.date, InputProfile]
+) -> Move | None:
+    """Find a move that warns, or else a slow one, which leaves each date like the one before."""
+    comparable = _comparable(now, earlier)
+    move = _Comparison(date, now, comparable).move(name) if comparable else None
+    if move is None or move.warns:
+        return move
+    gaps = sorted((distance(now, then), day) for day, then in comparable.items())
+    gap, typical = gaps[len(gaps) // 2]
+    if gap <= max(_WARNS, distance_by_chance(now, then := comparable[typical])):
+        return None
+    return Move(gap, False, False, f"{name!r} has moved from {typical}: {_figures(now, then)}")
+
+
+def unlikeness(now: InputProfile, then: InputProfile) -> float | None:
+    """Take a quick look at two dates. The result is up to 1, or None if they are alike."""
+    is_same_size = _factor(now.magnitude, then.magnitude) < _NEAR_FACTOR
+    is_same_kind = (now.distinct == 1) == (then.distinct == 1)
+    gap = distance(now, then) if is_same_size and is_same_kind else 1.0
+    return gap if gap > _WARNS else None
+
+
+def _comparable(
+    now: InputProfile, earlier: Mapping[dt.date, InputProfile]
+) -> dict[dt.date, InputProfile]:
+    return {day: then for day, then in earlier.items() if can_be_compared(now, then)}
 
 
 class _Comparison:
@@ -56,13 +88,6 @@ class _Comparison:
     ) -> None:
         self._now, self._earlier, self._baseline = now, earlier, list(earlier.values())
         self._knows_normal = knows_what_is_normal(date, list(earlier))
-
-    @property
-    def is_like_the_newest(self) -> bool:
-        now, then = self._now, self._baseline[-1]
-        is_same_size = _factor(now.magnitude, then.magnitude) < _NEAR_FACTOR
-        is_same_kind = (now.distinct == 1) == (then.distinct == 1)
-        return is_same_size and is_same_kind and distance(now, then) <= _WARNS
 
     def move(self, name: str) -> Move | None:
         now = self._now
