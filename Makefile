@@ -84,6 +84,7 @@ bench: java ## Print the benchmark tables; run it on an idle machine
 	$(BIN)/python -m benchmarks.plan
 	$(BIN)/python -m benchmarks.generic
 	$(BIN)/python -m benchmarks.erasure
+	$(BIN)/python -m benchmarks.status
 
 bench-resnet: java $(HEAVY)/.ready ## Time a ResNet, with prefetch on and off
 	$(HEAVY)/bin/python -m benchmarks.resnet

@@ -22,7 +22,10 @@ from inference_assets.cli.printing import stdout_sent_to_stderr
 from inference_assets.config.loading import load_config
 from inference_assets.errors import ConfigError
 
+_DATES_IN_A_REPORT = 30
+
 app = typer.Typer()
+FirstDateOption = Annotated[dt.date | None, date_option("The first date, if not a recent one.")]
 YesOption = Annotated[bool, typer.Option("--yes", help="Do it, and not only say what would go.")]
 
 
@@ -34,7 +37,7 @@ class Kept(StrEnum):
 
 @app.command()
 def status(
-    date: Annotated[dt.date | None, date_option("The first date, if not a recent one.")] = None,
+    date: FirstDateOption = None,
     to: ToOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -46,6 +49,21 @@ def status(
 
     if not show_status(project, dates, as_json):
         raise typer.Exit(1)
+
+
+@app.command()
+def report(
+    output: Annotated[Path, typer.Option(dir_okay=False, help="The HTML file to write.")],
+    date: FirstDateOption = None,
+    to: ToOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Write one page on what needs attention, the predictions, their inputs and the challengers."""
+    project = load_config(config)
+    dates = dates_to_show(project, date, to, _DATES_IN_A_REPORT)
+    from inference_assets.cli.reporting import write_report
+
+    write_report(project, dates, output)
 
 
 @app.command()

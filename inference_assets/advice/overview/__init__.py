@@ -1,0 +1,1 @@
+"""What `report` shows of a range of dates, from the project's own tables."""
