@@ -80,6 +80,10 @@ def _call_step(engine: Engine, request: Request) -> Report:
             return prune(engine, request)
         case messages.WithdrawRequest():
             return withdraw(engine.storage(request.config), request)
+        case messages.OverviewRequest():  # It is a StatusRequest too.
+            from inference_assets.advice.overview.step import make_overview  # It imports Jinja.
+
+            return make_overview(engine.storage(request.config), request)
         case messages.StatusRequest():
             return report_states(engine.storage(request.config), request)
         case messages.BlockedRequest():

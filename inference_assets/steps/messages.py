@@ -122,6 +122,10 @@ class StatusRequest(Request):
     unfinished: list[Unfinished] = []
 
 
+class OverviewRequest(StatusRequest):
+    title = "report"
+
+
 class EnsembleRequest(Request):
     title = "ensemble"
 
