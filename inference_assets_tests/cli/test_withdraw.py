@@ -108,6 +108,28 @@ def test_an_erasure_removes_the_reason_and_the_date_stays_withdrawn(project, pru
         project.score()
 
 
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+@pytest.mark.parametrize("is_erased_first", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_an_erasure_does_not_pass_for_a_mended_source(project, is_erased_first):
+    def erase():
+        project.step(messages.PruneRequest, keys={"id": ["0"]}, deletes=True)
+
+    project.write(ROWS)
+    project.score()
+    if is_erased_first:
+        erase()
+    withdraw(project)
+    if not is_erased_first:
+        erase()
+    project.write(ROWS[ROWS.id != 0])
+    with pytest.raises(WithdrawnError, match="lost rows to an erasure"):
+        project.score()
+    assert (status(project).state, len(project.read("predictions_a"))) == ("withdrawn", 0)
+    assert project.predict(force=True).rows == 39
+    assert project.score().metadata["outcome"] == "unchanged"
+
+
 @pytest.mark.slow
 def test_a_source_without_dates_does_not_give_a_withdrawn_date_later_rows(project):
     del project.settings["features"]["date_column"]

@@ -9,6 +9,7 @@ from inference_assets.config.schema import Config
 from inference_assets.engine.sql import is_date
 from inference_assets.engine.table import Table
 from inference_assets.lake.census import Census
+from inference_assets.lake.erasures import Erasures
 from inference_assets.lake.tally import tally
 from inference_assets.steps import checks
 from inference_assets.steps.attempts import (
@@ -100,6 +101,17 @@ class Gate:
             if has_these_models and is_of_the_rows(dict(record), self._census, value):
                 return record.state == "withdrawn"
         return False
+
+    def may_be_withdrawn(self, erasures: Erasures) -> bool:
+        """Tell whether these may be the withdrawn rows, less those of someone who was erased.
+
+        An erasure changes the fingerprint without mending anything, and keeps no hash of what went.
+        """
+        last = self.last_commit
+        if not last or (last.state, last.ensemble_id) != ("withdrawn", self._ensemble_id):
+            return False
+        has_fewer_rows = 0 < self._rows < (last.rows or 0)
+        return has_fewer_rows and erasures.has_any_since(self._history[-1].recorded_at)
 
     def add(self, *verdicts: Check) -> None:
         self._verdicts |= {check.name: check for check in verdicts}

@@ -260,7 +260,15 @@ class PredictionsStep:
         return Attempt(*tables, self.features.date, self.date, *ids, explaining)
 
     def _refuse_withdrawn_rows(self) -> None:
-        if self.request.force or not self._gate.is_withdrawn:
+        if self.request.force:
+            return
+        if self._gate.is_withdrawn:
+            cause = "these rows and models"
+            remedy = "Mend the source or the models, or publish the same predictions again"
+        elif self._gate.may_be_withdrawn(self.storage.erasures):
+            cause = "these models, and may only have lost rows to an erasure"
+            remedy = "If the source has been mended, publish the date"
+        else:
             return
         if (last := self._gate.last_commit) and last.state == "withdrawn":
             if self._gate.is_news(last):
@@ -269,9 +277,8 @@ class PredictionsStep:
         # The reason may name a person, and Dagster's log cannot be erased. `cli.summary` knows
         # this error by its first words.
         raise WithdrawnError(
-            f"{self.product!r} was withdrawn for {self.date} with these rows and models, so "
-            "nothing was published. `inference-assets status` says why. Mend the source or the "
-            "models, or publish the same predictions again with --force."
+            f"{self.product!r} was withdrawn for {self.date} with {cause}, so nothing was "
+            f"published. `inference-assets status` says why. {remedy} with --force."
         )
 
     def _output_type(self, rows: Frame) -> pa.DataType:
