@@ -16,9 +16,11 @@ from inference_assets.models.bundle.environment import belongs_to_the_runtime
 # Wide, so that what the runtime has is kept where it will do.
 OWN_REQUIREMENTS = (
     "cloudpickle",
+    "croniter",
     f"dagster-pipes=={version('dagster-pipes')}",
     "filelock>=3.16",
     "google-crc32c>=1.5",
+    "jinja2",
     "joblib>=1.4",
     "llvmlite>=0.44",
     "mlflow-skinny>=3,<4",
@@ -31,6 +33,7 @@ OWN_REQUIREMENTS = (
     "pyarrow>=18",
     "pydantic>=2.10,<3",
     "pyyaml>=6",
+    "scipy",
     "sqlglot>=30",
     "tenacity>=9",
     "threadpoolctl>=3.5",

@@ -90,6 +90,7 @@ def test_all_that_a_task_imports_is_installed_or_comes_with_the_runtime_or_a_mod
         "models",
         "trees",
         "config",
+        "advice/overview",
     ):
         for path in {*(root / package).rglob("*.py")} - skipped:
             for node in ast.parse(path.read_text()).body:
@@ -98,6 +99,7 @@ def test_all_that_a_task_imports_is_installed_or_comes_with_the_runtime_or_a_mod
                     assert name not in local_only, path
                     assert not name.startswith("inference_assets.arrow"), path
                     imported.add(name.split(".")[0])
+    imported |= {"croniter", "jinja2", "scipy"}  # `report` and `evaluate` load these on demand.
     imported -= {*sys.stdlib_module_names, "inference_assets", "pyspark", "py4j", "delta"}
     imported -= {"lightgbm", "xgboost", "sklearn", "pydantic_core"}
     installed, sources = {Requirement(r).name for r in OWN_REQUIREMENTS}, packages_distributions()
