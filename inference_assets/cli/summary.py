@@ -75,7 +75,7 @@ def outcomes_of(
         else:
             state, code = "published", ExitCode.DONE
         checks = [check for check in failed if check.asset_key.path[-1] == name]
-        checks += [check for check in blocking if check.asset_key.path[-1] in needed]
+        blockers = [check for check in blocking if check.asset_key.path[-1] in needed]
         outcome = Outcome(
             date=date,
             product=product,
@@ -83,7 +83,8 @@ def outcomes_of(
             rows=published.get(_COLUMNS["rows"]),
             rejected_rows=published.get("rejected_rows"),
             ensemble_id=published.get("ensemble_id"),
-            failed_checks=list(dict.fromkeys(check.check_name for check in checks)),
+            failed_checks=list(dict.fromkeys(check.check_name for check in checks + blockers)),
+            blocking_checks=list(dict.fromkeys(check.check_name for check in blockers)),
             error=mask(error) or None,
             exit_code=code,
         )
@@ -104,7 +105,7 @@ def print_range_summary(outcomes: Sequence[Outcome]) -> None:
     console.print(f"\n{span}: {totals}", style="bold")
     for outcome in outcomes:
         if outcome.state == "blocked":
-            cause = ", ".join(outcome.failed_checks)
+            cause = ", ".join(outcome.blocking_checks)
         elif outcome.exit_code != ExitCode.DONE:
             cause = (outcome.error or "See its run above.").splitlines()[0]
         else:

@@ -85,13 +85,14 @@ def test_a_troubled_week_is_told_in_words_and_without_a_key(project, registry, r
     sentences = [
         "The newest date, 2026-01-07, is not published.",
         f"of {ODD} for 2026-01-06 to 2026-01-07 are due, but have not been made.",
-        "for 2026-01-05 were blocked, because an input was unlike its baseline (inputs_stable)",
+        "for 2026-01-05 were blocked. The checks found that an input was unlike its baseline "
+        "(inputs_stable)",
         f"for 2026-01-01 were withdrawn. The reason given was “{reason}”.",
         f"The challenger next beats the champion of {ODD}.",
     ]
     places = [section(page, "attention").find(each) for each in sentences]
     assert places == sorted(places) and min(places) > 0, section(page, "attention")
-    assert "2026-01-02 were accepted by a person, although a check failed (not_him)" in section(
+    assert "2026-01-02 were accepted by a person, although a rule was broken (not_him)" in section(
         page, "happened"
     )
     cells = re.findall(r'<td class="([\w ]+)"', page.partition("</table>")[0])
@@ -171,6 +172,7 @@ def test_products_with_the_same_trouble_share_a_sentence():
         "The predictions of all 40 products for 2026-01-01 are due, but have not been made.",
     ]
     assert attention.opening(states).endswith("02, is published for 31 of the 40 products.")
+    assert attention.opening([status(0), status(0, "B")]).endswith("published for both products.")
 
 
 def test_a_year_is_charted_on_one_weekday_and_wherever_the_predictions_jumped():

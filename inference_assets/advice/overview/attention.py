@@ -57,8 +57,9 @@ def opening(states: Sequence[DateStatus]) -> str:
     newest = [each.state == "published" for each in states if each.date == date]
     if len(newest) == 1 or not any(newest):
         return f"The newest date, {date}, is {'published' if any(newest) else 'not published'}."
-    count = f"{sum(newest):,} of the" if not all(newest) else "all"
-    return f"The newest date, {date}, is published for {count} {len(newest):,} products."
+    some = f"{sum(newest):,} of the {len(newest):,} products"
+    products = _all_products(len(newest)) if all(newest) else some
+    return f"The newest date, {date}, is published for {products}."
 
 
 def needing_attention(states: Sequence[DateStatus], verdicts: Sequence[Verdict]) -> list[Item]:
@@ -86,7 +87,8 @@ def also_happened(states: Sequence[DateStatus]) -> list[Item]:
 
 
 def _trouble(status: DateStatus) -> Item:
-    blocked = f"were blocked, because {_findings(status.failed_checks)}"
+    # Some of these checks may only have warned, so they are not given as the cause.
+    blocked = f"were blocked. The checks found that {_findings(status.failed_checks)}"
     outcome = _OUTCOMES.get(status.state, blocked)
     reason = f" The reason given was “{status.reason}”." if status.reason else ""
     has_earlier = status.has_predictions and status.state != "stale"
@@ -103,7 +105,7 @@ def _accepted(status: DateStatus) -> Item:
 
 
 def _findings(names: Sequence[str]) -> str:
-    return _listed([f"{_FINDINGS.get(name, 'a check failed')} ({name})" for name in names])
+    return _listed([f"{_FINDINGS.get(name, 'a rule was broken')} ({name})" for name in names])
 
 
 def _grouped(
@@ -123,10 +125,14 @@ def _grouped(
     items = []
     for kind, predicate, days in sorted(groups, key=lambda group: group[2][-1], reverse=True):
         products = groups[kind, predicate, days]
-        whose = f"all {count:,} products" if len(products) == count > 1 else _listed(products)
+        whose = _all_products(count) if len(products) == count > 1 else _listed(products)
         when = _listed(list(_spans(days, calendar)))
         items.append(Item(kind, f"The predictions of {whose} for {when} {predicate}"))
     return items
+
+
+def _all_products(count: int) -> str:
+    return "both products" if count == 2 else f"all {count:,} products"
 
 
 def _spans(dates: Sequence[dt.date], calendar: Sequence[dt.date]) -> Iterator[str]:
