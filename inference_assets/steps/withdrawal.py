@@ -42,7 +42,10 @@ def why_no_predictions(storage: Storage, product: str, date: dt.date) -> str:
     """Explain a date that has no rows in the product's table."""
     if was_withdrawn(storage, product, date):
         return f"{product!r} was withdrawn for {date}. `inference-assets status` says why."
-    return f"{product!r} has no predictions for {date}. Run that date first."
+    return (
+        f"{product!r} has no predictions for {date}. Run that date first. If it has run, "
+        f"`inference-assets status --date {date}` says what stopped it."
+    )
 
 
 class _Withdrawal:

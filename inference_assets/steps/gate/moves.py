@@ -99,7 +99,8 @@ class _Comparison:
             finding = f"{name!r} has one value in every row, where {1 - then.commonest_share:.0%}"
             return Move(gap, True, True, f"{finding} had others than the commonest on {nearest}")
         if typical := self._typical_size_if_rescaled:
-            sizes = f"a typical size of {now.magnitude:g}, where its baseline has {typical:.3g}"
+            size, usual = _rounded(now.magnitude or 0), _rounded(typical)
+            sizes = f"a typical size of {size}, where its baseline has {usual}"
             return Move(gap, True, True, f"{name!r} has {sizes}, as if in another unit")
         if self._follows_the_calendar:
             return None
@@ -157,6 +158,11 @@ class _Comparison:
 
 def _factor(one: float | None, other: float | None) -> float:
     return math.exp(abs(math.log(one) - math.log(other))) if one and other else 1.0
+
+
+def _rounded(size: float) -> str:
+    """Give three digits, as 1,220,000 and not as 1.22e+06."""
+    return f"{float(f'{size:.3g}'):,.12g}"
 
 
 def _figures(now: InputProfile, then: InputProfile) -> str:
