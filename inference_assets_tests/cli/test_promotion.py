@@ -35,7 +35,7 @@ def test_each_command_prints_what_the_readme_shows(command, tmp_path, monkeypatc
         # The README shows the errors first.
         assert re.search(pattern_of(shown), " ".join(f"{errors} {said}".split())), line
     # Two runs are blocked, and `status` finds dates that are not published.
-    assert codes == [4, 0, 0, 0, 4, 0, 0, 1, 0]
+    assert codes == [4, 0, 0, 0, 4, 0, 0, 1, 0, 0, 0]
 
     report = Path("report.html").read_text(encoding="utf-8")
     for sentence in (
