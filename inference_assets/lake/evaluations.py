@@ -37,14 +37,9 @@ def read_evaluations(
 
 
 def read_segment_evaluations(
-    storage: Storage,
-    first: dt.date,
-    last: dt.date,
-    product: str | None = None,
-    ensemble: str | None = None,
+    storage: Storage, first: dt.date, last: dt.date, product: str | None = None
 ) -> pa.Table:
-    equal = {"product": product, "ensemble": ensemble}
-    return _read(storage.segment_evaluations, SEGMENT_SCHEMA, first, last, equal)
+    return _read(storage.segment_evaluations, SEGMENT_SCHEMA, first, last, {"product": product})
 
 
 def replace_evaluation(
