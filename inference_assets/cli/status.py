@@ -49,8 +49,14 @@ def _remarks(status: DateStatus) -> str:
     models = status.changed_models[:_MODELS_SHOWN]
     if more := len(status.changed_models) - len(models):
         models.append(f"and {more:,} more")
-    failed = [name + " (accepted)" * (name in status.accepted) for name in status.failed_checks]
+    passed_over = [name for name in status.failed_checks if name not in status.blocking_checks]
+    failed = [name + " (accepted)" * (name in status.accepted) for name in passed_over]
     reason = [repr(status.reason)] if status.reason else []  # This escapes control characters.
-    lists = {"Reason": reason, "Failed checks": failed, "Changed models": models}
+    lists = {
+        "Reason": reason,
+        "Blocked by": status.blocking_checks,
+        "Other failed checks" if status.blocking_checks else "Failed checks": failed,
+        "Changed models": models,
+    }
     remarks = [f"{title}: {', '.join(items)}." for title, items in lists.items() if items]
     return " ".join(filter(None, [status.detail, *remarks]))

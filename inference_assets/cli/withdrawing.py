@@ -26,5 +26,5 @@ def withdraw_date(request: WithdrawRequest) -> None:
         show_as_withdrawn(instance, request.config, date, list(rows))
     console.print(
         "A run publishes the date again once its rows or its models have changed. To publish the "
-        "same predictions again, use `run --force`."
+        "same predictions again, or only some of them, use `run --force`."
     )

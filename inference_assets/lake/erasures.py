@@ -67,9 +67,6 @@ class Erasures:
         versions = (row["source_version"] for row in self._read(("kind", "=", "erasure")))
         return [version for version in versions if version is not None]
 
-    def has_any_since(self, time: dt.datetime) -> bool:
-        return any(row["recorded_at"] > time for row in self._read(("kind", "=", "erasure")))
-
     def _read(self, condition: Filter) -> list[dict[str, Any]]:
         self._table.check_is_ours()
         return sorted(self._table.read([condition]), key=lambda row: row["recorded_at"])

@@ -67,6 +67,13 @@ class Storage(Generic[T]):
         """Two first runs of a date must agree on one pin."""
         return self.scratch(f"pins_{date:%Y%m%d}").lock()
 
+    def withdrawing(self, product: str, date: dt.date) -> BaseFileLock:
+        """Keeps a withdrawal apart from a write that holds only while the date is published.
+
+        Take it after any lock of staging, and before any of a table that is to be written.
+        """
+        return self.scratch(f"withdrawal_{self.config.suffix(product)}_{date:%Y%m%d}").lock()
+
     def scratch(self, name: str) -> T:
         return self.table(f"scratch_{name}")
 

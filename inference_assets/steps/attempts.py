@@ -56,6 +56,7 @@ _SCHEMA = pa.schema(
         # A table that holds only rows of format 1 lacks the columns below.
         **dict.fromkeys(("hashing", "step", "reason"), pa.string()),
         "resumed_rows": pa.int64(),
+        "blocking_checks": pa.list_(pa.string()),
     }
 )
 _JSON_COLUMNS = ("other_rows", "checks", "profile")
@@ -92,6 +93,8 @@ class AttemptRecord(BaseModel):
     fingerprint: str | None = None
     # The verdicts, before `quality.checks` and `--accept` were applied.
     checks: list[Check] = []
+    # The checks that stopped the date, once those were applied.
+    blocking_checks: list[str] | None = None
     profile: Profile | None = None
     # The engine whose hashes the fingerprint adds up.
     hashing: str | None = None
@@ -190,6 +193,11 @@ class Attempts:
         """Give the ensemble that each published date has, in order of date."""
         rows = last_commits(self._index).items()
         return {date: row["ensemble_id"] for date, row in rows if row["state"] == "published"}
+
+    def withdrawn_rows(self) -> dict[dt.date, int]:
+        """Give the number of rows that each withdrawn date had."""
+        rows = last_commits(self._index).items()
+        return {date: row["rows"] for date, row in rows if row["state"] == "withdrawn"}
 
     def index_of(self, date: dt.date) -> list[Row]:
         return [row for row in self._index if row["run_date"] == date]

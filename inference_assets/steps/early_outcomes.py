@@ -1,7 +1,7 @@
 """Record in `attempts` what happens to a date before its predictions' step begins."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from inference_assets.lake.census import Census
 from inference_assets.lake.pins import pins_on
@@ -58,10 +58,14 @@ def record_failures(engine: Engine, request: Request, products: Iterable[str]) -
 def record_a_block(storage: Storage, request: BlockedRequest) -> Report:
     """A check of the whole date stops every product."""
     checks = [check.model_copy(update={"examples": []}) for check in request.checks]
+    blocking = sorted(check.name for check in checks if check.blocking and not check.passed)
     about = {"run_date": request.date, "step": request.step, "checks": checks}
     products = request.config.products
     AttemptsTable(storage).add(
-        [AttemptRecord(product=p, state="blocked", **about) for p in products]
+        [
+            AttemptRecord(product=p, state="blocked", blocking_checks=blocking, **about)
+            for p in products
+        ]
     )
     return Report()
 
@@ -70,11 +74,20 @@ def record_a_census(storage: Storage, request: FeaturesRequest, census: Census) 
     """Record the products whose predictions have become stale, or have stopped being so."""
     if not (request.earlier or pins_on(storage.ensembles, request.date)):
         return  # The date has never been scored, so a new date pays for nothing more.
-    table, records = AttemptsTable(storage), list[AttemptRecord]()
-    for product in request.config.products:
-        records += _changes(Attempts(storage, product, table), request, product, census)
-    if records:
-        table.add(records)
+
+    def changes(products: Iterable[str]) -> list[AttemptRecord]:
+        table, records = AttemptsTable(storage), list[AttemptRecord]()
+        for product in products:
+            records += _changes(Attempts(storage, product, table), request, product, census)
+        return records
+
+    if not (changed := sorted(record.product for record in changes(request.config.products))):
+        return
+    with ExitStack() as held:
+        for product in changed:  # Two runs that lock in one order cannot deadlock.
+            held.enter_context(storage.withdrawing(product, request.date))
+        if records := changes(changed):  # A withdrawal may have come between.
+            AttemptsTable(storage).add(records)
 
 
 def _changes(
@@ -84,7 +97,7 @@ def _changes(
     rows = attempts.index_of(date)
     if not (commits := [row for row in rows if row["state"] in COMMITTED]):
         return
-    last_counted = [row for row in rows if row["rows"] is not None][-1]
+    last_counted = next((row for row in reversed(rows) if row["rows"] is not None), commits[-1])
     had_failed = (rows[-1]["state"], rows[-1]["step"]) == ("failed", request.title)
     if is_of_the_rows(last_counted, census, value) and not had_failed:
         return

@@ -20,8 +20,8 @@ from inference_assets.steps.messages import Report, StatusRequest
 
 State = Literal["published", "stale", "blocked", "failed", "withdrawn", "running", "missing"]
 # These are read besides the index. The long columns, such as the profile, are not.
-_COLUMNS = ("rejected_rows", "failed_checks", "accepted", "reason")
-_OF_THE_OUTCOME = ("failed_checks", "accepted", "recorded_at")
+_COLUMNS = ("rejected_rows", "failed_checks", "blocking_checks", "accepted", "reason")
+_OF_THE_OUTCOME = ("failed_checks", "blocking_checks", "accepted", "recorded_at")
 _DETAILS = {
     "stale": "Its features were counted again, with other rows.",
     "blocked": "A check stopped its {step} step.",
@@ -45,8 +45,9 @@ class DateStatus(BaseModel):
     attempt_id: str | None = None
     # The models whose versions differ from those of the last earlier date that is published.
     changed_models: list[str] = []
-    # These three describe the last outcome.
+    # These four describe the last outcome.
     failed_checks: list[str] = []
+    blocking_checks: list[str] = []
     accepted: list[str] = []
     recorded_at: dt.datetime | None = None
     # Why a person withdrew the date.

@@ -1,12 +1,15 @@
 """Take a date's predictions away from readers, and record why."""
 
 import datetime as dt
+from collections.abc import Iterator
+from contextlib import contextmanager
 from uuid import uuid4
 
 from inference_assets.config.features import ENSEMBLE_ID
 from inference_assets.engine.notes import Note
 from inference_assets.engine.sql import is_date
 from inference_assets.engine.table import Table
+from inference_assets.errors import DataError
 from inference_assets.lake.evaluations import delete_evaluation
 from inference_assets.lake.storage import Storage
 from inference_assets.steps.attempts import (
@@ -21,16 +24,25 @@ from inference_assets.steps.messages import Report, WithdrawRequest
 
 def withdraw(storage: Storage, request: WithdrawRequest) -> Report:
     """Return the rows that each product had. One that was withdrawn before has 0."""
-    found = {}
+    found, date = {}, request.date
     for product in request.products:
-        # A run of the date holds this lock, and so ends first.
-        with storage.staging(product, request.date).lock():
-            own = _Withdrawal(storage, product, request.date)
-            if own.rows or was_withdrawn(storage, product, request.date):
+        # A run that scores the date holds the first lock, and so ends first.
+        with storage.staging(product, date).lock(), storage.withdrawing(product, date):
+            own = _Withdrawal(storage, product, date)
+            if own.rows or was_withdrawn(storage, product, date):
                 found[product] = own.rows
                 if request.deletes:
                     own.carry_out(request.reason)
     return Report(result=found)
+
+
+@contextmanager
+def while_published(storage: Storage, product: str, date: dt.date) -> Iterator[None]:
+    """Guard a write of what a withdrawal deletes, which may have come since the step began."""
+    with storage.withdrawing(product, date):
+        if not storage.predictions(product).has_rows(is_date(storage.config.features.date, date)):
+            raise DataError(why_no_predictions(storage, product, date))
+        yield
 
 
 def was_withdrawn(storage: Storage, product: str, date: dt.date) -> bool:
@@ -69,14 +81,24 @@ class _Withdrawal:
         delete_evaluation(storage, product, date)
         self._delete_from(storage.challengers(product))
         if self.rows:
-            record = self._record(reason)
+            # The reason may name a person, and an erasure cannot clean a catalog's commit log.
+            record = self._record()
             note = Note(date=date, attempt_id=str(record.attempt_id), facts={RECORD: record})
             no_rows = self._predictions.where(is_date(self._column, dt.date.min))
             self._predictions.replace(no_rows, self._on_date, note)
-            self._attempts.add(record)
+            self._attempts.add(record.model_copy(update={"reason": reason}))
+        elif reason:
+            self._add_reason(reason)
         self._delete_from(storage.rejected(product))
 
-    def _record(self, reason: str | None) -> AttemptRecord:
+    def _add_reason(self, reason: str) -> None:
+        """A kill just after the commit leaves a withdrawal that has none."""
+        records = self._attempts.between(self._date, self._date)
+        last = [record for record in records if record.state == "withdrawn"][-1]
+        if last.reason != reason:
+            self._attempts.add(last.repeated().model_copy(update={"reason": reason}))
+
+    def _record(self) -> AttemptRecord:
         """Identify the rows and the models, which a run is not to publish again."""
         date = self._date
         if published := last_published(self._attempts.between(date, date)).get(date):
@@ -90,7 +112,6 @@ class _Withdrawal:
             state="withdrawn",
             ensemble_id=self._predictions.where(self._on_date).distinct_texts(ENSEMBLE_ID, 1)[0],
             attempt_id=uuid4().hex,
-            reason=reason,
             **known,
         )
 

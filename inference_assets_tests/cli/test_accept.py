@@ -53,6 +53,7 @@ def test_a_warning_about_the_whole_date_can_block_and_be_accepted(project, run):
     assert attempts.state.tolist() == ["blocked", "published", "stale", "blocked"]
     last = attempts.iloc[-1]
     assert (last.step, list(last.failed_checks)) == ("features", ["rows_have_a_product"])
+    assert list(last.blocking_checks) == ["rows_have_a_product"]
 
 
 def test_off_needs_no_quotes(project, command):

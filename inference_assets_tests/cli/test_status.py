@@ -18,7 +18,7 @@ from inference_assets.engine.store import LocalStore
 from inference_assets.errors import DataError, ModelError
 from inference_assets.lake.unfinished import marked_as_running
 from inference_assets.orchestration.calendar import partitions_of
-from inference_assets.steps.attempts import Attempts
+from inference_assets.steps.attempts import AttemptRecord, Attempts
 from inference_assets.steps.messages import EnsembleRequest, StatusRequest
 from inference_assets_tests.project import DAY, NEXT_DAY, feature_rows
 from inference_assets_tests.registry import train_booster
@@ -87,6 +87,28 @@ def test_a_date_goes_through_its_states_and_readers_keep_their_rows(project, sta
     ]
     project.table("predictions_a").delete(f"day = DATE '{DAY}'")
     assert status("state", "rows") == (1, "missing", None)
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_the_check_that_blocked_is_told_from_one_that_warned(project, command, status):
+    project.settings["products"]["A"]["checks"] = {"hard": "id < 0", "soft": "id < 0"}
+    project.settings["quality"]["checks"] = {"hard": "block", "soft": "warn"}
+    project.write(ROWS)
+    project.score()
+    assert status("failed_checks", "blocking_checks") == (1, ["hard", "soft"], ["hard"])
+    printed = command("status", "--date", DAY, "--config", project.path)[1]
+    assert "Blocked by: hard. Other failed checks: soft." in printed
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_publication_without_a_count_does_not_stop_the_census(project):
+    project.write(ROWS)
+    project.features()
+    attempts = Attempts(project.engine.storage(project.config), "A")
+    attempts.add(AttemptRecord(run_date=DAY, product="A", state="published"))
+    assert project.features().rows == 40
 
 
 def test_changed_models_and_models_that_cannot_be_found(project, registry, command, status):

@@ -13,8 +13,10 @@ from inference_assets import read_predictions
 from inference_assets.errors import DataError, WithdrawnError
 from inference_assets.orchestration.calendar import partitions_of
 from inference_assets.orchestration.history import open_history
-from inference_assets.steps import messages
+from inference_assets.steps import early_outcomes, messages
 from inference_assets.steps.attempts import Attempts
+from inference_assets.steps.challengers import step as challengers_step
+from inference_assets.steps.evaluation import step as evaluation_step
 from inference_assets_tests.project import DAY, NEXT_DAY, feature_rows
 from inference_assets_tests.registry import train_booster
 from inference_assets_tests.traces import files_with
@@ -33,6 +35,10 @@ def no_layout(project):
 def withdraw(project, date=DAY, product="A"):
     about = {"products": [product], "reason": REASON, "deletes": True}
     return project.step(messages.WithdrawRequest, date, **about).result
+
+
+def erase(project, key=0):
+    project.step(messages.PruneRequest, keys={"id": [str(key)]}, deletes=True)
 
 
 def status(project, date=DAY):
@@ -85,23 +91,26 @@ def test_kills_before_the_rows_lose_neither_a_withdrawal_nor_its_undoing(project
     with monkeypatch.context() as patch:
         patch.setattr(Attempts, "add", lambda *_: None)
         withdraw(project)
-    assert (status(project).state, status(project).reason) == ("withdrawn", REASON)
+    assert status(project).state == "withdrawn"
     with pytest.raises(WithdrawnError):
         project.score()
+    withdraw(project)
+    assert (status(project).state, status(project).reason) == ("withdrawn", REASON)
     with monkeypatch.context() as patch:
         patch.setattr(Attempts, "add", lambda *_: None)
         project.predict(force=True)
     assert project.score().metadata["outcome"] == "unchanged"
     project.assert_predicted(ROWS)
     states = project.read("attempts", "recorded_at").state.tolist()
-    assert states == ["published", "withdrawn", "published"]
+    assert states == ["published", "withdrawn", "withdrawn", "published"]
 
 
 def test_an_erasure_removes_the_reason_and_the_date_stays_withdrawn(project, prune):
     project.write(ROWS)
     project.score()
     withdraw(project)
-    assert files_with(["Dobson"], project.folder / "warehouse")
+    assert files_with(["Dobson"], project.folder / "warehouse" / "attempts")
+    assert files_with(["Dobson"], project.folder / "warehouse" / "predictions_a") == {}
     prune("--key", "id=1000", "--yes")
     assert files_with(["Dobson"], project.folder) == {}
     with pytest.raises(WithdrawnError):
@@ -112,22 +121,98 @@ def test_an_erasure_removes_the_reason_and_the_date_stays_withdrawn(project, pru
 @pytest.mark.parametrize("kind", ["arrow"])
 @pytest.mark.parametrize("is_erased_first", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_an_erasure_does_not_pass_for_a_mended_source(project, is_erased_first):
-    def erase():
-        project.step(messages.PruneRequest, keys={"id": ["0"]}, deletes=True)
-
     project.write(ROWS)
     project.score()
     if is_erased_first:
-        erase()
+        erase(project)
     withdraw(project)
     if not is_erased_first:
-        erase()
+        erase(project)
     project.write(ROWS[ROWS.id != 0])
-    with pytest.raises(WithdrawnError, match="lost rows to an erasure"):
+    with pytest.raises(WithdrawnError, match=r"removing wrong rows.*--force"):
         project.score()
     assert (status(project).state, len(project.read("predictions_a"))) == ("withdrawn", 0)
     assert project.predict(force=True).rows == 39
     assert project.score().metadata["outcome"] == "unchanged"
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_withdrawn_date_does_not_score_those_who_were_erased(project):
+    project.write(ROWS)
+    project.score()
+    withdraw(project)
+    erase(project, 0)
+    erase(project, 1)
+    project.write(ROWS[ROWS.id != 1])
+    with pytest.raises(DataError, match="left 2026-01-01 with 38 rows, but the source has 39"):
+        project.predict(force=True)
+    project.write(ROWS[ROWS.id > 1])
+    assert project.predict(force=True).rows == 38
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_fewer_rows_need_force_only_until_the_date_is_mended(project):
+    project.write(ROWS)
+    project.score()
+    withdraw(project)
+    project.write(ROWS[1:])
+    with pytest.raises(WithdrawnError, match=r"removing wrong rows.*--force"):
+        project.score()
+    project.write(mended := ROWS.assign(x=ROWS.x + 0.01))
+    assert project.score().rows == 40
+    project.write(mended[1:])
+    assert project.score().rows == 39
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_fingerprint_of_an_unknown_engine_is_no_proof_of_a_mend(project):
+    project.write(ROWS)
+    project.score()
+    attempts = Attempts(project.engine.storage(project.config), "A")
+    (record,) = attempts.between(DAY, DAY)
+    attempts.add(record.repeated().model_copy(update={"fingerprint": "other", "hashing": None}))
+    withdraw(project)
+    with pytest.raises(WithdrawnError, match="--force"):
+        project.score()
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+@pytest.mark.parametrize("step", ["features", "challengers", "evaluation"])
+def test_a_step_that_a_withdrawal_overtakes_leaves_nothing(project, monkeypatch, step):
+    def withdraw_after(module, name):
+        def overtaken(*arguments):
+            monkeypatch.setattr(module, name, real)
+            result = real(*arguments)
+            withdraw(project)
+            return result
+
+        real = getattr(module, name)
+        monkeypatch.setattr(module, name, overtaken)
+
+    project.settings["labels"] = {"source": {"format": "csv", "path": "late.csv"}, "column": "y"}
+    ROWS[["id", "day", "y"]].to_csv(project.folder / "late.csv", index=False)
+    project.write(ROWS)
+    project.score()
+    if step == "features":
+        project.write(ROWS[1:])
+        project.features()
+        project.write(ROWS)
+        withdraw_after(early_outcomes, "is_of_the_rows")
+        project.features()
+    elif step == "challengers":
+        project.challenge(next=project.model)
+        withdraw_after(challengers_step, "audit")
+        assert "was withdrawn" in project.challengers().checks[0].description
+    else:
+        withdraw_after(evaluation_step, "_segment_records")
+        with pytest.raises(DataError, match="was withdrawn"):
+            project.step(messages.EvaluationRequest, product="A")
+    assert status(project).state == "withdrawn"
+    assert project.table("challengers_a").is_blank and project.table("evaluations").is_blank
 
 
 @pytest.mark.slow

@@ -38,6 +38,7 @@ from inference_assets.steps.predictions.scoring import DateInputs, JobBuilder, s
 from inference_assets.steps.predictions.staging import CHALLENGER_WORK_IDS, Staging
 from inference_assets.steps.predictions.work_id import challenger_work_id
 from inference_assets.steps.repinning import version_changes
+from inference_assets.steps.withdrawal import while_published
 
 _RUN_SAYS_WHY = "`inference-assets run` prints examples when it scores them."
 
@@ -200,7 +201,8 @@ class _Challenger:
         alike = checks.rows_scored_alike(audited.row_dependent)
         if would_block([alike], levels) - {*self.request.accept}:
             raise ModelError(alike.description)
-        self._replace(rows, audited)
+        with while_published(self.storage, self.product, self.date):
+            self._replace(rows, audited)
         return self._compared()
 
     def _replace(self, staged: Frame, audited: Audit) -> None:

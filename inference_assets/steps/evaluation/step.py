@@ -29,7 +29,7 @@ from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.labels import LABEL, class_warnings, refuse_an_unfit_label
 from inference_assets.steps.predictions.origin import Origin
 from inference_assets.steps.predictions.summary import log_to_mlflow
-from inference_assets.steps.withdrawal import why_no_predictions
+from inference_assets.steps.withdrawal import while_published, why_no_predictions
 
 _GAPS = {
     "predictions_without_label": "{:,} predictions have no label. Evaluate again if more arrive.",
@@ -63,7 +63,8 @@ def evaluate(engine: Engine, request: EvaluationRequest) -> Report:
     kept = unmeasured if unmeasured and _is_stored(storage, request, records) else ()
     overall = pa.Table.from_pylist(records, SCHEMA)
     parts = _segment_records(request, ensembles, by_segment)
-    replace_evaluation(storage, product, date, overall, parts, kept)
+    with while_published(storage, product, date):
+        replace_evaluation(storage, product, date, overall, parts, kept)
 
     report.data_version, report.rows = digest(records), len(records)
     report.warnings += labels.warnings + _gaps(found) + class_warnings(found.metrics[CHAMPION])

@@ -9,7 +9,6 @@ from inference_assets.config.schema import Config
 from inference_assets.engine.sql import is_date
 from inference_assets.engine.table import Table
 from inference_assets.lake.census import Census
-from inference_assets.lake.erasures import Erasures
 from inference_assets.lake.tally import tally
 from inference_assets.steps import checks
 from inference_assets.steps.attempts import (
@@ -102,16 +101,19 @@ class Gate:
                 return record.state == "withdrawn"
         return False
 
-    def may_be_withdrawn(self, erasures: Erasures) -> bool:
-        """Tell whether these may be the withdrawn rows, less those of someone who was erased.
+    @property
+    def may_be_withdrawn(self) -> bool:
+        """Tell whether these rows may all be among those withdrawn from the same models.
 
-        An erasure changes the fingerprint without mending anything, and keeps no hash of what went.
+        Deleting a person changes the fingerprint without mending anything. So may a change of
+        engine, where an earlier release did not record which one took the fingerprint.
         """
-        last = self.last_commit
-        if not last or (last.state, last.ensemble_id) != ("withdrawn", self._ensemble_id):
-            return False
-        has_fewer_rows = 0 < self._rows < (last.rows or 0)
-        return has_fewer_rows and erasures.has_any_since(self._history[-1].recorded_at)
+        for record in self._commits:
+            if record.rows and record.ensemble_id in (None, self._ensemble_id):
+                has_fewer = 0 < self._rows < record.rows
+                may_be_the_same = self._rows == record.rows and record.hashing is None
+                return record.state == "withdrawn" and (has_fewer or may_be_the_same)
+        return False
 
     def add(self, *verdicts: Check) -> None:
         self._verdicts |= {check.name: check for check in verdicts}
@@ -148,6 +150,7 @@ class Gate:
         levels = self._config.quality.checks
         verdicts = [check for check in self._verdicts.values() if levels.get(check.name) != "off"]
         outcome["state"] = "blocked" if self.is_blocked else "published"
+        outcome["blocking_checks"] = sorted(self._would_block - self._accepted)
         outcome["checks"] = [check.model_copy(update={"examples": []}) for check in verdicts]
         return self._counted().model_copy(update=outcome | {"accepted": sorted(self._accepted)})
 

@@ -265,9 +265,9 @@ class PredictionsStep:
         if self._gate.is_withdrawn:
             cause = "these rows and models"
             remedy = "Mend the source or the models, or publish the same predictions again"
-        elif self._gate.may_be_withdrawn(self.storage.erasures):
-            cause = "these models, and may only have lost rows to an erasure"
-            remedy = "If the source has been mended, publish the date"
+        elif self._gate.may_be_withdrawn:
+            cause = "these models, and none of its rows is known to have changed or been added"
+            remedy = "If the source is right now, as after removing wrong rows, publish the date"
         else:
             return
         if (last := self._gate.last_commit) and last.state == "withdrawn":

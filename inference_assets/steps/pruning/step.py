@@ -3,7 +3,7 @@
 import datetime as dt
 import shutil
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -30,6 +30,7 @@ from inference_assets.steps.pruning.erasing import (
 )
 from inference_assets.steps.pruning.inventory import Stored, our_tables
 from inference_assets.steps.pruning.report import Pruned, TablePruned
+from inference_assets.steps.pruning.withdrawn_dates import limits_of_a_withdrawn_date
 
 # Where no lock shows whether a scratch table is in use, it must have been left for this long.
 _ABANDONED_SECONDS = 24 * 3600
@@ -55,13 +56,17 @@ class _Pruning:
         self.is_idle, self.pruned = is_idle, Pruned(is_idle=is_idle)
         # By the table's name.
         self.matches: dict[str, Matches] = {}
+        # The rows that each product had when it was withdrawn.
+        self.withdrawn = defaultdict[dt.date, dict[str, int]](dict)
 
     def run(self) -> Pruned:
         storage = self.engine.storage(self.config)
         if self.request.keys and self.request.deletes:
             for product in self.config.products:  # The logs that hold these rows are cut next.
                 with self._noting_failures(storage.attempts.location):
-                    Attempts(storage, product).catch_up()
+                    (attempts := Attempts(storage, product)).catch_up()
+                    for date, rows in attempts.withdrawn_rows().items():
+                        self.withdrawn[date][product] = rows
         tables = list(our_tables(self.engine, self.config))
         if self.request.keys:
             self._find_keys(tables)
@@ -122,6 +127,10 @@ class _Pruning:
                 for each in own
                 if not any(table.all_by_date[each.run_date] for table in landed)
             ]
+        for date, rows in self.withdrawn.items():
+            if not any(table.all_by_date[date] for table in landed):
+                about = self.request.keys, date, rows
+                dates += limits_of_a_withdrawn_date(self.engine, self.config, *about)
         return dates
 
     def _most_rows_a_key(self) -> Counter[dt.date]:
