@@ -1,5 +1,6 @@
 """Registries and models that differ from a plain MLflow's."""
 
+import os
 import shutil
 
 import mlflow
@@ -13,8 +14,10 @@ from mlflow.tracking._model_registry.utils import _get_store_registry
 
 from inference_assets import InferenceError, load_ensemble
 from inference_assets.config.ensemble import EnsembleConfig
+from inference_assets.config.schema import Mlflow
 from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.registry.resolving import Registry
+from inference_assets.models.registry.stores import using
 from inference_assets_tests.project import feature_rows
 from inference_assets_tests.registry import train_booster, training_frame
 
@@ -124,3 +127,10 @@ def test_jobs_with_empty_caches_download_each_model_once(registry, tmp_path, mon
         BundleStore(tmp_path / f"first-{job}", shared=tmp_path / "volume").requirements(manifest)
         BundleStore(tmp_path / f"second-{job}", shared=tmp_path / "volume").folder(manifest)
     assert len(downloads) == len(set(downloads)) == 3
+
+
+def test_one_configs_registry_is_not_left_for_the_next_ones_workers(registry):
+    with using(Mlflow(registry_uri="sqlite:///another.db")):
+        assert os.environ["MLFLOW_REGISTRY_URI"].endswith("another.db")
+    assert "MLFLOW_REGISTRY_URI" not in os.environ
+    assert mlflow.get_registry_uri() == registry.uri

@@ -8,6 +8,7 @@ from threading import RLock
 
 import mlflow
 from mlflow.entities import Metric
+from mlflow.environment_variables import MLFLOW_REGISTRY_URI
 from mlflow.exceptions import MlflowException
 from mlflow.utils.time import get_current_time_millis
 
@@ -34,6 +35,8 @@ def using(settings: Mlflow) -> Iterator[None]:
             yield
         finally:
             mlflow.set_tracking_uri(tracking)
+            # MLflow exports a registry for child processes, and an empty one does not unset that.
+            MLFLOW_REGISTRY_URI.unset()
             mlflow.set_registry_uri(registry if registry != tracking else "")
 
 
