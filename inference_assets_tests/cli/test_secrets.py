@@ -104,7 +104,8 @@ def test_a_secret_is_in_no_file_and_no_output(project, command, closed_port, mon
     project.save()
     code, *output = command("run", "--date", DAY, "--config", project.path)
     _, *findings = command("doctor", "--config", project.path)
-    assert code == 1 and SECRET not in "".join(output + findings)
+    assert code == (4 if plant is in_a_models_own_variable else 1)
+    assert SECRET not in "".join(output + findings)
     assert files_with([SECRET], project.folder / "warehouse", project.config.state_dir) == {}
 
 
