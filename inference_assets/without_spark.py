@@ -1,7 +1,9 @@
 """MLflow imports PySpark if it is installed, in case it is given a Spark DataFrame."""
 
+import dis
 import sys
 import traceback
+from types import FrameType
 
 # A Spark model's own flavor does need it.
 _FLAVORS = ("mlflow.spark", "mlflow.pyspark", "mlflow.johnsnowlabs")
@@ -12,12 +14,22 @@ class _Finder:
     def find_spec(name: str, *_: object) -> None:
         if name != "pyspark":
             return
-        stack = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-        callers = [each for each in stack if each != __name__ and "_bootstrap" not in each]
+        stack = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        callers = [frame for frame in stack if "_bootstrap" not in _module_of(frame)]
         # A flavor leaves the import to MLflow's utilities, so it can be anywhere on the stack.
-        is_for_a_flavor = any(each.startswith(_FLAVORS) for each in callers)
-        if callers[0].startswith("mlflow.") and not is_for_a_flavor:
+        is_for_a_flavor = any(_module_of(each).startswith(_FLAVORS) for each in callers)
+        if _is_mlflows_own_import(callers[0]) and not is_for_a_flavor:
             raise ModuleNotFoundError("No module named 'pyspark'", name=name)
+
+
+def _is_mlflows_own_import(frame: FrameType) -> bool:
+    """Unpickling has no frame, so the imports of a model's pickle also come from one of MLflow."""
+    is_a_statement = frame.f_code.co_code[frame.f_lasti] == dis.opmap["IMPORT_NAME"]
+    return is_a_statement and _module_of(frame).startswith("mlflow.")
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
 
 
 def keep_pyspark_out_of_mlflow() -> None:

@@ -33,3 +33,13 @@ def test_a_worker_resolves_the_members_and_reports_their_mistakes(project, comma
     scored = project.read("predictions_a").query("day == @NEXT_DAY")
     expected = project.booster.predict(rows.query("line == 'A'")[["x", "y"]])
     assert scored.prediction.tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_pickled_model_may_name_pyspark_although_mlflow_is_kept_from_it(project):
+    from pyspark import TaskContext
+
+    project.write(rows := feature_rows(20, products="A"))
+    project.members(project.registry.add_function(lambda frame: frame.x + bool(TaskContext.get())))
+    project.score()
+    assert project.read("predictions_a").prediction.tolist() == rows.x.tolist()
