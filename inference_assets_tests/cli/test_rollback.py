@@ -96,7 +96,7 @@ def test_a_date_goes_back_through_its_own_pins_whatever_the_members_are_now(
     assert code == 1 and ids[2] in said
 
     project.settings["products"]["A"]["checks"] = {"never": "prediction < 0"}
-    assert roll_back(0, 0, "--ensemble", ids[2])[0] == 1 and versions.published() == [1]
+    assert roll_back(0, 0, "--ensemble", ids[2])[0] == 4 and versions.published() == [1]
     del project.settings["products"]["A"]["checks"]
     assert roll_back(0)[0] == 0 and versions.published() == [3]
 
