@@ -73,7 +73,7 @@ class Attempt:
 
     def published_rows(self) -> Frame | None:
         """What the attempt published, shaped as it was staged, or None if a table is gone."""
-        if not self.rejects.exists:
+        if not (self.predictions.exists and self.rejects.exists):
             return None
         own = f"{self._on_date} AND {ENSEMBLE_ID} = '{self.ensemble_id}'"
         nothing = pa.scalar(None, pa.string())

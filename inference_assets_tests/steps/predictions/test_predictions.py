@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -191,3 +193,11 @@ def test_a_restored_table_is_not_taken_for_what_was_written_last(published):
     DeltaTable(table.location).restore(before)
     assert project.predict().metadata["outcome"] == "scored"
     project.assert_predicted(feature_rows(seed=1))
+
+
+@pytest.mark.slow_on_spark
+def test_a_date_is_scored_again_after_its_table_was_deleted(published):
+    before = published.read("predictions_a")
+    shutil.rmtree(published.table("predictions_a").location)
+    assert published.predict().metadata["outcome"] == "scored"
+    assert published.read("predictions_a").equals(before)
