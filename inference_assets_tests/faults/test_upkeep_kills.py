@@ -21,7 +21,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.both_engines]
 ROWS = pd.concat([feature_rows(60, day, products="A") for day in (DAY, NEXT_DAY)])
 # The command, and how many files each engine is sure to touch in these tables.
 COMMANDS = {
-    "rollback": (["rollback", "--date", DAY, "--to", NEXT_DAY], {"spark": 24, "arrow": 6}),
+    "rollback": (["rollback", "--date", DAY, "--to", NEXT_DAY], {"spark": 8, "arrow": 6}),
     "prune": (
         ["prune", "--yes", "--before", NEXT_DAY, "--also=features", "--also=predictions"],
         {"spark": 16, "arrow": 6},

@@ -85,10 +85,10 @@ def test_a_layout_over_the_cap_is_neither_materialized_nor_scored(project, run_j
     monkeypatch.setattr(Balanced, "arrange", lambda _, rows, __: rows.coalesce(1))
     result = run_job()
     made = names(event.asset_key for event in result.get_asset_materialization_events())
-    assert made == {"features", "ensemble_a"}
+    assert made == {"features"}  # The ensemble shares the predictions' step, which never starts.
     cap = next(c for c in result.get_asset_check_evaluations() if c.check_name == "files_under_cap")
     assert (cap.passed, cap.severity) == (False, dg.AssetCheckSeverity.ERROR)
-    (failure,) = run_job("predictions_a").get_step_failure_events()
+    (failure,) = run_job("ensemble_a", "predictions_a").get_step_failure_events()
     assert "the cap is 100" in failure.step_failure_data.user_failure_data.description
 
 
