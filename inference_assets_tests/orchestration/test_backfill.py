@@ -53,7 +53,7 @@ def test_a_backfill_through_the_daemon_records_every_check_on_its_date(project):
         keys = [key for key in graph.asset_check_keys if key.asset_key.path[0] in ASSETS]
         stored = history.event_log_storage.get_asset_check_partition_info(keys)
 
-    assert len(keys) == 11
+    assert len(keys) == 15
     expected = [(key, date) for key in keys for date in dates]
     assert Counter((c.asset_check_key, c.partition) for c in checks) == Counter(expected)
     assert {(s.check_key, s.partition_key): s.latest_execution_status.value for s in stored} == (
