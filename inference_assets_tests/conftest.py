@@ -117,6 +117,10 @@ def command(monkeypatch, capsys):
     """Runs the command in this process, which shares the tests' Spark session."""
     from inference_assets import cli
 
+    # Configuring logging closes every handler, and TensorFlow's would close pytest's own stream.
+    if absl := sys.modules.get("absl.logging"):
+        monkeypatch.setattr(absl.PythonHandler, "close", lambda _: None)
+
     def run(*arguments):
         capsys.readouterr()
         monkeypatch.setattr(sys, "argv", ["inference-assets", *map(str, arguments)])
