@@ -2,6 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from deltalake import DeltaTable
 
 from inference_assets.errors import DataError
 from inference_assets.scoring.chunks import Cut
@@ -118,7 +119,9 @@ def test_staging_that_is_damaged_or_from_other_models_is_not_used(
     stop_after_two_chunks()
     scratch = project.table("scratch_staging_a_20260101")
     assert not scratch.has_rows("prediction < 3")
-    next(Path(scratch.location).glob("*.parquet" if project.spark else "scored*")).unlink()
+    # The interrupted chunk can leave a file that no commit names, whose loss would be no damage.
+    committed = DeltaTable(scratch.location).get_add_actions().column("path").to_pylist()
+    Path(scratch.location, next(name for name in committed if name.startswith("scored"))).unlink()
     assert project.predict().metadata["rows_kept_from_staging"] == 0
     project.assert_predicted(ROWS)
 
