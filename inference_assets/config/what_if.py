@@ -1,0 +1,64 @@
+"""A `what_if`: the columns to vary, and the grid that they go through."""
+
+import math
+from collections.abc import Iterable
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ValidationError, model_validator
+
+from inference_assets.config.section import Names, Section
+from inference_assets.errors import ConfigError
+
+MOST_GRID_VALUES = 1000
+
+GridValue = bool | int | float | str | None
+
+
+def _as_grid(given: Any) -> Any:
+    if isinstance(given, str | dict) or not isinstance(given, Iterable):
+        raise ValueError(f"the grid is {given!r}. Give a list, such as [0.9, 1, 1.1].")
+    # A grid often comes from NumPy or pandas, whose numbers pydantic does not know.
+    grid = [each.item() if hasattr(each, "item") else each for each in given]
+    if not 0 < len(grid) <= MOST_GRID_VALUES:
+        raise ValueError(f"the grid has {len(grid):,} values. Give from 1 to {MOST_GRID_VALUES:,}.")
+    kinds = {float if type(each) is int else type(each) for each in grid if each is not None}
+    if len(kinds) > 1 or not kinds <= {bool, float, str}:
+        names = " and ".join(sorted(kind.__name__ for kind in kinds))
+        raise ValueError(f"the grid holds {names}. Give only numbers, only text or only booleans.")
+    return grid
+
+
+Grid = Annotated[tuple[GridValue, ...], BeforeValidator(_as_grid)]
+
+
+class WhatIf(Section):
+    column: Names
+    # Each column takes each of these in turn.
+    values: Grid | None = None
+    # Each column is the row's own value, multiplied by each of these in turn.
+    times: Grid | None = None
+
+    @classmethod
+    def of(cls, column: object, values: object = None, times: object = None) -> Self:
+        """Build one from a caller's arguments, with the errors that callers expect."""
+        try:
+            return cls.model_validate({"column": column, "values": values, "times": times})
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = first.get("ctx", {}).get("error") or f"{first['loc'][0]}: {first['msg']}."
+            raise ConfigError(f"In what_if, {reason}") from None
+
+    @property
+    def grid(self) -> tuple[GridValue, ...]:
+        return self.values or self.times or ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.column:
+            raise ValueError("no column is named. Name the one to vary.")
+        if (self.values is None) == (self.times is None):
+            raise ValueError("give either `values`, or `times` to scale each row's own value.")
+        for factor in self.times or ():
+            if isinstance(factor, bool | str | None) or not math.isfinite(factor):
+                raise ValueError(f"`times` holds {factor!r}. Give only finite numbers.")
+        return self
