@@ -1,4 +1,8 @@
-"""Rows that are read anew for each pass, a batch at a time, and only in the columns asked for."""
+"""Rows that are read anew for each pass, a batch at a time, and only in the columns asked for.
+
+A frame hands its batches to DuckDB to aggregate. It is not a DuckDB relation, because its filters
+must reach our readers, which skip files by them.
+"""
 
 import datetime as dt
 from collections import Counter

@@ -19,7 +19,11 @@ def baseline_dates(date: dt.date, published: Sequence[dt.date], count: int) -> l
 
 
 def knows_what_is_normal(date: dt.date, baseline: Sequence[dt.date]) -> bool:
-    """A project's first weekdays say nothing of its first weekend."""
+    """A project's first weekdays say nothing of its first weekend.
+
+    While this is false, only these block: a missing input, under a tenth of the expected rows, a
+    date that shrinks, unseen labels, and a 40-fold change of scale.
+    """
     if len(baseline) < _FEWEST_DATES:
         return False
     span = max(date, *baseline) - min(date, *baseline)

@@ -4,6 +4,7 @@ One JVM serves every task. A serverless task reaches it through Spark Connect, a
 task through Py4J. Neither can import Dagster or see the checkout.
 
 INFERENCE_TEST_CLUSTER_PYTHON names another environment's Python, whose Spark and Delta are used.
+It needs pyspark[connect], delta-spark, LightGBM, what a job installs, and the tests' MLflow.
 """
 
 import json
