@@ -55,14 +55,22 @@ def register(name: str, save: Callable[[str], object]) -> str:
 
 def registered_models(count: int) -> list[str]:
     """The URIs of distinct LightGBM models, of 100 trees and 31 leaves on 32 features."""
+    return _register_lightgbm("m", workload.lightgbm_files(count))
+
+
+def registered_demand_models(count: int) -> list[str]:
+    """The URIs of models of that shape, with about a sixth of their splits on the price."""
+    return _register_lightgbm("demand", workload.demand_files(count))
+
+
+def _register_lightgbm(prefix: str, files: list[Path]) -> list[str]:
     signature = infer_signature(workload.make_table(2).to_pandas())
 
     def save(file: Path, folder: str) -> None:
         booster = lightgbm.Booster(model_file=file)
         mlflow.lightgbm.save_model(booster, folder, signature=signature, pip_requirements=[])
 
-    files = enumerate(workload.lightgbm_files(count))
-    return [register(f"m{number}", partial(save, file)) for number, file in files]
+    return [register(f"{prefix}{n}", partial(save, file)) for n, file in enumerate(files)]
 
 
 def registered_xgboost_models(count: int) -> list[str]:

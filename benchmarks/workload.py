@@ -19,6 +19,11 @@ TRAINING_ROWS = 10_000
 # In messy rows these features hold integer codes, with this many categories each.
 CATEGORY_COUNTS = {28: 4, 29: 12, 30: 30, 31: 100}
 MISSING_SHARE = 0.1
+# The demand models take this feature as the change of price. They train on few rows, to be cheap.
+PRICE = FEATURES[0]
+DEMAND_TRAINING_ROWS = 2000
+# This sets the share of splits that are on the price.
+PRICE_EFFECT = 52
 CACHE = Path(__file__).resolve().parent.parent / ".cache" / "benchmarks"
 
 
@@ -37,6 +42,17 @@ def make_table(count: int, seed: int = 0, *, messy: bool = False) -> pa.Table:
     """The same rows in Arrow, with missing values as nulls."""
     columns = make_rows(count, seed, messy=messy).T
     return pa.table([pa.array(column, from_pandas=True) for column in columns], names=FEATURES)
+
+
+def price_grid(count: int) -> list[float]:
+    """Evenly spaced prices that span 95% of those in training."""
+    return np.linspace(-2, 2, count).tolist()
+
+
+def crossed(table: pa.Table, prices: np.ndarray) -> pa.Table:
+    """Repeat each row for each of its prices, which are given as rows by prices."""
+    repeated = table.take(np.arange(len(table)).repeat(prices.shape[1]))
+    return repeated.set_column(table.column_names.index(PRICE), PRICE, [prices.ravel()])
 
 
 def training_data(model: int, *, messy: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -75,6 +91,25 @@ def train_lightgbm(
 ) -> list[lightgbm.Booster]:
     files = lightgbm_files(count, leaves, messy=messy, trees=trees)
     return [lightgbm.Booster(model_file=path) for path in files]
+
+
+def demand_files(count: int) -> list[Path]:
+    """LightGBM models of 31 leaves, with about a sixth of their splits on the price."""
+
+    def train(model: int, path: Path) -> None:
+        rows, target = (each[:DEMAND_TRAINING_ROWS] for each in training_data(model))
+        # Demand falls in waves as the price rises, and by more for some items than for others.
+        price, sensitivity = rows[:, 0], 1 + np.tanh(rows[:, 1:3]).sum(axis=1) / 3
+        demand = target - PRICE_EFFECT * sensitivity * (price + np.sin(3 * price) / 2)
+        data = lightgbm.Dataset(rows, demand, feature_name=list(FEATURES))
+        settings = {"min_data_in_leaf": 10, "num_threads": 1, "force_col_wise": True, "verbose": -1}
+        lightgbm.train(settings, data, TREES).save_model(path)
+
+    return [_cached(f"demand-{TREES}x31", model, ".txt", train) for model in range(count)]
+
+
+def train_demand(count: int) -> list[lightgbm.Booster]:
+    return [lightgbm.Booster(model_file=path) for path in demand_files(count)]
 
 
 def train_xgboost(count: int, depth: int = 6, *, trees: int = TREES) -> list[xgboost.Booster]:
