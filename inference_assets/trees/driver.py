@@ -10,8 +10,9 @@ import numpy as np
 
 from inference_assets.trees import layout
 from inference_assets.trees.kernel.code import CACHE_LINE, Code
+from inference_assets.trees.kernel.leaves import register_pairs
 from inference_assets.trees.kernel.narrow import emit_narrow
-from inference_assets.trees.kernel.sweep import emit_sweep, register_pairs
+from inference_assets.trees.kernel.sweep import emit_sweep
 from inference_assets.trees.kernel.target import Target, current_target, machine_code
 from inference_assets.trees.kernel.walk import emit_keys, emit_walk
 from inference_assets.trees.links import to_response

@@ -2,8 +2,9 @@ import re
 
 import pytest
 
+from inference_assets.trees.kernel.leaves import register_pairs
 from inference_assets.trees.kernel.narrow import emit_narrow
-from inference_assets.trees.kernel.sweep import emit_sweep, register_pairs
+from inference_assets.trees.kernel.sweep import emit_sweep
 from inference_assets.trees.kernel.target import Target, assembly, target_named
 from inference_assets.trees.kernel.walk import emit_keys, emit_walk
 
