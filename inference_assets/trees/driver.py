@@ -1,7 +1,7 @@
 """Drive the kernels over one call's rows: a block at a time, and in it a model at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from operator import itemgetter
 from threading import Lock
 from typing import Any
@@ -21,6 +21,8 @@ from inference_assets.trees.links import to_response
 BLOCK_ROWS = 4096
 
 Model = dict[str, Any]
+# Some of a call's rows, or with a grid, some of its values and rows.
+Block = slice | tuple[int | slice, slice]
 # The first arguments of each kernel, which come from the model.
 _NARROW_FIELDS = itemgetter("lanes", "lane_count", "scales", "cuts", "buckets", "tables")
 _SWEEP_FIELDS = itemgetter("trees", "tree_count", "sweep_nodes", "leaves", "leaf_planes")
@@ -41,12 +43,16 @@ def _compile(emit: Callable[..., Code], target: Target, *variant: int) -> Callab
 def located_models(pack: Mapping[str, np.ndarray]) -> list[Model]:
     """Return each model's record, with the address of its part of each array under that name."""
     starts = {name: array.ctypes.data for name, array in pack.items()}
-    models = []
+    lanes, models = pack["lanes"], []
+    follows = lanes["table"] == layout.PREVIOUS_MINUS_ONE
+    scales = np.where(follows, np.roll(lanes["scale"], 1), lanes["scale"])
+    lane_columns = pack["scales"]["column"][scales]
     for at, record in enumerate(pack["models"].tolist()):
         model = starts | dict(zip(layout.MODEL.names or (), record, strict=True))
         for name, first in layout.FIRST_FIELDS.items():
             model[name] += model[first] * layout.ARRAYS[name].itemsize
         model["bases"] = pack["models"]["base"][at - model["line"] :][: model["width"]]
+        model["lane_columns"] = lane_columns[model["first_lane"] :][: model["lane_count"]]
         models.append(model)
     return models
 
@@ -60,77 +66,87 @@ class KernelCall:
         self._target = current_target()
         # The first node of the forests whose sums are held.
         self._walked: int | None = None
+        self._ranked = np.empty(len(columns), np.int64)
         tile = self._target.tile_rows
         # The sweep's ranks take less cache than the walk's keys, and larger blocks spare the GIL.
         self._block = BLOCK_ROWS * (2 if all(model["is_swept"] for model in models) else 1)
         self._stride = -(-min(rows, self._block) // tile) * tile
-        most_lanes, most_slots, widest = (
-            max((model[name] for model in models), default=0)
-            for name in ("lane_count", "slot_count", "width")
-        )
-        sizes = {
-            "sums": 8 * max(1, widest) * self._stride,
-            "lanes": most_lanes * self._stride,
-            "reached": layout.TREES_A_GROUP * tile,
-            "keys": 8 * most_slots * self._stride,
-            "ranks": 2 * len(columns) * self._stride,
-        }
-        # Every size is a multiple of the cache line, so aligning the first part aligns them all.
-        self._memory = np.empty(sum(sizes.values()) + CACHE_LINE, np.uint8)
-        start = self._memory.ctypes.data
-        skipped = -start % CACHE_LINE
-        self._sums = self._memory[skipped : skipped + sizes["sums"]]
-        self._ranked = np.empty(len(columns), np.int64)
-        self._at = {"ranked": self._ranked.ctypes.data, "columns": columns.ctypes.data}
-        address = start + skipped
+        sizes = self._scratch_sizes()
+        memory = np.empty(sum(sizes.values()) + CACHE_LINE * len(sizes), np.uint8)
+        start, first = memory.ctypes.data, 0
+        self._scratch, self._at = dict[str, np.ndarray](), {"ranked": self._ranked.ctypes.data}
         for name, size in sizes.items():
-            self._at[name] = address
-            address += size
+            first += -(start + first) % CACHE_LINE
+            self._scratch[name], self._at[name] = memory[first : first + size], start + first
+            first += size
 
-    def responses(self) -> Iterator[tuple[int, slice, np.ndarray]]:
+    def responses(self) -> Iterator[tuple[int, Block, np.ndarray]]:
         """Each model's index, some rows, and its predictions, which the next step overwrites."""
         for first in range(0, self._rows, self._block):
-            rows = min(self._block, self._rows - first)
             self._ranked.fill(-1)
             self._walked = None
-            for index, model in enumerate(self._models):
-                yield index, slice(first, first + rows), self._respond(model, rows)
-            self._columns += 8 * rows
+            yield from self._block_responses(slice(first, min(first + self._block, self._rows)))
+            self._columns[self._columns != 0] += 8 * self._block
 
-    def _respond(self, model: Model, rows: int) -> np.ndarray:
-        sums = self._sums.view(np.float32 if model["adds_in_float32"] else np.float64)
+    def _scratch_sizes(self) -> dict[str, int]:
+        return {
+            "sums": 8 * max(1, self._most("width")) * self._stride,
+            "lanes": self._most("lane_count") * self._stride,
+            "reached": layout.TREES_A_GROUP * self._target.tile_rows,
+            "keys": 8 * self._most("slot_count") * self._stride,
+            "ranks": 2 * len(self._columns) * self._stride,
+        }
+
+    def _most(self, field: str) -> int:
+        return max((model[field] for model in self._models), default=0)
+
+    def _block_responses(self, block: slice) -> Iterator[tuple[int, Block, np.ndarray]]:
+        for index, model in enumerate(self._models):
+            yield index, block, self._respond(model, self._columns, block.stop - block.start)
+
+    def _respond(self, model: Model, columns: np.ndarray, rows: int) -> np.ndarray:
+        sums = self._sums_of(model)
         if model["is_swept"]:
             sums[: self._stride], self._walked = model["base"], None
-            self._sweep(model, rows)
+            self._narrow(model, columns, rows, self._at["lanes"])
+            self._tree_kernel(emit_sweep, model)(rows, self._at["reached"], self._at["sums"])
         elif self._walked != model["first_node"]:
-            self._walk(model, rows, sums[: model["width"] * self._stride])
-        margins = sums[model["line"] * self._stride :][:rows]
-        margins = margins.astype(np.float64, copy=not model["is_swept"])
+            self._walk(model, columns, rows, sums[: model["width"] * self._stride])
+        return self._response(model, sums[model["line"] * self._stride :][:rows])
+
+    def _sums_of(self, model: Model) -> np.ndarray:
+        return self._scratch["sums"].view(np.float32 if model["adds_in_float32"] else np.float64)
+
+    def _response(self, model: Model, sums: np.ndarray) -> np.ndarray:
+        margins = sums.astype(np.float64, copy=not model["is_swept"])
         if model["scale"] != 1.0:
             margins *= model["scale"]
         return to_response(model["link"], margins)
 
-    def _sweep(self, model: Model, rows: int) -> None:
-        at, in_float32 = self._at, model["adds_in_float32"]
+    def _narrow(self, model: Model, columns: np.ndarray, rows: int, lanes: int) -> None:
         compiled(emit_narrow, self._target)(
             *_NARROW_FIELDS(model),
-            at["columns"],
+            columns.ctypes.data,
             rows,
-            at["ranked"],
-            at["ranks"],
+            self._at["ranked"],
+            self._at["ranks"],
             self._stride,
-            at["lanes"],
-        )
-        pairs = register_pairs(self._target, in_float32, model["most_leaves"])
-        variant = in_float32, model["has_sets"], pairs, model["plane_sets"]
-        compiled(emit_sweep, self._target, *variant)(
-            *_SWEEP_FIELDS(model), at["lanes"], model["lane_count"], rows, at["reached"], at["sums"]
+            lanes,
         )
 
-    def _walk(self, model: Model, rows: int, sums: np.ndarray) -> None:
+    def _tree_kernel(self, emit: Callable[..., Code], model: Model) -> Callable[..., None]:
+        """Return the variant of a kernel that suits a swept model, bound to its trees and lanes."""
+        in_float32 = model["adds_in_float32"]
+        pairs = register_pairs(self._target, in_float32, model["most_leaves"])
+        variant = in_float32, model["has_sets"], pairs, model["plane_sets"]
+        kernel = compiled(emit, self._target, *variant)
+        return partial(kernel, *_SWEEP_FIELDS(model), self._at["lanes"], model["lane_count"])
+
+    def _walk(self, model: Model, columns: np.ndarray, rows: int, sums: np.ndarray) -> None:
         at, slots = self._at, model["slot_count"]
         sums.reshape(model["width"], -1).T[:] = model["bases"]
-        compiled(emit_keys, self._target)(model["slots"], slots, at["columns"], rows, at["keys"])
+        addresses = columns.ctypes.data
+        compiled(emit_keys, self._target)(model["slots"], slots, addresses, rows, at["keys"])
         compiled(emit_walk, self._target, model["adds_in_float32"], model["has_sets"])(
             *_WALK_FIELDS(model), at["keys"], slots, rows, self._stride, at["sums"]
         )

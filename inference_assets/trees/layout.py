@@ -11,6 +11,9 @@ TREES_A_GROUP = 4
 LEAVES_A_PLANE = 16
 MOST_LEAVES_IN_PLANES = 64
 
+# The values of a grid at which a tree's stretches start are the bits of one integer.
+MOST_CURVE_VALUES = 64
+
 # The sorted cuts that some models use on one column. A value's rank is 1 + the number of the
 # scale's cuts below it, and a missing one's is 0. The first five fields are `scales.Buckets`.
 # A bucket's lowest rank is at `origin + bucket` in `buckets`, and `missing` is NaN's own bucket.

@@ -1,18 +1,23 @@
 """Many forests as a few flat arrays, to save, map into memory and score."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from inference_assets.trees import layout
-from inference_assets.trees.driver import KernelCall, located_models
+from inference_assets.trees.curves import CurveCall, Grid
+from inference_assets.trees.driver import Block, KernelCall, located_models
 
 # Raise this whenever the layout changes, or a reader would pack some model differently.
 PACK_FORMAT = 5
 
 Columns = Sequence[np.ndarray | None]
+Shape = tuple[int, ...]
+Responses = Iterator[tuple[int, Block, np.ndarray]]
 
 
 class PackedForests:
@@ -20,6 +25,10 @@ class PackedForests:
 
     `columns[i]` is a 1-D float64 array with NaN for missing, or None where no chosen member reads
     it. `members` holds model positions. No result depends on the batch or the order of its rows.
+
+    For rows that are crossed with a grid, every column is values by rows, and the result is that of
+    the flattened columns. It comes sooner if those that do not vary are made by `np.broadcast_to`,
+    and if the grid is sorted.
     """
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -45,11 +54,11 @@ class PackedForests:
 
     def predict(self, columns: Columns, members: np.ndarray) -> np.ndarray:
         """Members by rows, on the response scale."""
-        rows = _row_count(columns)
-        predictions = np.empty((len(members), rows))
-        for member, block, response in self._responses(columns, members, rows):
-            predictions[member, block] = response
-        return predictions
+        shape, responses = self._responses(columns, members)
+        predictions = np.empty((len(members), *shape))
+        for member, block, response in responses:
+            predictions[member][block] = response
+        return predictions.reshape(len(members), math.prod(shape))
 
     def weighted_sum(
         self, columns: Columns, members: np.ndarray, weights: np.ndarray
@@ -57,27 +66,37 @@ class PackedForests:
         """One value a row, added in the order of the members' positions in the pack."""
         if len(weights) != len(members):
             raise ValueError(f"got {len(weights)} weights for {len(members)} members")
-        total = np.zeros(_row_count(columns))
-        for member, block, response in self._responses(columns, members, len(total)):
+        shape, responses = self._responses(columns, members)
+        total = np.zeros(shape)
+        for member, block, response in responses:
             response *= weights[member]
             total[block] += response
-        return total
+        return total.ravel()
 
-    def _responses(
-        self, columns: Columns, members: np.ndarray, rows: int
-    ) -> Iterator[tuple[int, slice, np.ndarray]]:
-        positions = np.asarray(members).tolist()
+    def _responses(self, columns: Columns, members: np.ndarray) -> tuple[Shape, Responses]:
+        """Return the shape that the responses' blocks index, and the responses."""
+        positions, shape = np.asarray(members).tolist(), _shape_of(columns)
         if not all(0 <= position < len(self._models) for position in positions):
             raise IndexError(f"members must be positions in a pack of {len(self._models)} models")
-        reads = self._arrays["reads"][positions].any(axis=0)
+        reads = np.flatnonzero(self._arrays["reads"][positions].any(axis=0)).tolist()
         # The kernel follows raw addresses, so these checks are all that guards its reads.
-        held = {i: _checked_column(columns, i, rows) for i in np.flatnonzero(reads).tolist()}
-        addresses = np.zeros(len(reads), np.int64)
-        addresses[reads] = [column.ctypes.data for column in held.values()]
+        read = {index: _checked_column(columns, index, shape) for index in reads}
+        if len(shape) == 2 and (grid := Grid(read, *shape)).saves_work:
+            fixed = {index: each[0] for index, each in read.items() if index not in grid.lines}
+            return shape, self._call(partial(CurveCall, grid=grid), fixed, positions)
+        rows = math.prod(shape)
+        return (rows,), self._call(partial(KernelCall, rows=rows), read, positions)
+
+    def _call(
+        self, begin: Callable[..., KernelCall], columns: dict[int, np.ndarray], positions: list[int]
+    ) -> Responses:
+        held = [np.ascontiguousarray(column, np.float64) for column in columns.values()]
+        addresses = np.zeros(self._arrays["reads"].shape[1], np.int64)
+        addresses[list(columns)] = [column.ctypes.data for column in held]
         # Neighbours in the pack share their ranks.
         order = sorted(range(len(positions)), key=positions.__getitem__)
         models = [self._models[positions[member]] for member in order]
-        for index, block, response in KernelCall(models, addresses, rows).responses():
+        for index, block, response in begin(models, addresses).responses():
             yield order[index], block, response
 
 
@@ -85,17 +104,17 @@ def _file(folder: Path, array: str) -> Path:
     return folder / f"{array}.v{PACK_FORMAT}.npy"
 
 
-def _row_count(columns: Columns) -> int:
+def _shape_of(columns: Columns) -> Shape:
     for column in columns:
         if column is not None:
-            return len(column)
+            return np.shape(column)
     raise ValueError("at least one column is needed, to give the number of rows")
 
 
-def _checked_column(columns: Columns, index: int, rows: int) -> np.ndarray:
+def _checked_column(columns: Columns, index: int, shape: Shape) -> np.ndarray:
     column = columns[index] if index < len(columns) else None
     if column is None:
         raise ValueError(f"column {index} is absent, but a chosen member reads it")
-    if np.shape(column) != (rows,):
-        raise ValueError(f"column {index} has shape {np.shape(column)}, not ({rows},)")
-    return np.ascontiguousarray(column, np.float64)
+    if np.shape(column) != shape:
+        raise ValueError(f"column {index} has shape {np.shape(column)}, not {shape}")
+    return column

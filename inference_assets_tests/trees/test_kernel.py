@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from inference_assets.trees.kernel.curves import emit_curves
 from inference_assets.trees.kernel.leaves import register_pairs
 from inference_assets.trees.kernel.narrow import emit_narrow
 from inference_assets.trees.kernel.sweep import emit_sweep
@@ -24,11 +25,10 @@ AVX512 = Target(X86, "skylake-avx512", "+avx2,+avx512f,+avx512bw")
 )
 @pytest.mark.parametrize("in_float32", [False, True])
 def test_every_kernel_compiles_and_the_sweep_compares_vectors(target, compare, in_float32):
-    sweep = emit_sweep(
-        target, in_float32, True, register_pairs(target, in_float32, 31), 2 * in_float32
-    )
-    assert re.search(compare, assembly(sweep, target))
-    for code in (emit_narrow(target), emit_keys(target), emit_walk(target, in_float32, True)):
+    variant = target, in_float32, True, register_pairs(target, in_float32, 31), 2 * in_float32
+    assert re.search(compare, assembly(emit_sweep(*variant), target))
+    walk = emit_walk(target, in_float32, True)
+    for code in (emit_narrow(target), emit_keys(target), walk, emit_curves(*variant)):
         # Nothing links against a runtime library, so a call would crash a worker.
         assert not re.search(r"^\s+(callq?|blr?)\s", assembly(code, target), re.MULTILINE)
 

@@ -16,6 +16,7 @@ def emit_narrow(target: Target) -> Code:
     """Fill `out`, laid out as tiles by lanes by rows.
 
     `ranks` is columns by `stride`, and `ranked` says on which scale each column was last ranked.
+    The lanes of a column whose address is zero are left as they are.
     """
     code = Code(
         lanes=layout.LANE,
@@ -41,9 +42,9 @@ def emit_narrow(target: Target) -> Code:
             here = out + (first * lane_count + lane * tile)
             for part in range(0, tile, target.vector_bytes):
                 (here + part).store((here + (part - tile)).load(target.vector_bytes) - 1)
-        with code.when(table.differs(layout.PREVIOUS_MINUS_ONE)):
-            scale = scales + scale_number
-            column = scale.get("column")
+        scale = scales + scale_number
+        column = scale.get("column")
+        with code.when(table.differs(layout.PREVIOUS_MINUS_ONE) & columns[column].differs(0)):
             own_ranks = ranks + column * stride
             with code.when(ranked[column].differs(scale_number)):
                 ranked[column] = scale_number
