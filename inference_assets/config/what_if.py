@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable
+from decimal import Decimal
+from itertools import islice
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ValidationError, model_validator
@@ -14,17 +16,26 @@ MOST_GRID_VALUES = 1000
 GridValue = bool | int | float | str | None
 
 
+def _plain(value: Any) -> Any:
+    """A grid often comes from NumPy, pandas or a column of decimals."""
+    if isinstance(value, Decimal):
+        return float(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _as_grid(given: Any) -> Any:
     if isinstance(given, str | dict) or not isinstance(given, Iterable):
         raise ValueError(f"the grid is {given!r}. Give a list, such as [0.9, 1, 1.1].")
-    # A grid often comes from NumPy or pandas, whose numbers pydantic does not know.
-    grid = [each.item() if hasattr(each, "item") else each for each in given]
+    grid = [_plain(each) for each in islice(given, MOST_GRID_VALUES + 1)]
     if not 0 < len(grid) <= MOST_GRID_VALUES:
-        raise ValueError(f"the grid has {len(grid):,} values. Give from 1 to {MOST_GRID_VALUES:,}.")
+        count = "too many" if grid else "no"
+        raise ValueError(f"the grid has {count} values. Give from 1 to {MOST_GRID_VALUES:,}.")
     kinds = {float if type(each) is int else type(each) for each in grid if each is not None}
     if len(kinds) > 1 or not kinds <= {bool, float, str}:
         names = " and ".join(sorted(kind.__name__ for kind in kinds))
         raise ValueError(f"the grid holds {names}. Give only numbers, only text or only booleans.")
+    if any(type(each) is int and abs(each) >= 2**53 for each in grid):
+        raise ValueError("the grid holds a number of over 15 digits. Give it as text.")
     return grid
 
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial, reduce
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,13 +15,21 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.config.scoring import Scoring
+from inference_assets.config.what_if import WhatIf
 from inference_assets.cores import on_threads, spark_task, usable_cores
 from inference_assets.errors import ConfigError, ModelError
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.faults import Faults
-from inference_assets.models.frames import bound_table, contributions_for, predictions_for
+from inference_assets.models.frames import (
+    bound_table,
+    column_names,
+    contributions_for,
+    predictions_for,
+    with_null_columns,
+)
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch
 from inference_assets.models.inputs.binding import Input, bind
+from inference_assets.models.inputs.crossed import Crossing
 from inference_assets.models.inputs.readings import value_of
 from inference_assets.models.members import Members
 from inference_assets.models.output import Output, as_struct, covered_by
@@ -37,6 +46,13 @@ from inference_assets.models.pyfunc.output_types import conform
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.models.routes import Route, Router, routes_of
 from inference_assets.models.unseen import UnseenLabels, count_unseen
+from inference_assets.models.what_if import (
+    Curves,
+    check_columns_and_type,
+    check_what_if,
+    curves_of_piece,
+    task_curves,
+)
 from inference_assets.models.workers import pool
 
 if TYPE_CHECKING:
@@ -67,7 +83,10 @@ class Scores:
 
 
 class Ensemble:
-    """What `load_ensemble` returns. Its public face is `id`, `members`, `predict` and `explain`."""
+    """What `load_ensemble` returns.
+
+    Its public face is `id`, `members`, `predict`, `what_if` and `explain`.
+    """
 
     def __init__(
         self,
@@ -119,17 +138,41 @@ class Ensemble:
         that the process may use, and in a Spark task to the task's.
         """
         limited, cores = self._on_cores(threads)
-        pieces = limited._score_table(*self._bound(frame), cores)
-        scored = [scores for piece in pieces for scores in piece]
-        row_dependent = {uri for scores in scored for uri in scores.row_dependent}
-        reject_batch_dependence(sorted(row_dependent), self.accepted)
-        self.check_labels(UnseenLabels.total(scores.unseen_labels for scores in scored))
+        table, binding = self._bound(frame)
+        scored = limited._in_pieces(partial(_score_piece, binding), table, cores)
+        self._judge(scored)
         columns = [scores.values for scores in scored]
         dtype = self.prediction_type(
             lambda output, _: output.found_type([output.within(each) for each in columns], None)
         )
         typed = [conform(column, dtype) for column in columns]
         return predictions_for(frame, pa.concat_arrays([pa.nulls(0, dtype), *typed]))
+
+    def what_if(
+        self,
+        frame: Any,
+        column: str | Sequence[str],
+        values: Iterable[object] | None = None,
+        *,
+        times: Iterable[float] | None = None,
+        threads: int | None = None,
+    ) -> np.ndarray:
+        """What `predict` gives with the column set to each of `values`, as rows by values.
+
+        With `times`, the column is each row's own value multiplied by each of them. Several columns
+        move together. The other arguments are as for `predict`.
+        """
+        what_if = WhatIf.of(column, values, times)
+        limited, cores = self._on_cores(threads)
+        if not what_if.times:
+            frame = with_null_columns(frame, what_if.column, self._needs)
+        table, binding = self._bound(frame)
+        crossing = Crossing(what_if, columns := column_names(frame))
+        known_type = pa.struct([]) if self.outputs[0].plan.name else self.outputs[0].known_type()
+        check_columns_and_type(crossing, columns, known_type)
+        drawn = limited._in_pieces(partial(curves_of_piece, crossing, binding), table, cores)
+        self._judge(drawn)
+        return np.concatenate([np.empty((0, len(what_if.grid))), *(each.values for each in drawn)])
 
     def explain(self, frame: Any, threads: int | None = None) -> "pd.DataFrame":
         """Each row's exact TreeSHAP contributions: a column for each input, and `base_value`.
@@ -269,6 +312,20 @@ class Ensemble:
         unseen = count_unseen(batch, every_applied, self.bundle.inputs)
         return Scores(prediction, any_covered, unseen, _counted(unserved), row_dependent)
 
+    def check_what_if(
+        self,
+        what_if: WhatIf,
+        binding: dict[Input, str],
+        columns: Sequence[str],
+        dtype: pa.DataType | None,
+    ) -> None:
+        check_what_if(self, what_if, binding, columns, dtype)
+
+    def curves(
+        self, batch: Batch, what_if: WhatIf, faults: Faults | None, dtype: pa.DataType | None = None
+    ) -> np.ndarray:
+        return task_curves(self, what_if, batch, faults, dtype)
+
     def run_tasks(
         self,
         work: Callable[["Ensemble", T], U],
@@ -303,11 +360,10 @@ class Ensemble:
         (output,) = (each for each in self.outputs if each.plan.name == route.output)
         output.values(self.begin(batch, faults), [(route, ALL_ROWS)], None)
 
-    def _score_table(
-        self, table: pa.Table, binding: dict[Input, str], cores: int
-    ) -> list[list[Scores]]:
-        """Score on the caller's own thread, unless the table is worth more cores."""
-        work = partial(_score_piece, binding)
+    def _in_pieces(
+        self, work: Callable[["Ensemble", pa.Table], list[T]], table: pa.Table, cores: int
+    ) -> list[T]:
+        """Work on the caller's own thread, unless the table is worth more cores."""
         if self.is_on_kernel:
             pieces = split_for_threads(table, len(self.bundle.runners), cores)
         elif self.scoring.usable(cores) > 1 and not spark_task():
@@ -315,14 +371,19 @@ class Ensemble:
         else:
             pieces = [table]
         if len(pieces) <= 1:
-            return [work(self, table)]
+            return work(self, table)
         if self.is_on_kernel:
-            return list(self.run_tasks(work, pieces, cores))
+            return list(chain.from_iterable(self.run_tasks(work, pieces, cores)))
         self.load_members()  # which is not to be timed
         done = score_while_quick(partial(work, self), pieces, cores)
         # These are copies, since a slice would take all of the table to another process.
         rest = (pa.table(pa.concat_batches(each.to_batches())) for each in pieces[len(done) :])
-        return [*done, *self.run_tasks(work, rest, cores)]
+        return list(chain(*done, *self.run_tasks(work, rest, cores)))
+
+    def _judge(self, parts: Sequence[Scores | Curves]) -> None:
+        row_dependent = {uri for part in parts for uri in part.row_dependent}
+        reject_batch_dependence(sorted(row_dependent), self.accepted)
+        self.check_labels(UnseenLabels.total(part.unseen_labels for part in parts))
 
     def _bound(self, frame: Any) -> tuple[pa.Table, dict[Input, str]]:
         table, binding = bound_table(frame, self.bind, self._tell_nulls, not self.is_on_kernel)

@@ -31,8 +31,10 @@ _BAD_CORNER_ROWS = 10_000
 class Faults:
     """The bad rows of each batch of a task. A run with over `tolerated` cannot be published."""
 
-    def __init__(self, tolerated: int) -> None:
-        self._tolerated = tolerated
+    def __init__(self, tolerated: int, copies: int = 1) -> None:
+        """A row that is crossed with a grid comes in several `copies`, which may all fail."""
+        self._tolerated, self._copies = tolerated, copies
+        self._of_curves: Faults | None = None
         self._working: set[str] = set()
         self._given, self._raised = Counter[str](), Counter[str]()
         self.begin(0)
@@ -43,6 +45,11 @@ class Faults:
         # Positions in `reasons`, where `failed`.
         self.codes = np.zeros(rows, np.int32)
         self.reasons: list[str] = []
+
+    def for_curves(self, values: int) -> "Faults":
+        """Return the faults of the task's crossed rows, which are numbered apart from its own."""
+        self._of_curves = self._of_curves or Faults(self._tolerated, values)
+        return self._of_curves
 
     def reject(self, rows: np.ndarray, reason: str) -> None:
         """A row keeps its first reason. `rows` is a mask or positions."""
@@ -97,7 +104,7 @@ class Faults:
         many = self._given[name] > min(self._tolerated, _BAD_CORNER_ROWS)
         if name not in self._working and self._raised[name] >= _ALWAYS_SOUGHT and many:
             verdict = "Every row that was tried failed."
-        elif self._raised.total() > max(self._tolerated, _ALWAYS_SOUGHT):
+        elif self._raised.total() > max(self._tolerated * self._copies, _ALWAYS_SOUGHT):
             verdict = (
                 f"More rows failed than the {self._tolerated:,} that quality.max_rejected_share "
                 "allows, so nothing was published."

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.errors import DataError, first_line
-from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.binding import Input, find_columns
 from inference_assets.models.inputs.missing_markers import with_markers
 from inference_assets.models.pyfunc.outputs import to_python
 
@@ -22,6 +23,30 @@ Binding = dict[Input, str]
 _BASE_VALUE = "base_value"
 
 
+def column_names(frame: Any) -> list[str]:
+    if _is_arrow(frame):
+        return list(frame.column_names)
+    if _is_polars(frame) or (hasattr(frame, "iloc") and frame.ndim == 2):
+        return [str(name) for name in frame.columns]
+    raise DataError(
+        f"An ensemble takes a pandas or Polars DataFrame or an Arrow table, not "
+        f"{type(frame).__name__}. For a Spark DataFrame, call score(frame, ensemble)."
+    )
+
+
+def with_null_columns(frame: Any, names: Iterable[str], inputs: Collection[Input]) -> Any:
+    """Add those of the names that are among the inputs, and that the frame lacks."""
+    present = ColumnNames(column_names(frame))
+    for name in dict.fromkeys(names):
+        if name in present or not any(find_columns(inputs, [name]).values()):
+            continue
+        if _is_arrow(frame):
+            frame = frame.append_column(name, pa.nulls(len(frame)))
+        else:
+            frame = (frame.with_columns if _is_polars(frame) else frame.assign)(**{name: None})
+    return frame
+
+
 def bound_table(
     frame: Any,
     bind: Callable[[Sequence[str]], Binding],
@@ -32,20 +57,15 @@ def bound_table(
 
     `keeps_markers` is for members that are given a frame again, with its own missing markers.
     """
-    if isinstance(frame, pa.Table | pa.RecordBatch):
-        return pa.table(frame).select(_used(binding := bind(frame.column_names))), binding
+    needed = _used(binding := bind(column_names(frame)))
+    if _is_arrow(frame):
+        return pa.table(frame).select(needed), binding
     if _is_polars(frame):
-        return frame[_used(binding := bind(frame.columns))].to_arrow(), binding
-    if not (hasattr(frame, "iloc") and frame.ndim == 2):
-        raise DataError(
-            f"An ensemble takes a pandas or Polars DataFrame or an Arrow table, not "
-            f"{type(frame).__name__}. For a Spark DataFrame, call score(frame, ensemble)."
-        )
-    needed = set((binding := bind([str(name) for name in frame.columns])).values())
-    with_nulls = {binding.get(wanted) for wanted in tell_nulls}
+        return frame[needed].to_arrow(), binding
+    names, with_nulls = set(needed), {binding.get(wanted) for wanted in tell_nulls}
     try:
         # Table.from_pandas would copy and describe the frame, which can take longer than scoring.
-        used = {str(name): column for name, column in frame.items() if str(name) in needed}
+        used = {str(name): column for name, column in frame.items() if str(name) in names}
         table = pa.table({name: _column(each, name in with_nulls) for name, each in used.items()})
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise DataError(f"A column mixes types: {first_line(error)}. Give it one dtype.") from error
@@ -74,6 +94,10 @@ def contributions_for(
     columns = [f"{name} (input)" if name == _BASE_VALUE else name for name in names]
     index = frame.index if hasattr(frame, "iloc") else None
     return pd.DataFrame(lines.T, index, [*columns, _BASE_VALUE], copy=False)
+
+
+def _is_arrow(frame: Any) -> bool:
+    return isinstance(frame, pa.Table | pa.RecordBatch)
 
 
 def _is_polars(frame: Any) -> bool:

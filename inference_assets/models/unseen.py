@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from functools import lru_cache
+from functools import lru_cache, reduce
 from operator import itemgetter
 from typing import cast
 
@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference_assets.errors import DataError
-from inference_assets.models.inputs.batch import Batch, RowIndex
+from inference_assets.models.inputs.batch import ALL_ROWS, Batch, RowIndex
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.labels import is_among
 from inference_assets.models.routes import Route
@@ -118,6 +118,15 @@ def count_unseen(
         if unseen:
             found.counts[name] = int(unseen)
     return found
+
+
+def known_to_none(batch: Batch, inputs: Sequence[Input]) -> list[object]:
+    """Return the labels of one column that none of its inputs knows, if they all list labels."""
+    if not inputs or any(wanted.known_labels is None for wanted in inputs):
+        return []
+    labels = batch.column(inputs[0])
+    known = (_is_known(values, wanted) for wanted, values in batch.typed(inputs, ALL_ROWS).items())
+    return list(labels.filter(pc.invert(reduce(pc.or_, known, labels.is_null()))).to_pylist())
 
 
 def _compared(

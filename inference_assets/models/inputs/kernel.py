@@ -9,6 +9,7 @@ from inference_assets.errors import DataError, ModelError
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch, RowIndex
+from inference_assets.models.inputs.crossed import CrossedBatch
 from inference_assets.models.inputs.transformed import FeatureMatrix
 
 
@@ -26,25 +27,13 @@ class KernelInputs:
     def columns(
         self, batch: Batch, rows: RowIndex, faults: Faults | None
     ) -> list[np.ndarray | None]:
-        bundle = self._bundle
-        columns: list[np.ndarray | None] = [None] * len(bundle.inputs)
+        columns: list[np.ndarray | None] = [None] * len(self._bundle.inputs)
+        if isinstance(batch, CrossedBatch) and (items := batch.whole_items(rows)) is not None:
+            read = partial(self._crossed_column, batch=batch, items=items)
+        else:
+            read = partial(self._column, batch=batch)
         for at in self._positions:
-            wanted = bundle.inputs[at]
-            try:
-                values = batch.numbers(wanted, rows)
-            except DataError:
-                if faults is None:
-                    raise
-                values = faults.isolate(wanted.name, partial(batch.numbers, wanted), rows)
-            columns[at] = values
-            if at in self._strict and batch.binding[wanted] not in batch.finite_columns:
-                with np.errstate(over="ignore"):
-                    masks = np.isnan(values), np.isinf(values.astype(np.float32))
-                readers = (
-                    (m for m in own if at in bundle.runners[m].inputs) for own in self._refusing
-                )
-                place = f"in {wanted.name!r}. Replace them in the source."
-                self._refuse(masks, readers, place, batch, rows, faults)
+            columns[at] = read(at, rows=rows, faults=faults)
         return columns
 
     def check(
@@ -57,6 +46,32 @@ class KernelInputs:
             place = "that its transformers give. Replace them in the source, or add an imputer."
             masks = matrix.missing_and_infinite()
             self._refuse(masks, refusing or self._refusing, place, batch, rows, faults)
+
+    def _column(self, at: int, batch: Batch, rows: RowIndex, faults: Faults | None) -> np.ndarray:
+        wanted, runners = self._bundle.inputs[at], self._bundle.runners
+        try:
+            values = batch.numbers(wanted, rows)
+        except DataError:
+            if faults is None:
+                raise
+            values = faults.isolate(wanted.name, partial(batch.numbers, wanted), rows)
+        if at in self._strict and batch.binding[wanted] not in batch.finite_columns:
+            with np.errstate(over="ignore"):
+                masks = np.isnan(values), np.isinf(values.astype(np.float32))
+            readers = ((m for m in own if at in runners[m].inputs) for own in self._refusing)
+            place = f"in {wanted.name!r}. Replace them in the source."
+            self._refuse(masks, readers, place, batch, rows, faults)
+        return values
+
+    def _crossed_column(
+        self, at: int, batch: CrossedBatch, items: RowIndex, rows: RowIndex, faults: Faults | None
+    ) -> np.ndarray:
+        """Return it as values by items."""
+        if batch.items.binding[self._bundle.inputs[at]] in batch.varied:
+            return self._column(at, batch, rows, faults).reshape(batch.values, -1)
+        # A task crosses only the items that it has scored, so their own columns are sound.
+        own = self._column(at, batch.items, items, None)
+        return np.broadcast_to(own, (batch.values, len(own)))
 
     def _refuse(
         self,

@@ -27,7 +27,7 @@ def with_markers(table: pa.Table, columns: dict[str, "pd.Series"]) -> pa.Table:
     import pandas as pd
 
     for name, column in columns.items():
-        field = pa.field(_markers_name(name), pa.int8())
+        field = pa.field(markers_name(name), pa.int8())
         is_category = isinstance(column.dtype, pd.CategoricalDtype)
         if not (is_category or isinstance(column.dtype, np.dtype)):
             field = field.with_metadata({_DTYPE: str(column.dtype)})
@@ -47,7 +47,7 @@ def restored(column: Any, values: pa.Array, batch: Batch, wanted: Input, rows: R
     import pandas as pd
 
     schema = batch.rows.schema
-    position = schema.get_field_index(_markers_name(batch.binding[wanted]))
+    position = schema.get_field_index(markers_name(batch.binding[wanted]))
     if position < 0 or wanted.labels is not None or pa.types.is_dictionary(values.type):
         return column
     # A signature may have asked for another type, and then the caller's dtype no longer fits.
@@ -68,5 +68,5 @@ def restored(column: Any, values: pa.Array, batch: Batch, wanted: Input, rows: R
     return column
 
 
-def _markers_name(column: str) -> str:
+def markers_name(column: str) -> str:
     return f"{column}\0missing"

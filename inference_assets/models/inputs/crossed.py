@@ -1,0 +1,103 @@
+"""Rows crossed with the values of a what_if's grid."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inference_assets.config.column_names import ColumnNames
+from inference_assets.config.what_if import WhatIf
+from inference_assets.errors import DataError, first_line
+from inference_assets.models.inputs.batch import ALL_ROWS, Batch, RowIndex
+from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.missing_markers import markers_name
+from inference_assets.models.inputs.readings import is_reading, readings_for
+
+
+class CrossedBatch(Batch):
+    """Every item at the first value, then every item at the second, and so on.
+
+    The kernel reads the columns that do not vary from `items`, so `rows` need not hold them.
+    """
+
+    def __init__(self, crossed: Batch, items: Batch, varied: Collection[str], values: int) -> None:
+        super().__init__(crossed.rows, crossed.binding)
+        self.items, self.varied, self.values = items, varied, values
+
+    def __len__(self) -> int:
+        return self.values * len(self.items)
+
+    def whole_items(self, rows: RowIndex) -> RowIndex | None:
+        """Return the items that these rows stand for, unless one lacks some of its values."""
+        if not isinstance(rows, np.ndarray):
+            return ALL_ROWS
+        items = rows[: len(rows) // self.values]
+        every_value = np.add.outer(np.arange(self.values) * len(self.items), items)
+        return items if np.array_equal(rows, every_value.ravel()) else None
+
+
+class Crossing:
+    """A what_if, as it applies to a table with these columns."""
+
+    def __init__(self, what_if: WhatIf, columns: Sequence[str]) -> None:
+        known = ColumnNames(columns)
+        self.varied = [name if name in columns else known.resolve(name) for name in what_if.column]
+        self.is_scaled = what_if.times is not None
+        grid = pa.array(what_if.grid, from_pandas=True)
+        # In a sorted grid, the values that a tree cannot tell apart are neighbours.
+        self.order = pc.array_sort_indices(grid).to_numpy().astype(np.intp)
+        self.sorted_grid = grid.take(self.order)
+
+    def cross(self, items: Batch, values: slice, columns: Collection[str]) -> Batch:
+        """Cross the items with some of the sorted grid. Of their other columns, keep `columns`."""
+        grid, names = self.sorted_grid[values], items.rows.schema.names
+        # The other readings of a varied column, and its markers, describe values that are replaced.
+        stale = ColumnNames(each for name in self.varied for each in _companions(name))
+        kept = [n for n in names if n in columns and n not in self.varied and n not in stale]
+        rows = pa.concat_batches([items.rows.select(kept)] * len(grid))
+        for name in (name for name in names if name in self.varied):
+            column = self._scaled(items, name, grid) if self.is_scaled else _set(items, name, grid)
+            rows = rows.append_column(name, column)
+        present = set(rows.schema.names)
+        return Batch(rows, {each: n for each, n in items.binding.items() if n in present})
+
+    def _scaled(self, items: Batch, name: str, factors: pa.Array) -> pa.Array:
+        readings = {each: own for each, own in items.binding.items() if is_reading(own)}
+        wanted = Input(name, "double")
+        try:
+            own = Batch(items.rows, readings | {wanted: name}).numbers(wanted)
+        except DataError as error:
+            raise DataError(
+                f"what_if multiplies the column {name!r} by `times`, but it does not hold numbers: "
+                f"{first_line(error.__cause__ or error)}. List its `values` instead."
+            ) from error
+        with np.errstate(over="ignore", invalid="ignore"):
+            return pa.array(np.multiply.outer(factors.to_numpy(), own).ravel(), from_pandas=True)
+
+
+def _set(items: Batch, name: str, grid: pa.Array) -> pa.Array:
+    own = items.rows.column(name)
+    if pa.types.is_dictionary(own.type):
+        grid = _as_categories(grid, own, name)
+    elif pa.types.is_floating(own.type) and pa.types.is_integer(grid.type):
+        grid = grid.cast(pa.float64(), safe=False)
+    return grid.take(np.arange(len(grid)).repeat(len(items)))
+
+
+def _as_categories(grid: pa.Array, own: pa.DictionaryArray, name: str) -> pa.Array:
+    """Keep the codes of the frame's pandas categories, which are all that some models go by."""
+    try:
+        labels = grid.cast(own.type.value_type)
+    except pa.ArrowException as error:
+        raise DataError(
+            f"The categories of the column {name!r} are {own.type.value_type}, and the values of "
+            f"what_if are not: {first_line(error)}. Give values of that type."
+        ) from error
+    known = pc.unique(pa.concat_arrays([own.dictionary, labels.drop_null()]))
+    codes = pc.index_in(labels, known, skip_nulls=True)
+    return pa.DictionaryArray.from_arrays(codes, known, ordered=own.type.ordered)
+
+
+def _companions(name: str) -> list[str]:
+    return [*readings_for(name, "any"), *readings_for(name, "time"), markers_name(name)]

@@ -1,0 +1,178 @@
+"""Score each row at every value of a grid, which gives a curve a row.
+
+The crossed rows go through `Ensemble.score` a block at a time, so every rule of routing and
+combining holds for them. They only hold the columns that something other than the kernel reads.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from inference_assets.config.what_if import WhatIf
+from inference_assets.errors import ConfigError, DataError, did_you_mean, some_of
+from inference_assets.models.faults import Faults
+from inference_assets.models.inputs.batch import ALL_ROWS, Batch
+from inference_assets.models.inputs.binding import Input, input_columns
+from inference_assets.models.inputs.crossed import CrossedBatch, Crossing
+from inference_assets.models.output import covered_by
+from inference_assets.models.parallel import ROWS_A_BATCH
+from inference_assets.models.pyfunc.finite import NOT_FINITE
+from inference_assets.models.pyfunc.output_types import NUMBER, is_number
+from inference_assets.models.unseen import UnseenLabels, count_unseen, known_to_none
+from inference_assets.trees.layout import MOST_CURVE_VALUES
+
+if TYPE_CHECKING:
+    from inference_assets.models.ensemble import Ensemble
+
+# A block's crossed rows, where each costs only the few numbers of a running sum.
+_SUMS_A_BLOCK = 2**19
+_BYTES_A_BLOCK = 2**25
+_AT_A_VALUE = "at a value of what_if, "
+
+
+@dataclass
+class Curves:
+    # Rows by values, in the grid's own order. NaN where no member applies.
+    values: np.ndarray
+    unseen_labels: UnseenLabels = field(default_factory=UnseenLabels)
+    row_dependent: list[str] = field(default_factory=list)
+
+
+def check_what_if(
+    ensemble: "Ensemble",
+    what_if: WhatIf,
+    binding: dict[Input, str],
+    columns: Sequence[str],
+    prediction_type: pa.DataType | None,
+) -> None:
+    """Refuse what would fail, or mislead, on every row. No model is called."""
+    crossing = Crossing(what_if, columns)
+    check_columns_and_type(crossing, columns, prediction_type)
+    for name in () if crossing.is_scaled else crossing.varied:
+        readers = {each: own for each, own in binding.items() if own == name}
+        grid = Batch(pa.record_batch([crossing.sorted_grid], [name]), readers)
+        inputs = [each for each in ensemble.bundle.inputs if each in readers]
+        grid.typed(inputs, ALL_ROWS)
+        if unknown := known_to_none(grid, inputs):
+            raise ConfigError(
+                f"what_if gives {name!r} the values {some_of(unknown)}, which no member was "
+                "trained on. Spell and type them as in training, or take them out of the grid."
+            )
+
+
+def check_columns_and_type(
+    crossing: Crossing, columns: Sequence[str], prediction_type: pa.DataType | None
+) -> None:
+    for name in (name for name in crossing.varied if name not in columns):
+        raise DataError(
+            f"what_if varies the column {name!r}, which the features lack."
+            f"{did_you_mean(name, columns)} Name one of their columns."
+        )
+    _check_is_one_number(prediction_type)
+
+
+def task_curves(
+    ensemble: "Ensemble",
+    what_if: WhatIf,
+    batch: Batch,
+    faults: Faults | None,
+    dtype: pa.DataType | None,
+) -> np.ndarray:
+    """Return the curves of a batch that was just scored, and reject the rows whose curve fails."""
+    crossing = Crossing(what_if, batch.rows.schema.names)
+    if faults is None:
+        return draw_curves(ensemble, crossing, batch, dtype).values
+    applied = ensemble.outputs[0].applied(ensemble.router(batch))
+    sound = np.flatnonzero(covered_by(applied, len(batch)) & ~faults.failed)
+    items = batch if len(sound) == len(batch) else Batch(batch.rows.take(sound), batch.binding)
+    own_faults = faults.for_curves(len(what_if.grid))
+    values = np.full((len(batch), len(what_if.grid)), np.nan)
+    for rows, grid, crossed in _blocks(ensemble, crossing, items):
+        lines = _lines(ensemble.score(crossed, own_faults, dtype).values, len(grid))
+        values[sound[rows, np.newaxis], grid] = lines.T
+        for code, reason in enumerate(own_faults.reasons):
+            failed = (own_faults.failed & (own_faults.codes == code)).reshape(lines.shape)
+            faults.reject(sound[rows][failed.any(axis=0)], _AT_A_VALUE + reason)
+        faults.reject(sound[rows][~np.isfinite(lines).all(axis=0)], _AT_A_VALUE + NOT_FINITE)
+    return values
+
+
+def draw_curves(
+    ensemble: "Ensemble", crossing: Crossing, items: Batch, dtype: pa.DataType | None = None
+) -> Curves:
+    """A row that a member fails on raises."""
+    curves = Curves(np.empty((len(items), len(crossing.order))))
+    for rows, grid, crossed in _blocks(ensemble, crossing, items):
+        scores = ensemble.score(crossed, None, dtype)
+        curves.values[rows, grid] = _lines(scores.values, len(grid)).T
+        curves.unseen_labels.add(scores.unseen_labels)
+        curves.row_dependent = scores.row_dependent
+        if isinstance(crossed, CrossedBatch):
+            curves.unseen_labels.add(_unseen_among_items(ensemble, crossed))
+    return curves
+
+
+def curves_of_piece(
+    crossing: Crossing, binding: dict[Input, str], ensemble: "Ensemble", table: pa.Table
+) -> list[Curves]:
+    batches = table.to_batches(ROWS_A_BATCH)
+    return [draw_curves(ensemble, crossing, Batch(rows, binding)) for rows in batches]
+
+
+def _blocks(
+    ensemble: "Ensemble", crossing: Crossing, items: Batch
+) -> Iterator[tuple[slice, np.ndarray, Batch]]:
+    """Yield some items, the places of some values in the grid, and the rows that they make."""
+    routing = ensemble.routing(items.binding)
+    # Then an item's values are not all scored by the same members, and are scored as any rows are.
+    changes_members = not set(crossing.varied).isdisjoint(input_columns(routing))
+    is_narrow = ensemble.is_on_kernel and not changes_members
+    columns = set(routing.values() if is_narrow else items.rows.schema.names)
+    size = _rows_a_block(ensemble, items.rows.select(list(columns)), is_narrow)
+    values = len(crossing.order)
+    values_a_block = -(-values // -(-values // min(size, MOST_CURVE_VALUES)))
+    for first in range(0, len(items), size // values_a_block):
+        rows = slice(first, first + size // values_a_block)
+        some = Batch(items.rows[rows], items.binding)
+        for start in range(0, values, values_a_block):
+            places = crossing.order[part := slice(start, start + values_a_block)]
+            crossed = crossing.cross(some, part, columns)
+            if not changes_members:
+                crossed = CrossedBatch(crossed, some, crossing.varied, len(places))
+            yield rows, places, crossed
+
+
+def _rows_a_block(ensemble: "Ensemble", copied: pa.RecordBatch, is_narrow: bool) -> int:
+    bundle = ensemble.bundle
+    is_a_sum = bundle.manifest.combine != "median" and all(r.is_plain for r in bundle.runners)
+    most = _SUMS_A_BLOCK if is_narrow and is_a_sum else ensemble.batch_size or ROWS_A_BATCH
+    return max(1, min(most, _BYTES_A_BLOCK * len(copied) // max(1, copied.nbytes)))
+
+
+def _lines(predictions: pa.Array, values: int) -> np.ndarray:
+    """Return a block's predictions as values by items."""
+    _check_is_one_number(predictions.type)
+    numbers: np.ndarray = predictions.cast(NUMBER, safe=False).to_numpy(zero_copy_only=False)
+    return numbers.reshape(values, -1)
+
+
+def _unseen_among_items(ensemble: "Ensemble", crossed: CrossedBatch) -> UnseenLabels:
+    """Count the unseen labels of the columns that the crossed rows left out."""
+    items = crossed.items
+    applied = ensemble.outputs[0].applied(ensemble.router(items))
+    counted = set(input_columns(crossed.binding))
+    left_out = {each: name for each, name in items.binding.items() if name not in counted}
+    weights = np.full(len(items), crossed.values)
+    return count_unseen(Batch(items.rows, left_out), applied, ensemble.bundle.inputs, weights)
+
+
+def _check_is_one_number(dtype: pa.DataType | None) -> None:
+    if dtype is not None and not (is_number(dtype) or pa.types.is_null(dtype)):
+        gives = "several values a row" if pa.types.is_nested(dtype) else dtype
+        raise ConfigError(
+            f"what_if needs a prediction that is one number, and this ensemble gives {gives}. "
+            "Give the output that you want curves of an ensemble of its own."
+        )
