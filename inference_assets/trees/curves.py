@@ -7,6 +7,7 @@ import numpy as np
 
 from inference_assets.trees.driver import Block, KernelCall, Model
 from inference_assets.trees.kernel.curves import STRETCHES_A_GROUP, emit_curves
+from inference_assets.trees.kernel.stretches import FLIP, TREE
 from inference_assets.trees.layout import MOST_CURVE_VALUES
 
 # A sweep takes as long for a few rows as for a tile of them. So with fewer rows than these it is
@@ -54,14 +55,21 @@ class CurveCall(KernelCall):
         self._value_columns = np.zeros_like(columns)
         self._value_columns[self._varied] = [line.ctypes.data for line in self._values]
 
+    @property
+    def _sums_stride(self) -> int:
+        """If it were a power of two, every value's sums would compete for the same cache lines."""
+        return self._stride + self._target.vector_bytes
+
     def _scratch_sizes(self) -> dict[str, int]:
         sizes, tile = super()._scratch_sizes(), self._target.tile_rows
         if not self._grid.has_stretches:
             return sizes
+        splits = (model["tree_count"] * model["most_leaves"] for model in self._models)
         return sizes | {
-            "sums": max(sizes["sums"], 8 * self._grid.values * self._stride),
+            "sums": max(sizes["sums"], 8 * self._grid.values * self._sums_stride),
             "grid": self._most("lane_count") * tile,
-            "starts": 8 * (self._most("tree_count") + 1),
+            "trees": TREE.itemsize * (self._most("tree_count") + 1),
+            "flips": FLIP.itemsize * max(splits, default=0),
             "reached": STRETCHES_A_GROUP * tile,
             "found": 8 * STRETCHES_A_GROUP * self._target.vector_bytes,
         }
@@ -90,7 +98,7 @@ class CurveCall(KernelCall):
         self._narrow(model, self._value_columns, values, at["grid"])
         self._narrow(model, self._columns, rows, at["lanes"])
         varied = np.flatnonzero(self._is_varied[model["lane_columns"]])
-        sums = self._sums_of(model)[: values * self._stride].reshape(values, -1)
+        sums = self._sums_of(model)[: values * self._sums_stride].reshape(values, -1)
         sums[:, :rows] = model["base"]
         self._tree_kernel(emit_curves, model)(
             rows,
@@ -98,8 +106,9 @@ class CurveCall(KernelCall):
             len(varied),
             at["grid"],
             values,
-            self._stride,
-            at["starts"],
+            self._sums_stride,
+            at["trees"],
+            at["flips"],
             at["reached"],
             at["found"],
             at["sums"],

@@ -2,16 +2,19 @@
 
 A stretch is a run of neighbouring values that take the same side at each of a tree's splits. Its
 leaf is looked up once, and added to the sum of each of its values. Every sum still gets its leaves
-in the order of the trees, so it has the bits that the crossed row would have.
+in the order of the trees, so it has the bits that the crossed row would have. After a tree's first
+stretch, only the branches under the splits that changed sides are swept again.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from llvmlite import ir
 
 from inference_assets.trees.kernel.code import Array, Code, Value
 from inference_assets.trees.kernel.leaves import leaf_registers, permuted_leaves, shuffled_leaves
+from inference_assets.trees.kernel.stretches import FLIP, TREE, find_stretches, repeated_byte
 from inference_assets.trees.kernel.sweep import moves_by_table, sweep_tree
 from inference_assets.trees.kernel.target import Target
 from inference_assets.trees.layout import MOST_CURVE_VALUES, SWEEP_NODE
@@ -41,7 +44,8 @@ def emit_curves(
     """Add every tree's leaf to `sums`, which is values by `stride`.
 
     `varied` lists the lanes of the varied columns. `grid` is a tile of lanes whose rows are the
-    grid's values, and whose other lanes are constant. `starts` holds a word a tree, and a spare.
+    grid's values, and whose other lanes are constant. `trees` and `flips` are scratch memory: a
+    record for each tree and a spare, and room for a record for each split.
     """
     number = np.float32 if adds_in_float32 else np.float64
     code = Code(
@@ -58,19 +62,23 @@ def emit_curves(
         grid=np.int8,
         values=int,
         stride=int,
-        starts=np.int64,
+        trees=TREE,
+        flips=FLIP,
         reached=np.uint8,
         found=number,
         sums=number,
     )
     split_counts, tree_count, nodes, leaves, planes, lanes, lane_count, rows = code.arguments[:8]
-    varied, varied_count, grid, values, stride, starts, reached, found, sums = code.arguments[8:]
+    varied, varied_count, grid, values, stride, trees, flips = code.arguments[8:15]
+    reached, found, sums = code.arguments[15:]
     tile, width = target.tile_rows, target.vector_bytes
-    by_table = moves_by_table(target, adds_in_float32, pairs)
+    sweep = partial(
+        sweep_tree, code, target, has_sets, moves_by_table(target, adds_in_float32, pairs)
+    )
     places = code.scratch(np.uint8, MOST_CURVE_VALUES * STRETCHES_A_GROUP)
     group = _Group(code.scratch(_STRETCH, STRETCHES_A_GROUP), places, reached, found)
 
-    _find_stretches(code, tile, split_counts, tree_count, nodes, grid, values, starts)
+    find_stretches(code, tile, split_counts, tree_count, nodes, grid, values, trees, flips)
     with code.loop(rows, tile) as first_row:
         tile_lanes = lanes + first_row * lane_count
         tree, splits_done = code.variable(0), code.variable(0)
@@ -78,17 +86,22 @@ def emit_curves(
             first_tree, used = tree.value, code.variable(0)
 
             def has_room() -> Value:
-                needed = code.call("llvm.ctpop.i64", starts[tree.value])
+                needed = code.call("llvm.ctpop.i64", (trees + tree.value).get("starts"))
                 return (used.value + needed < STRETCHES_A_GROUP + 1) & (tree.value < tree_count)
 
             with code.loop_while(has_room):
                 splits, count = nodes + splits_done.value, split_counts[tree.value]
-                own_starts, own_places = starts[tree.value], places + (tree.value - first_tree)
+                record, own_places = trees + tree.value, places + (tree.value - first_tree)
                 with code.loop(values) as value:
-                    with code.when(((own_starts >> value) & 1).differs(0)):
+                    with code.when(_has_bit(record.get("starts"), value)):
                         _fill_lanes(code, target, varied, varied_count, grid + value, tile_lanes)
                         own = reached + used.value * tile
-                        sweep_tree(code, target, has_sets, by_table, splits, count, tile_lanes, own)
+                        with code.when(value.equals(0)):
+                            sweep(splits, count, tile_lanes, own)
+                        with code.when(value > 0):
+                            _sweep_again(
+                                code, target, sweep, record, flips, value, splits, tile_lanes, own
+                            )
                         # Each earlier tree has one more leaf than it has splits.
                         first_leaf = splits_done.value + tree.value
                         (group.stretches + used.value).put(tree=tree.value, first_leaf=first_leaf)
@@ -105,35 +118,41 @@ def emit_curves(
     return code.finish()
 
 
-def _find_stretches(
+def _has_bit(bits: Value, value: Value) -> Value:
+    return ((bits >> value) & 1).differs(0)
+
+
+def _sweep_again(
     code: Code,
-    tile: int,
-    split_counts: Array,
-    tree_count: Value,
-    nodes: Array,
-    grid: Array,
-    values: Value,
-    starts: Array,
+    target: Target,
+    sweep: Callable[..., None],
+    tree: Array,
+    flips: Array,
+    value: Value,
+    splits: Array,
+    lanes: Array,
+    reached: Array,
 ) -> None:
-    """Set a tree's bit for each value that takes another side than the one before, at any split."""
-    in_the_grid = code.constant(-1) >> (code.constant(MOST_CURVE_VALUES) - values)
-    splits_done = code.variable(0)
-    with code.loop(tree_count) as tree:
-        changes = code.variable(1)
-        with code.loop(split_counts[tree]) as index:
-            split = nodes + (splits_done.value + index)
-            mask, limit = (
-                split.field(name)
-                .load()
-                .convert("trunc", ir.IntType(8))
-                .broadcast(MOST_CURVE_VALUES)
-                for name in ("mask", "limit")
-            )
-            tested = (grid + split.get("lane") * tile).load(MOST_CURVE_VALUES) & mask
-            sides = (tested < limit).convert("bitcast", ir.IntType(MOST_CURVE_VALUES))
-            changes.value |= sides ^ (sides << 1)
-        starts[tree] = changes.value & in_the_grid
-        splits_done.value += split_counts[tree]
+    """Start from the stretch before, and send down its new side the rows under a flipped split."""
+    width = target.vector_bytes
+    for part in range(0, target.tile_rows, width):
+        (reached + part).store((reached + (part - target.tile_rows)).load(width))
+    with code.loop(tree.get("flip_count")) as index:
+        flip = flips + (tree.get("first_flip") + index)
+        with code.when(_has_bit(flip.get("changes"), value)):
+            split, first, middle, end = map(flip.get, ("split", "first", "middle", "end"))
+            is_right = _has_bit(flip.get("sides"), value)
+            entry, side_end = is_right.choose(middle, first), is_right.choose(end, middle)
+            # In pre-order the left side follows its split, and has one split fewer than leaves.
+            side = splits + (split + is_right.choose(middle - first, 1))
+
+            def begin(part: int) -> Value:
+                states = (reached + part).load(width)
+                offsets = states - repeated_byte(first, width)
+                is_elsewhere = repeated_byte(end - first - 1, width).is_below(offsets)
+                return is_elsewhere.choose(states, repeated_byte(entry, width))
+
+            sweep(side, side_end - entry - 1, lanes, reached, begin)
 
 
 def _fill_lanes(
@@ -172,8 +191,11 @@ def _look_up(
             for eighth, vector in enumerate(woven):
                 (found + (row + 8 * eighth)).store(vector)
     else:
-        for row in range(width):
-            found[row] = leaves[reached[row]]
+        # Loads and stores are what limits this, so four rows share one of each.
+        words = Array(code.builder, reached.start, np.uint32)
+        for row in range(0, width, 4):
+            word = words[row // 4]
+            (found + row).store(leaves.gather([(word >> 8 * k) & 0xFF for k in range(4)]))
 
 
 def _add_trees(

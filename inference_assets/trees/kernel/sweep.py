@@ -1,5 +1,7 @@
 """Every row of a tile visits every split, a byte of state each, with no branch."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from inference_assets.trees import layout
@@ -74,15 +76,17 @@ def sweep_tree(
     count: Value,
     lanes: Array,
     reached: Array,
+    begin: Callable[[int], Value] | None = None,
 ) -> None:
     """A row's state is the leftmost leaf it can still reach, and in the end its leaf.
 
+    Rows start at the root, unless `begin` gives the states of the register at each offset.
     With `by_table`, one lookup in a register takes the place of a second compare and a move.
     """
     width = target.vector_bytes
     vector = llvm_type(np.dtype(np.int8), width)
     parts = range(0, target.tile_rows, width)
-    states = [code.variable(code.constant(0, vector)) for _ in parts]
+    states = [code.variable(begin(part) if begin else code.constant(0, vector)) for part in parts]
     with code.loop(count) as index:
         split = splits + index
         mask, limit, first_leaf, right_leaf = (
