@@ -23,11 +23,16 @@ from inference_assets.arrow.parquet_file import open_parquet, read_row_group
 from inference_assets.arrow.stream import Batches, BatchSize, Filter, Scan, Segment, batch_of
 from inference_assets.arrow.types import conformed, stored_type
 from inference_assets.config.column_names import ColumnNames
+from inference_assets.config.what_if import MOST_GRID_VALUES
 from inference_assets.engine.sql import quote, standard_text
+from inference_assets.engine.types import type_name
 from inference_assets.errors import DataError, first_line
 
 # These features of a table change nothing about how its files are read.
 _PLAIN_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+# DataFusion's batches are sized before any is read, and a curve takes far more memory than disk.
+# So a list of structs is taken to be the longest curve: two doubles for each value of the grid.
+_LIST_OF_STRUCTS_BYTES = 16 * MOST_GRID_VALUES
 
 
 @dataclass(frozen=True)
@@ -170,7 +175,9 @@ class Snapshot:
         where = " AND ".join(f"({each})" for each in [*conditions, *map(self._sql, scan.hints)])
         sql = f"SELECT {', '.join(map(quote, scan.names)) or '1'} FROM rows WHERE {where or 'true'}"
         types = [self.types[name] for name in scan.names]
-        size = BatchSize(types, self._bytes_per_row(), scan.most_rows)
+        has_lists = any("array<struct<" in type_name(dtype) for dtype in types)
+        row_bytes = max(self._bytes_per_row(), _LIST_OF_STRUCTS_BYTES if has_lists else 0)
+        size = BatchSize(types, row_bytes, scan.most_rows)
         settings = {
             "batch_size": size.most_rows,
             "target_partitions": 1 if scan.is_ordered else pa.cpu_count(),

@@ -1,5 +1,6 @@
 """Check a command's arguments, before anything slow is imported or started."""
 
+import csv
 import datetime as dt
 import re
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from inference_assets.config.features import Source
 from inference_assets.config.loading import load_config
 from inference_assets.config.mistakes import describe_mistakes
 from inference_assets.config.schema import Config
+from inference_assets.config.what_if import GridValue, WhatIf
 from inference_assets.errors import ConfigError, did_you_mean, some_of
 
 _DAYS_AGO = {"today": 0, "yesterday": 1}
@@ -59,6 +61,35 @@ def parse_options(options: Sequence[str]) -> dict[str, str]:
     if malformed := [option for option in options if option.find("=") < 1]:
         raise ConfigError(f"--option {malformed[0]} is not NAME=VALUE, such as encoding=UTF-16.")
     return dict(option.split("=", 1) for option in options)
+
+
+def parse_what_if(given: Sequence[str] | None) -> WhatIf | None:
+    """Read `Price=9,10,11` as `values`, and `Price,Ratio*=0.9,1,1.1` as `times`."""
+    if not given:
+        return None
+    parts = re.fullmatch(r"(.+?)(\*?)=(.+)", given[0])
+    if not parts or len(given) > 1:
+        raise ConfigError(
+            "Give --what-if once, as Price=9,10,11, or as 'Price,Ratio*=0.9,1,1.1' to scale each "
+            "row's own values."
+        )
+    columns, texts = (
+        [each.strip() for each in next(csv.reader([part], skipinitialspace=True))]
+        for part in (parts[1], parts[3])
+    )
+    if "" in texts:
+        raise ConfigError("--what-if has an empty value. Remove its comma, or write null.")
+    grid = list(map(_grid_value, texts))
+    if any(isinstance(each, str) for each in grid):  # Among labels, 1 and true are labels too.
+        grid = [None if text == "null" else text for text in texts]
+    return WhatIf.of(columns, times=grid) if parts[2] else WhatIf.of(columns, values=grid)
+
+
+def _grid_value(text: str) -> GridValue:
+    """A code such as 007 stays text."""
+    if re.fullmatch(r"[-+]?(?!0\d)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
+        return int(text) if text.lstrip("-+").isdigit() else float(text)
+    return {"true": True, "false": False, "null": None}.get(text, text)
 
 
 def with_options(source: Source, given: dict[str, str]) -> Source:

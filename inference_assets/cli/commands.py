@@ -13,7 +13,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from inference_assets.cli import upkeep
-from inference_assets.cli.arguments import chosen_products, dates_between, parse_seconds
+from inference_assets.cli.arguments import (
+    chosen_products,
+    dates_between,
+    parse_seconds,
+    parse_what_if,
+)
 from inference_assets.cli.options import (
     ConfigOption,
     DateOption,
@@ -150,12 +155,18 @@ def score(
     timezone: Annotated[
         str | None, typer.Option(metavar="ZONE", help="The zone that the models see times in.")
     ] = None,
+    what_if: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN=VALUES", help="Add a curve: Price=9,10,11 or 'Price,Ratio*=0.9,1,1.1'."
+        ),
+    ] = None,
 ) -> None:
     """Score files once, without a config. Exits with 3 if some rows could not be scored."""
     from inference_assets.cli.scoring import score_input
 
     lists = keep or [], option or [], accept or []
-    if not score_input(source, model, output, combine, *lists, timezone):
+    if not score_input(source, model, output, combine, *lists, timezone, parse_what_if(what_if)):
         raise typer.Exit(ExitCode.SOME_ROWS_REJECTED)
 
 

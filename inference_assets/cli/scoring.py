@@ -22,6 +22,7 @@ from inference_assets.config.arrow import beyond_arrow
 from inference_assets.config.ensemble import Combine
 from inference_assets.config.features import KeylessFeatures, Source
 from inference_assets.config.scoring import Scoring
+from inference_assets.config.what_if import WhatIf
 from inference_assets.errors import ConfigError, InferenceError, without_config
 from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
@@ -47,6 +48,7 @@ def score_input(
     options: Sequence[str],
     accept: Sequence[str],
     timezone: str | None,
+    what_if: WhatIf | None,
 ) -> bool:
     """Whether every row was scored."""
     with without_config(), _hints_on_errors():
@@ -54,7 +56,7 @@ def score_input(
         _check_output(output, reader)
         ensemble = _load(models, combine, accept)
         with _progress(error_console) as on_progress:
-            outcome = score_to_file(reader, ensemble, output, keep, on_progress)
+            outcome = score_to_file(reader, ensemble, output, keep, what_if, on_progress)
     warnings = [
         *reader.notes,
         *outcome.guarded.warnings,

@@ -15,6 +15,7 @@ ENSEMBLE_ID = "ensemble_id"
 REASON = "reason"
 ATTEMPT_ID = "attempt_id"
 REASONS = "reasons"
+WHAT_IF = "what_if"
 CHALLENGER = "challenger"
 
 FILE_FORMATS = ("delta", "parquet", "csv", "json", "orc", "images", "tfrecord")

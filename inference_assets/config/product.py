@@ -1,5 +1,6 @@
 """One entry under `products`."""
 
+import math
 import re
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from inference_assets.config.ensemble import EnsembleConfig
 from inference_assets.config.quality import ProductQuality
 from inference_assets.config.scoring import Scoring
 from inference_assets.config.section import Section, Text
+from inference_assets.config.what_if import WhatIf
 
 CHAMPION = "champion"
 
@@ -31,6 +33,7 @@ class Product(Section):
     ensemble: EnsembleConfig
     challengers: dict[Name, EnsembleConfig] = {}
     explain: Explain | None = None
+    what_if: WhatIf | None = None
     checks: dict[Name, Condition] = {}
     quality: ProductQuality = ProductQuality()
     scoring: Scoring = Scoring()
@@ -40,6 +43,15 @@ class Product(Section):
 
     def declared(self, challenger: str | None = None) -> EnsembleConfig:
         return self.ensemble if challenger is None else self.challengers[challenger]
+
+    @field_validator("what_if")
+    @classmethod
+    def _check_grid(cls, what_if: WhatIf) -> WhatIf:
+        """The config travels as JSON, which would turn these into null."""
+        for value in what_if.grid:
+            if isinstance(value, float) and not math.isfinite(value):
+                raise ValueError(f"the grid holds {value}. Give finite numbers, or null.")
+        return what_if
 
     @field_validator("challengers")
     @classmethod

@@ -20,7 +20,7 @@ from inference_assets.config.automation import Automation
 from inference_assets.config.clusters import Cluster
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.compute import Compute, Local, kind_of
-from inference_assets.config.features import CHALLENGER, REASONS, Features, Source
+from inference_assets.config.features import CHALLENGER, REASONS, WHAT_IF, Features, Source
 from inference_assets.config.labels import Labels
 from inference_assets.config.product import Product
 from inference_assets.config.quality import Level, Quality, why_not_adjustable
@@ -287,7 +287,11 @@ class Config(Section):
                 raise ValueError(
                     f"products.{name}.cluster: {product.cluster!r} is not under clusters.{remedy}"
                 )
-            added = {CHALLENGER: product.challengers, REASONS: product.explain}
+            added = {
+                CHALLENGER: product.challengers,
+                REASONS: product.explain,
+                WHAT_IF: product.what_if,
+            }
             for column in self.features.output_columns:
                 if added.get(column.casefold()):
                     raise ValueError(

@@ -5,21 +5,20 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
 
 from inference_assets.config.ensemble import Member
-from inference_assets.config.features import PREDICTION, REASON, REASONS
+from inference_assets.config.features import PREDICTION, REASON
 from inference_assets.config.scoring import Scoring
-from inference_assets.models import explaining
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
-from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.scoring.challengers import InlineChallenger, challenger_columns
+from inference_assets.scoring.details import Details
 from inference_assets.scoring.gpu_use import gpu_readings
 from inference_assets.scoring.input_sample import INPUT_SAMPLE, InputSampler
 from inference_assets.scoring.records import Meter, TaskRecord
@@ -58,8 +57,7 @@ class ScoringTask:
     members: Sequence[Member] = ()
     # Finds the bundle, where the worker cannot see the folder.
     shipped: Callable[[], Path] | None = None
-    # How many reasons each prediction gets.
-    top: int | None = None
+    details: Details = field(default_factory=Details)
     challengers: Sequence[InlineChallenger] = ()
     # The product's rows in all its tasks, if the record is to have a sample of their inputs.
     product_rows: int = 0
@@ -71,8 +69,7 @@ class ScoringTask:
     @property
     def added(self) -> dict[str, pa.DataType]:
         """The columns of `run`, after the copied ones."""
-        types = {PREDICTION: self.output, REASON: pa.string()}
-        types |= {REASONS: explaining.REASONS} if self.top else {}
+        types = {PREDICTION: self.output, REASON: pa.string()} | self.details.types
         for position, challenger in enumerate(self.challengers):
             types |= zip(
                 challenger_columns(position), (challenger.output, pa.string()), strict=True
@@ -110,7 +107,12 @@ class ScoringTask:
         sampler = InputSampler(input_columns(self.binding), self.product_rows)
         faults = None if self.tolerated is None else Faults(self.tolerated)
         challengers = [(challenger, Faults(self.tolerated or 0)) for challenger in self.challengers]
-        named = (batch.rename_columns(self.columns) for batch in batches)
+        most_rows = self.details.most_rows
+        named = (
+            batch[first : first + most_rows].rename_columns(self.columns)
+            for batch in batches
+            for first in range(0, len(batch), most_rows)
+        )
         with gpu_readings(task_gpu(), self.overrides.watches_gpu) as readings:
             for batch in ensemble.batches(named, self.binding):
                 nothing, began = pa.nulls(len(batch), pa.string()), time.perf_counter()
@@ -118,7 +120,8 @@ class ScoringTask:
                     scores, added = None, [pa.nulls(len(batch), self.output), nothing]
                 else:
                     scores = ensemble.score(batch, faults, self.output)
-                    added = [*verdicts(scores, faults), *self._reasons(ensemble, batch, faults)]
+                    details = self.details.columns(ensemble, batch, faults, self.output)
+                    added = [*verdicts(scores, faults), *details]
                 seconds, taken = time.perf_counter() - began, batch.as_taken()
                 meter.add(batch, taken, seconds, scores, ensemble.native.backoff)
                 sampler.add(taken)
@@ -128,13 +131,8 @@ class ScoringTask:
                 yield output
         record = vars(meter.record(readings)) | {INPUT_SAMPLE: sampler.encoded()}
         if output is not None:
-            blanks = [pa.nulls(1, field.type) for field in output.schema][:-1]
+            blanks = [pa.nulls(1, dtype) for dtype in output.schema.types][:-1]
             yield _numbered([*blanks, pa.array([json.dumps(record)])])
-
-    def _reasons(self, ensemble: Ensemble, batch: Batch, faults: Faults | None) -> list[pa.Array]:
-        if not self.top:
-            return []
-        return [ensemble.explainer.contributions(batch, faults).largest(self.top)]
 
     def open_ensemble(self) -> Ensemble:
         folder = self.shipped() if self.shipped else self.folder

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from statistics import mean
 from threading import Lock
@@ -10,17 +10,22 @@ from threading import Lock
 import numpy as np
 import pyarrow as pa
 
+from inference_assets.config.what_if import WhatIf
 from inference_assets.engine.frame import Frame
+from inference_assets.errors import InferenceError
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input
+from inference_assets.models.pyfunc.output_types import NUMBER
 from inference_assets.models.routes import Route
 from inference_assets.scoring.worker import call_models
 
 # Enough to share the fixed cost of a call about as a task's batches do.
 _SAMPLE_ROWS = 10_000
 _BUDGET_SECONDS = 0.5
+# Curves are timed on as many rows as give this many predictions.
+_CURVE_POINTS = 100_000
 # Products run on threads, and the kernel is timed best alone. A worker has one job at a time.
 _TIMING_THE_KERNEL = Lock()
 
@@ -34,16 +39,22 @@ def first_inputs(rows: Frame, ensemble: Ensemble, count: int) -> pa.RecordBatch:
 def time_routes(
     rows: Frame,
     ensemble: Ensemble,
+    what_if: WhatIf | None = None,
     routes: Sequence[Route] | None = None,
     budget: float = _BUDGET_SECONDS,
     most_rows: int | None = None,
 ) -> list[float]:
-    """Seconds a row for each route, on one thread of this machine. `most_rows` limits a call."""
+    """Seconds a row for each route, on one thread of this machine. `most_rows` limits a call.
+
+    With `what_if`, they include the row's curve.
+    """
     binding, routes = ensemble.bind(rows.columns), ensemble.routes if routes is None else routes
     sample = first_inputs(rows, ensemble, _SAMPLE_ROWS)
     with _TIMING_THE_KERNEL if ensemble.is_on_kernel else nullcontext():
         limits = budget, most_rows or _SAMPLE_ROWS
-        return call_models(ensemble, partial(_time_routes, sample, binding, routes, *limits))
+        timed = call_models(ensemble, partial(_time_routes, sample, binding, routes, *limits))
+        factor = 1 + _curve_cost(sample, binding, ensemble, what_if, timed) if what_if else 1
+    return [seconds * factor for seconds in timed]
 
 
 def row_seconds(groups: Batch, ensemble: Ensemble, route_seconds: list[float]) -> np.ndarray:
@@ -52,6 +63,31 @@ def row_seconds(groups: Batch, ensemble: Ensemble, route_seconds: list[float]) -
     for route, cost in zip(ensemble.routes, route_seconds, strict=True):
         seconds[router.mask(route.when, route.unless)] += cost
     return seconds
+
+
+def _curve_cost(
+    sample: pa.RecordBatch,
+    binding: dict[Input, str],
+    ensemble: Ensemble,
+    what_if: WhatIf,
+    route_seconds: list[float],
+) -> float:
+    """Find how many predictions cost as much as one curve. Only the kernel saves any work."""
+
+    def run(rows: pa.RecordBatch) -> float:
+        batch, faults = Batch(rows, binding), Faults(tolerated=10 * _SAMPLE_ROWS)
+        ensemble.score(batch, faults)
+        began = time.perf_counter()
+        ensemble.curves(batch, what_if, faults, NUMBER)
+        return time.perf_counter() - began
+
+    sample = sample[: _CURVE_POINTS // len(what_if.grid)]
+    if ensemble.is_on_kernel:
+        with suppress(InferenceError):  # Scoring will meet it too, and say more.
+            if plain := row_seconds(Batch(sample, binding), ensemble, route_seconds).sum():
+                run(sample[:16])  # This compiles the kernel's part for curves.
+                return run(sample) / plain
+    return len(what_if.grid)
 
 
 def _time_routes(

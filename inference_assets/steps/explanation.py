@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import ENSEMBLE_ID, PREDICTION, REASON
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.sql import is_date
@@ -74,7 +75,9 @@ def _published_row(engine: Engine, request: ExplainRequest, table: Table) -> dic
     def found_in(table: Table) -> list[dict[str, Any]]:
         if table.is_blank:
             return []
-        return with_keys(table.where(on_date), request.keys, features.timezone).head(2).to_pylist()
+        rows = with_keys(table.where(on_date), request.keys, features.timezone)
+        wanted = ColumnNames([*features.identity, PREDICTION, ENSEMBLE_ID, REASON])
+        return rows.select(name for name in rows.columns if name in wanted).head(2).to_pylist()
 
     if len(found := found_in(table)) == 1:
         return found[0]

@@ -4,6 +4,7 @@ from collections import Counter
 from concurrent.futures import Future
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -68,6 +69,27 @@ def test_a_run_reads_the_features_once_for_the_census_and_once_for_all_products_
     assert len(products.read("challengers_a")) == (ROWS.line == "A").sum()
     for file in (products.folder / "warehouse").glob("predictions_*/day=*/*.parquet"):
         assert pq.read_schema(file).names == ["id", "line", "half", "prediction", "ensemble_id"]
+
+
+def test_each_product_of_a_scan_has_its_own_grid_in_small_tasks(products, monkeypatch):
+    def add(self, batches, ranges):
+        task_bytes.append(sum(batch.nbytes for batch in batches[:-1]))
+        real(self, batches, ranges)
+
+    task_bytes, real = [], StagingWriter.add
+    monkeypatch.setattr(StagingWriter, "add", add)
+    monkeypatch.setattr("inference_assets.scoring.details._CURVE_BYTES_A_BATCH", 2**20)
+    products.write(ROWS)
+    grids = {"A": [n / 500 - 1 for n in range(1000)], "B": [0.5]}
+    for name, grid in grids.items():
+        products.settings["products"][name]["what_if"] = {"column": "x", "values": grid}
+    predict_together(products)
+    assert_predicted(products)
+    assert max(task_bytes) < 2**20 and "what_if" not in products.read("predictions_c")
+    for name, grid in grids.items():
+        crossed = ROWS[ROWS.line == name][["y"]].merge(pd.DataFrame({"x": grid}), how="cross")
+        points = products.read(f"predictions_{name.lower()}").what_if.explode().str["prediction"]
+        np.testing.assert_allclose([*points], products.booster.predict(crossed[["x", "y"]]), 1e-9)
 
 
 def test_the_published_files_are_the_audited_ones_and_readers_can_skip_them(project):

@@ -57,10 +57,11 @@ def test_each_recipe_gives_what_it_says(registry, command, tmp_path, monkeypatch
     grid["sales"] = np.where(grid.region == "north", north, south)
     best = grid.loc[((grid.price - grid.cost) * grid.sales).groupby(grid.item).idxmax()]
     assert best.percent.nunique() > 1
-    assert found["best"].sort_values("item").price.tolist() == pytest.approx(best.price.tolist())
+    chosen = found["best"].sort_values("item").best_price
+    assert chosen.tolist() == pytest.approx(best.price.tolist())
 
     models = {"north": ["sales_north", "1"], "south": ["sales_south", "2"]}
-    expected = [[row.item, row.percent, *models[row.region]] for row in grid.itertuples()]
+    expected = [[row.item, *models[row.region]] for row in items.itertuples()]
     assert sorted(found["versions"].to_numpy().tolist()) == expected
     assert re.search(r"sales_south\S* +2 ", printed) and "sales_north" not in printed
 

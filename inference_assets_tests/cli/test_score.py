@@ -1,3 +1,4 @@
+import json
 import signal
 from pathlib import Path
 
@@ -58,6 +59,35 @@ def test_rows_keep_their_order_and_their_values(score, monkeypatch, stored):
     got = pq.read_table("out.parquet")
     assert got.drop("prediction").equals(table)
     np.testing.assert_allclose(got["prediction"], BOOSTER.predict(frame), 1e-12)
+
+
+def test_what_if_adds_a_curve_to_either_kind_of_file(score):
+    assert score("rows.csv", "out.csv", "--what-if", "X=-1, .5,null")[0] == 0
+    assert score("rows.csv", "out.parquet", "--what-if", "x,y*=0.5,2")[0] == 0
+    assigned = {x: INPUTS.assign(x=x).astype(float) for x in (-1, 0.5, None)}
+    scaled = {factor: INPUTS * factor for factor in (0.5, 2)}
+    for curves, crossed in [
+        (as_text("out.csv").what_if.map(json.loads), assigned),
+        (pq.read_table("out.parquet")["what_if"].to_pylist(), scaled),
+    ]:
+        points = pd.DataFrame([point for curve in curves for point in curve])
+        np.testing.assert_equal(points.value.to_numpy(), np.array([*crossed] * 3, float))
+        expected = np.transpose([BOOSTER.predict(rows) for rows in crossed.values()])
+        np.testing.assert_allclose(points.prediction, expected.ravel(), 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("x", "Give --what-if once"),
+        ("x=1,", "an empty value"),
+        ("x*=1,a", "only finite numbers"),
+        ("xx=1", "'xx'"),
+    ],
+)
+def test_a_wrong_what_if_writes_nothing(score, given, message):
+    code, _, errors = score("rows.csv", "out.csv", "--what-if", given)
+    assert code and message in errors and not Path("out.csv").exists()
 
 
 def test_json_lines_are_scored_in_their_order(score):

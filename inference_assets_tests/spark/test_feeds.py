@@ -48,6 +48,21 @@ def test_products_that_share_files_are_scored_in_one_job(project, predict_togeth
 
 
 @pytest.mark.slow
+def test_products_that_share_a_job_keep_their_own_grids(project, predict_together):
+    grids = {"A": [0.5], "B": [-1, 1]}
+    for name, grid in grids.items():
+        project.settings["products"][name]["what_if"] = {"column": "x", "values": grid}
+    assert not any(map(failed, predict_together().values()))
+    assert "what_if" not in project.read("predictions_c")
+    for name, grid in grids.items():
+        own = ROWS[ROWS.line == name][["x", "y"]]
+        curves = project.read(f"predictions_{name.lower()}").what_if
+        for place, x in enumerate(grid):
+            got = [curve[place]["prediction"] for curve in curves]
+            assert got == pytest.approx(project.booster.predict(own.assign(x=x)))
+
+
+@pytest.mark.slow
 def test_without_a_product_column_every_product_scores_every_row(project, predict_together):
     del project.settings["features"]["product_column"]
     assert not any(map(failed, predict_together().values()))

@@ -21,7 +21,7 @@ def costliest_members(rows: DataFrame, ensemble: Ensemble, seen: Survey) -> list
     counts = [int(seen.rows[mask].sum()) for mask in masks]
     used = [(route, count) for route, count in zip(ensemble.routes, counts, strict=True) if count]
     parts = [part for route, _ in used for part in _parts(route)]
-    timed = iter(time_routes(SparkFrame(rows), ensemble, parts, _BUDGET_SECONDS))
+    timed = iter(time_routes(SparkFrame(rows), ensemble, routes=parts, budget=_BUDGET_SECONDS))
     seconds = dict[int, float]()
     for route, count in used:
         seconds |= {member: count * next(timed) for member in route.native}

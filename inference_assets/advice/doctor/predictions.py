@@ -1,22 +1,24 @@
-"""Try what a run does with a product's predictions: its own checks, and its labels."""
+"""Try what a run does with a product's predictions: its curves, its own checks and its labels."""
 
 import datetime as dt
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import pyarrow as pa
 
 from inference_assets.advice.doctor.findings import Finding, finding
 from inference_assets.config.schema import Config
+from inference_assets.config.what_if import WhatIf
 from inference_assets.engine.frame import Frame
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.scoring.details import Details
 from inference_assets.scoring.probing import output_type
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.evaluation.late_labels import late_labels
 from inference_assets.steps.predictions.audit import validate_checks
 from inference_assets.steps.predictions.labels import LABEL, label_column, refuse_an_unfit_label
-from inference_assets.steps.predictions.rows import as_checked, product_rows
+from inference_assets.steps.predictions.rows import as_checked, product_rows, refuse_other_curves
 
 
 @dataclass
@@ -32,14 +34,24 @@ class PredictionsTrial:
 
     def findings(self) -> Iterator[Finding]:
         product, config = self.product, self.config
+        if what_if := config.products[product].what_if:
+            yield finding(f"{product}: what_if", partial(self._try_what_if, what_if))
         if config.products[product].checks:
             yield finding(f"{product}: checks", self._try_checks)
         if product in config.label_columns or config.for_product(product).features.label:
             yield finding(f"{product}: labels", self._try_labels, "Correct labels.source.")
 
+    def _try_what_if(self, what_if: WhatIf) -> str:
+        columns = self.rows.columns
+        self.ensemble.check_what_if(what_if, self.ensemble.bind(columns), columns, self._output)
+        predictions = self.engine.storage(self.config).predictions(self.product)
+        refuse_other_curves(predictions, Details(what_if=what_if))
+        return f"Each row gets a curve of {len(what_if.grid):,} values."
+
     def _try_checks(self) -> str:
         declared = self.config.products[self.product]
-        rows = as_checked(self.rows, self.config.features, self._output, bool(declared.explain))
+        details = Details(declared.explain.top if declared.explain else None, declared.what_if)
+        rows = as_checked(self.rows, self.config.features, self._output, details)
         validate_checks(rows, declared.checks)
         return f"All {len(declared.checks):,} can run on the predictions."
 

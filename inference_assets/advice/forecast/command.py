@@ -40,7 +40,8 @@ def sample_sizes(
     """Give each product's rows in each rehearsal. A small date needs only the first."""
     rows, value_of = prepared.rows, config.product_value
     count = sum({value_of(product): rows[product] for product in rows}.values())
-    calls = sum(e.models * rows[e.product] for e in prepared.ensembles if e.is_rehearsed)
+    rehearsed = (each for each in prepared.ensembles if each.is_rehearsed)
+    calls = sum(each.models * (1 + each.curve_length) * rows[each.product] for each in rehearsed)
     by_models = _ROWS_TIMES_MODELS_A_CORE * count / max(calls, 1)
     share = prepared.cores * min(ROWS_A_CORE, _BYTES_A_CORE / bytes_per_row, by_models) / count
 

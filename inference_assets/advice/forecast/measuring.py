@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from inference_assets.advice.forecast.workload import Workload
 from inference_assets.config.schema import Config
+from inference_assets.config.what_if import WhatIf
 from inference_assets.engine.changes import Change, Copy
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.table import Table
@@ -18,6 +19,7 @@ from inference_assets.errors import DataError, some_of
 from inference_assets.lake.slices import DataFile, Slice
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.batch import Batch
+from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.timing import row_seconds, time_routes
 from inference_assets.sources.dates import rows_on
 from inference_assets.steps.engine import Engine
@@ -46,9 +48,12 @@ def encoded_bytes_per_row(rows: Frame) -> float:
     return encoded.tell() / max(len(sample), 1)
 
 
-def route_seconds(rows: Frame, ensemble: Ensemble) -> list[float]:
+def route_seconds(rows: Frame, ensemble: Ensemble, what_if: WhatIf | None = None) -> list[float]:
+    if what_if:
+        binding = ensemble.bind(rows.columns)
+        ensemble.check_what_if(what_if, binding, rows.columns, output_type(rows, ensemble))
     most_rows = None if ensemble.is_on_kernel else _MOST_ROWS_A_PAID_CALL
-    return time_routes(rows, ensemble, most_rows=most_rows)
+    return time_routes(rows, ensemble, what_if, most_rows=most_rows)
 
 
 class CountedDate:
@@ -103,7 +108,8 @@ class CountedDate:
             groups = groups.filter(pc.equal(groups["_product"], value))
         (batch,) = groups.combine_chunks().to_batches()
         routed = Batch(batch, ensemble.routing(ensemble.bind(self.rows.columns)))
-        costs = row_seconds(routed, ensemble, route_seconds(rows, ensemble))
+        timed = route_seconds(rows, ensemble, self._config.products[product].what_if)
+        costs = row_seconds(routed, ensemble, timed)
         seconds = _totals_by_slice(groups, (costs * groups.column(-1).to_numpy()).tolist())
         return {each: seconds[each] / self.slices[each] for each in seconds}
 

@@ -34,6 +34,7 @@ class TimedEnsemble(BaseModel):
     challenger: str | None
     id: str
     models: int
+    curve_length: int = 0
     # Only trees on the kernel are given many rows. Any other model may be slow, or be paid for.
     is_rehearsed: bool
     # What its models take for the whole date, on the cores that it may use.
@@ -114,7 +115,9 @@ class Preparer:
             timed = [self._timed(owner, workload) for owner in owners]
             ids = {product: self.champions[product].id for product in rows}
             storage = self._engine.storage(self._config)
-            earlier = scored_dates(storage, ids, self._engine.hashing)
+            # An attempt does not record its grid, so its time may be that of no curves at all.
+            has_curves = any(self._config.products[product].what_if for product in rows)
+            earlier = [] if has_curves else scored_dates(storage, ids, self._engine.hashing)
             read_seconds = _read_seconds(counted.rows)
         return Preparation(
             cores=self._cores,
@@ -144,12 +147,14 @@ class Preparer:
         else:
             seconds = sum(workload.rows[each] * cost for each, cost in by_slice.items())
         is_rehearsed = ensemble.is_on_kernel and self.champions[product].is_on_kernel
+        what_if = None if owner.challenger else self._config.products[product].what_if
         if self._config.engine == "spark" and not is_rehearsed:
             seconds += rows * RowCosts(workload.input_columns[product]).feed
         return TimedEnsemble(
             **owner._asdict(),
             id=ensemble.id,
             models=len(ensemble.bundle.runners),
+            curve_length=len(what_if.grid) if what_if else 0,
             is_rehearsed=is_rehearsed,
             seconds=seconds / ensemble.scoring.usable(self._cores),
         )

@@ -15,7 +15,8 @@ from inference_assets.arrow.scoring.output_file import Guarded, is_csv, writing
 from inference_assets.arrow.scoring.tasks import scored_in_order
 from inference_assets.arrow.sources.format import ArrowFormat
 from inference_assets.config.column_names import ColumnNames
-from inference_assets.config.features import PREDICTION
+from inference_assets.config.features import PREDICTION, REASON
+from inference_assets.config.what_if import WhatIf
 from inference_assets.cores import usable_cores
 from inference_assets.errors import DataError, ModelError, did_you_mean, some_of
 from inference_assets.models.ensemble import Ensemble
@@ -23,6 +24,7 @@ from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import Use, is_reading
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.models.unseen import UnseenLabels
+from inference_assets.scoring.details import Details
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.task import ScoringTask, record_in
 
@@ -64,6 +66,7 @@ def score_to_file(
     ensemble: Ensemble,
     output: Path,
     keep: Sequence[str],
+    what_if: WhatIf | None,
     on_progress: Callable[[int, int], None],
 ) -> Outcome:
     """A row that cannot be scored stays, with a null prediction."""
@@ -71,7 +74,8 @@ def score_to_file(
     version = reader.version(today := dt.date.today())
     rows = arrow_frame(reader.open_for_models(today))
     names = [name for name in rows.types if not is_reading(name)]
-    carried, binding = _carried(names, keep), ensemble.bind(list(rows.types))
+    details, binding = Details(what_if=what_if), ensemble.bind(list(rows.types))
+    carried = _carried(names, keep, [PREDICTION, *details.types])
     if lacking := {*reader.lacking()} & {name for each, name in binding.items() if each.required}:
         raise DataError(
             f"Some of the files lack {some_of(sorted(lacking))}, which the models need. Add what "
@@ -81,17 +85,21 @@ def score_to_file(
     if warning := reader.type_warning(rows.select(may_be_numbers), {}):
         raise DataError(warning)
     count, dtype = sum(map(len, rows.batches([]))), output_type(rows, ensemble)
+    if what_if:
+        ensemble.check_what_if(what_if, binding, names, dtype)
     rows, texts = reader.as_written(rows) if is_csv(output) else (rows, {})
     copied = [texts.get(name, name) for name in carried]
     rows = rows.select([*copied, *binding.values()])
     about = list(rows.types), len(copied), count - 1, ensemble.scoring, dtype
-    task, outcome = ScoringTask(ensemble.folder, binding, *about), Outcome()
-    schema = pa.schema([*zip(carried, rows.types.values(), strict=False), (PREDICTION, dtype)])
+    task, outcome = ScoringTask(ensemble.folder, binding, *about, details=details), Outcome()
+    types = dict(zip(carried, rows.types.values(), strict=False))
+    schema = pa.schema(types | {PREDICTION: dtype} | details.types)
     tasks = scored_in_order(rows, count, task, ensemble, usable_cores())
     with closing(tasks), writing(output, schema, outcome.guarded) as write:
         on_progress(0, count)
         for *batches, last in tasks:
-            *columns, reasons, _ = pa.concat_batches(batches).columns
+            *columns, _ = pa.concat_batches(batches).columns
+            reasons = columns.pop(len(copied) + list(task.added).index(REASON))
             write(pa.record_batch(columns, names=schema.names))
             outcome.add_rows(reasons)
             record = record_in(last)
@@ -123,12 +131,12 @@ def _wholes(ensemble: Ensemble) -> frozenset[str]:
     return frozenset(spelling(each.name) for each in numbers) - others
 
 
-def _carried(names: Sequence[str], keep: Sequence[str]) -> list[str]:
+def _carried(names: Sequence[str], keep: Sequence[str], added: Sequence[str]) -> list[str]:
     carried = dict.fromkeys(map(ColumnNames(names).resolve, keep or names))
     for name in carried:
         if name not in names:
             remedy = did_you_mean(name, names) or f" Its columns are {some_of(names, 20)}."
             raise DataError(f"--keep: the input has no column {name!r}.{remedy}")
-    if PREDICTION in ColumnNames(carried):
-        raise DataError(f"The input has a column {PREDICTION!r} already. Name others with --keep.")
+    for name in filter(ColumnNames(carried).__contains__, added):
+        raise DataError(f"The input has a column {name!r} already. Name others with --keep.")
     return list(carried)

@@ -70,9 +70,11 @@ def writing(path: Path, schema: pa.Schema, guarded: Guarded) -> Iterator[Write]:
 
 @contextmanager
 def _parquet(file: BinaryIO, schema: pa.Schema) -> Iterator[Write]:
-    # Trying a dictionary on measurements takes longer than writing them.
+    # Trying a dictionary on measurements takes longer than writing them. These names match no
+    # nested field, so a curve gets neither a dictionary nor statistics.
     may_repeat = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(file, schema, use_dictionary=may_repeat) as writer:
+    options = {"use_dictionary": may_repeat, "write_statistics": schema.names}
+    with pq.ParquetWriter(file, schema, **options) as writer:
         yield lambda batch: writer.write_batch(batch.cast(schema))
 
 

@@ -75,7 +75,7 @@ class _Product:
             scoring=models.ensemble.scoring,
             output=job.output,
             members=models.members,
-            top=models.top_reason_count,
+            details=models.details,
             challengers=job.challengers,
             product_rows=job.row_count,
         )
@@ -150,7 +150,8 @@ def _shared_scan(products: Sequence[_Product], cores: int) -> SharedScan:
     segments = (segment for segments_of in files.values() for segment in segments_of())
     row_count = sum(each.rows_left for each in products)
     model_count = max(len(each.job.models.ensemble.bundle.runners) for each in products)
-    task_rows = min(MOST_TASK_ROWS, kernel_task_rows(row_count, model_count, cores))
+    most_rows = min(MOST_TASK_ROWS, *(each.task.details.most_rows for each in products))
+    task_rows = min(most_rows, kernel_task_rows(row_count, model_count, cores))
     return SharedScan(rows, segments, features.product_column, subscribers, task_rows)
 
 

@@ -55,10 +55,11 @@ class StagingWriter:
     def add(self, batches: Sequence[pa.RecordBatch], ranges: Sequence[RowRange] = ()) -> None:
         """Take all of a task's output, whose columns are in the order of the writer's types."""
         typed = [list(map(conformed, each.columns, self._types.values())) for each in batches]
+        *output, record = (pa.record_batch(each, list(self._types)) for each in typed)
         # This is a copy, since a slice of the keys would keep every product's keys in memory.
-        rows = pa.concat_batches([pa.record_batch(each, list(self._types)) for each in typed])
+        rows = pa.concat_batches(output)
         with self._holding:
-            self._held.append(rows)
+            self._held += rows, record
             self._ranges += ranges
             self._held_bytes += rows.nbytes
             seconds = max(self._shortest_seconds, CHUNK_SHARE * (self._chunk_began - self._began))
@@ -83,9 +84,10 @@ class StagingWriter:
         # The date is the partition, which a Delta table keeps in its log and not in its files.
         rows = rows.drop_columns([self._date_column])
         rows = rows.append_column(ENSEMBLE_ID, pa.repeat(self._ensemble_id, len(rows)))
-        is_scored = pc.and_(rows[REASON].is_null(), rows[TASK_RECORD].is_null())
-        scored = rows.drop_columns([REASON, TASK_RECORD]).filter(is_scored)
-        parts = {SCORED: scored, "other": rows.filter(pc.invert(is_scored))}
+        scored, others = map(
+            pa.Table.from_batches, zip(*map(_split, rows.to_batches()), strict=True)
+        )
+        parts = {SCORED: scored.drop_columns([REASON, TASK_RECORD]), "other": others}
         partition = {self._date_column: str(self._staging.date)}
         actions = [
             add_action(*self._write_file(kind, part), partition, {"numRecords": len(part)})
@@ -119,5 +121,14 @@ class StagingWriter:
         name = f"{kind}-{uuid4().hex}.snappy.parquet"
         # A dictionary would be wasted on records, and on numbers, mostly keys and predictions.
         texts = [f.name for f in rows.schema if f.type == pa.string() and f.name != TASK_RECORD]
-        pq.write_table(rows, f"{folder}/{name}", filesystem=system, use_dictionary=texts)
+        # These names match no nested field, such as a curve's, whose statistics go unused.
+        options = {"use_dictionary": texts, "write_statistics": rows.column_names}
+        pq.write_table(rows, f"{folder}/{name}", filesystem=system, **options)
         return name, system.get_file_info(f"{folder}/{name}").size
+
+
+def _split(rows: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.RecordBatch]:
+    """Part the scored rows from the others. Filtering a list takes as long as writing it."""
+    is_scored = pc.and_(rows[REASON].is_null(), rows[TASK_RECORD].is_null())
+    scored = rows.filter(is_scored) if is_scored.false_count else rows
+    return scored, rows.filter(pc.invert(is_scored))

@@ -34,13 +34,15 @@ def scored_in_order(
     if ensemble.is_on_kernel or not count:
         size, seconds = kernel_task_rows(left, len(ensemble.bundle.runners), cores), 0.0
     else:
-        timed, (first, *others) = time_routes(rows, ensemble), ensemble.bundle.outputs
+        timed = time_routes(rows, ensemble, task.details.what_if)
+        first, *others = ensemble.bundle.outputs
         # Each route may apply to every row, unless the routes share the rows out.
         row_seconds = sum(timed) if others or first.must_combine else max(timed)
         size, seconds = max(1, int(_TASK_SECONDS / max(row_seconds, 1e-9))), row_seconds * left
         if seconds >= pool.WORTH_PROCESSES_SECONDS:
             size = min(size, -(-left // cores))
-    return ensemble.run_tasks(partial(_run, task), _pieces(batches, size), cores, seconds)
+    pieces = _pieces(batches, min(size, task.details.most_rows))
+    return ensemble.run_tasks(partial(_run, task), pieces, cores, seconds)
 
 
 def kernel_task_rows(row_count: int, model_count: int, cores: int) -> int:

@@ -9,7 +9,6 @@ from pyspark.sql import functions as F
 
 from inference_assets.config.schema import LayoutSettings
 from inference_assets.lake.slices import BUCKET
-from inference_assets.models.ensemble import Ensemble
 from inference_assets.scoring.chunks import Cut, bucket_chunks, bucket_ranges, key_chunks, waves
 from inference_assets.scoring.costs import PYTHON_TASK_SECONDS, SCAN_TASK_SECONDS, RowCosts
 from inference_assets.scoring.timing import time_routes
@@ -22,6 +21,7 @@ from inference_assets.spark.scoring.spreading import (
     survey,
     tasks_if_spread,
 )
+from inference_assets.steps.predictions.job import ScoringModels
 
 # Another seed than the salt's and the sample's, or a chunk would fall in only some tasks.
 _CHUNK_SEED = 2
@@ -39,15 +39,16 @@ class ProductRows:
     buckets: Mapping[int, int] = field(default_factory=dict)
 
 
-def is_small(row_count: int, ensemble: Ensemble) -> bool:
-    return row_count * len(ensemble.bundle.runners) <= _SMALL and ensemble.is_on_kernel
+def is_small(row_count: int, models: ScoringModels) -> bool:
+    predictions, ensemble = row_count * (1 + models.details.curve_length), models.ensemble
+    return predictions * len(ensemble.bundle.runners) <= _SMALL and ensemble.is_on_kernel
 
 
 class Chunking:
     def __init__(
         self,
         given: ProductRows,
-        ensemble: Ensemble,
+        models: ScoringModels,
         layout: LayoutSettings,
         slots: int,
         earlier: Cut | None,
@@ -55,12 +56,12 @@ class Chunking:
         self._given, self._slots = given, slots
         # If the rows are spread: their groups, what a row of each costs, and the number of tasks.
         self._spreading: tuple[Survey, np.ndarray, int] | None = None
-        is_busy, is_brief = keep_busy(given.task_rows, slots), is_small(given.count, ensemble)
+        is_busy, is_brief = keep_busy(given.task_rows, slots), is_small(given.count, models)
         keeps_buckets = earlier.by == "bucket" if earlier else is_busy and bool(given.buckets)
         # Without a timing, nothing shows that reading the rows once for each chunk would pay.
         cut = Cut(by="key", chunks=1)
         if layout.spread and not (is_brief or keeps_buckets):
-            cut = self._weigh(ensemble, layout.max_rows_per_file, is_busy)
+            cut = self._weigh(models, layout.max_rows_per_file, is_busy)
         if given.buckets and not (is_brief or self.spreads):
             cut = Cut(by="bucket", chunks=bucket_chunks(len(given.buckets), slots))
         self.cut = earlier or cut
@@ -91,10 +92,11 @@ class Chunking:
             rows, seen, seconds, min(waves(tasks / count, self._slots) * self._slots, tasks)
         )
 
-    def _weigh(self, ensemble: Ensemble, cap: int, is_busy: bool) -> Cut:
+    def _weigh(self, models: ScoringModels, cap: int, is_busy: bool) -> Cut:
         """Time the members, spread the rows if that pays, and cut them by key."""
         given, slots, costs = self._given, self._slots, RowCosts(len(self._given.rows.columns))
-        timed, known = time_routes(SparkFrame(given.rows), ensemble), np.array(given.task_rows)
+        ensemble, known = models.ensemble, np.array(given.task_rows)
+        timed = time_routes(SparkFrame(given.rows), ensemble, models.details.what_if)
         work, scan_tasks, tasks = given.count * min(timed), len(known), None
         # A survey is a pass. Skip it if a shuffle cannot pay, even with every member on every row.
         if not is_busy and (

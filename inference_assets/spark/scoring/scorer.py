@@ -75,7 +75,7 @@ class SparkScorer(ProductInput):
         found = task_slots(spark)
         slots = ensemble.scoring.usable(max(found, self._sized_for or 0))
         with self.layout.scanning(spark):
-            chunking = Chunking(given, ensemble, self.layout.settings, slots, job.kept.cut)
+            chunking = Chunking(given, self.models, self.layout.settings, slots, job.kept.cut)
             task = task_of(job)
             scored = {
                 n: run_audited(chunking.rows_of(n), task, self._own_files(chunking.buckets_of(n)))
@@ -189,7 +189,7 @@ def _task(
     challengers: Sequence[InlineChallenger] = (),
 ) -> ScoringTask:
     copied, tolerated = copied_columns(config.features), config.quality.most_rejected(count)
-    extras = {"members": models.members, "top": models.top_reason_count, "product_rows": count}
+    extras = {"members": models.members, "details": models.details, "product_rows": count}
     return audited_task(rows, models.ensemble, copied, tolerated, output, challengers, **extras)
 
 

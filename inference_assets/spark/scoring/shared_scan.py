@@ -37,14 +37,14 @@ def shared_scans(spark: SparkSession, jobs: Sequence[ScoringJob]) -> Iterator[li
     for job in jobs:
         ensemble, config = job.models.ensemble, job.request.config
         can_share = ensemble.is_on_kernel and not (job.kept.chunks or ensemble.scoring.max_tasks)
-        is_large = not is_small(job.census.keys().rows, ensemble)
+        is_large = not is_small(job.census.keys().rows, job.models)
         # The scan deals each row to one product. Without the column, every product needs it.
         has_own_rows = config.features.product_column is not None
         if can_share and is_large and has_own_rows and config.layout.scenario == "none":
             # One job has one schema for all that it writes.
             outputs = job.output, [each.output for each in job.challengers]
-            has_reasons = bool(job.models.top_reason_count)
-            alike[repr((job.census.version, config.features, outputs, has_reasons))].append(job)
+            details = job.models.details.types
+            alike[repr((job.census.version, config.features, outputs, details))].append(job)
     for group in alike.values():
         if len(group) > 1 and _share_files(group) and len(cheap := _cheap(spark, group)) > 1:
             yield cheap
@@ -83,7 +83,8 @@ def _cheap(spark: SparkSession, jobs: Sequence[ScoringJob]) -> list[ScoringJob]:
         feed = RowCosts(len(job.input.rows.columns)).feed
         # Any product's rows will do for a timing, and a rare one's would take a scan to find.
         try:
-            models = sum(time_routes(job.date_rows(), job.models.ensemble))
+            what_if = job.models.details.what_if
+            models = sum(time_routes(job.date_rows(), job.models.ensemble, what_if))
         except InferenceError:  # The product's own pass reports it, and the others go on.
             continue
         seconds = job.row_count * (feed + models)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.config.conditions import Condition
-from inference_assets.config.features import PREDICTION, REASON
+from inference_assets.config.features import PREDICTION, REASON, WHAT_IF
 from inference_assets.engine.dialect import Dialect, as_json
 from inference_assets.engine.frame import ExpressionError, Frame
 from inference_assets.engine.types import Types
@@ -38,6 +38,7 @@ _REASONS_SHOWN = 3
 class Audit:
     keys: Tally = field(default_factory=Tally)
     rejected: int = 0
+    # The scored rows whose prediction or curve is not finite, or whose curve is not whole.
     non_finite: int = 0
     tasks: list[TaskRecord] = field(default_factory=list)
     input_samples: list[str] = field(default_factory=list)
@@ -78,18 +79,20 @@ def audit(
     hashed: Sequence[str],
     profiling: Profiling | None = None,
     conditions: Mapping[str, Condition] = {},
+    curve_length: int = 0,
 ) -> Audit:
     """Tally the `hashed` columns. With `profiling`, also find percentiles and errors.
 
     The query has a group for each task's record, one for each reason that rejected rows, and one
-    for the scored rows, which have neither.
+    for the scored rows, which have neither. The curves are read only if they have a length.
     """
     dialect, found, reasons = stored.dialect, Audit(), []
     measures = profiling.measures(dialect, stored.types) if profiling else []
     validate_checks(stored, conditions)
     if not conditions:
         labels = [LABEL] if profiling and LABEL in stored.types else []
-        stored = stored.select(dict.fromkeys([*hashed, *ADDED, *labels]))
+        curves = [WHAT_IF] if curve_length and WHAT_IF in stored.types else []
+        stored = stored.select(dict.fromkeys([*hashed, *ADDED, *labels, *curves]))
     is_sampled = "false"
     if profiling:
         share = SAMPLE_ROWS / profiling.expected_rows
@@ -97,6 +100,8 @@ def audit(
     columns = ["*", f"{stored.row_hash(hashed)} AS _of_key", f"{is_sampled} AS {IS_SAMPLED}"]
     an_example = f"min({dialect.record(hashed)})"
     is_not_finite = _is_not_finite(dialect, PREDICTION, stored.types[PREDICTION], nulls_too=True)
+    if curve_length:
+        is_not_finite += f" OR {_lacks_a_whole_curve(stored, curve_length)}"
     totals = [
         "count(*)",
         dialect.checksum("_of_key"),
@@ -174,6 +179,15 @@ def _is_not_finite(dialect: Dialect, value: str, dtype: pa.DataType, nulls_too: 
         return "false"
     # Both engines rank NaN above infinity.
     return f"coalesce(abs({value}) >= CAST('Infinity' AS DOUBLE), {nulls_too})"
+
+
+def _lacks_a_whole_curve(stored: Frame, length: int) -> str:
+    if WHAT_IF not in stored.types:
+        return "true"
+    dialect = stored.dialect
+    is_bad = _is_not_finite(dialect, f"(item).{PREDICTION}", pa.float64(), nulls_too=True)
+    last, beyond = dialect.item(WHAT_IF, length), dialect.item(WHAT_IF, length + 1)
+    return f"{last} IS NULL OR {beyond} IS NOT NULL OR {dialect.any_item(WHAT_IF, is_bad)}"
 
 
 def _unusable(conditions: Mapping[str, Condition], cause: str, stored: Types) -> ConfigError:

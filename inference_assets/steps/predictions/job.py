@@ -1,7 +1,7 @@
 """What a step hands to an engine to have one product's rows scored, and what it gets back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from inference_assets.engine.frame import Frame
 from inference_assets.lake.census import Census
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.scoring.challengers import InlineChallenger
+from inference_assets.scoring.details import Details
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.staging import Kept, Staging
 
@@ -20,7 +21,7 @@ class ScoringModels:
     ensemble: Ensemble
     # These are the config's, unless the ensemble was pinned from other ones.
     members: Sequence[Member] = ()
-    top_reason_count: int | None = None
+    details: Details = field(default_factory=Details)
     # The inline challengers' inputs are read in the same pass.
     extra_columns: Sequence[str] = ()
 

@@ -34,7 +34,7 @@ class Attempt:
     # Differs from the published attempt's id, so its rejected rows survive until we commit.
     id: str
     # The columns that only a scored row has, besides the prediction.
-    explaining: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()
 
     def publish(self, staging: Staging, audited: Audit, **facts: object) -> None:
         """The rejected rows are written first. They count once the predictions' commit names us."""
@@ -43,7 +43,7 @@ class Attempt:
         as_staged = rows.where_null(REASON).drop(REASON)
         scored = self.predictions.prepare(as_staged, [self.date_column], on_conflict="text")
         if audited.rejected or not self.rejects.exists:
-            rejected = rows.where_null(REASON, False).drop(PREDICTION, *self.explaining)
+            rejected = rows.where_null(REASON, False).drop(PREDICTION, *self.details)
             rejected = rejected.with_columns({ATTEMPT_ID: pa.scalar(self.id)})
             rejected = self.rejects.prepare(rejected, [self.date_column], on_conflict="text")
             if audited.rejected:

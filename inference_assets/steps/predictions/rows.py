@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from inference_assets.config.features import PREDICTION, REASONS, Features
+from inference_assets.config.features import PREDICTION, WHAT_IF, Features
 from inference_assets.engine.frame import Frame
-from inference_assets.engine.types import Types
+from inference_assets.engine.table import Table
+from inference_assets.engine.types import Types, changed_types, type_name
+from inference_assets.errors import DataError
 from inference_assets.lake.slices import BUCKET
-from inference_assets.models import explaining
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.binding import Input, find_columns, input_columns
 from inference_assets.models.inputs.readings import use_of
+from inference_assets.scoring.details import Details
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.labels import LABEL, label_column
 
@@ -88,11 +90,21 @@ def converted_inputs(binding: Mapping[Input, str], types: Types) -> list[str]:
     return sorted({name for wanted, name in binding.items() if is_converted(wanted, types[name])})
 
 
-def as_checked(rows: Frame, features: Features, output: pa.DataType, has_reasons: bool) -> Frame:
+def as_checked(rows: Frame, features: Features, output: pa.DataType, details: Details) -> Frame:
     """Give the rows the columns that a product's own checks see, before any is scored."""
-    added = {PREDICTION: output} | ({REASONS: explaining.REASONS} if has_reasons else {})
+    added = {PREDICTION: output} | details.types
     nulls = {name: pa.scalar(None, dtype) for name, dtype in added.items()}
     return rows.select(features.output_columns).with_columns(nulls)
+
+
+def refuse_other_curves(predictions: Table, details: Details) -> None:
+    """One column cannot hold a grid of numbers on some dates and a grid of labels on others."""
+    for was, now in changed_types({WHAT_IF: details.types[WHAT_IF]}, predictions.types).values():
+        raise DataError(
+            f"{WHAT_IF} now gives {type_name(now)}, but {predictions.location} holds "
+            f"{type_name(was)}. Give the product another `name`, and so a new table, or change "
+            "the grid."
+        )
 
 
 def lay_out_again(request: PredictionsRequest) -> str:

@@ -8,7 +8,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from inference_assets.config.features import PREDICTION, REASONS
+from inference_assets.config.features import PREDICTION
 from inference_assets.digest import digest
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.sql import is_date
@@ -20,6 +20,7 @@ from inference_assets.models.pyfunc.output_types import extends, storable
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
 from inference_assets.models.routes import refuse_other_cases
 from inference_assets.scoring.coverage import coverage_warnings
+from inference_assets.scoring.details import Details
 from inference_assets.scoring.probing import output_type
 from inference_assets.steps import checks
 from inference_assets.steps.attempts import RECORD, AttemptRecord, Attempts
@@ -40,6 +41,7 @@ from inference_assets.steps.predictions.rows import (
     as_checked,
     lacking_inputs,
     lay_out_again,
+    refuse_other_curves,
     text_columns,
 )
 from inference_assets.steps.predictions.scoring import DateInputs, JobBuilder
@@ -116,7 +118,7 @@ class PredictionsStep:
         earlier = replace(self._attempt, id=str(last.attempt_id))
         if last.profile is None or (rows := earlier.published_rows()) is None:
             return None
-        audited = audit(rows, self.features.identity, None, self.declared.checks)
+        audited = self._audit(rows)
         if audited.keys != self._census.keys(self.value):
             return None
         gate.add(*self._verdicts(audited))
@@ -140,8 +142,12 @@ class PredictionsStep:
             return self.blame_nulls(error)
         if label := self.features.label:
             refuse_an_unfit_label(rows.types[LABEL], output, self._ensemble.bundle.outputs, label)
+        if what_if := models.details.what_if:
+            columns = list(dict(self._census.columns))
+            self._ensemble.check_what_if(what_if, self._ensemble.bind(columns), columns, output)
+            refuse_other_curves(self.predictions, models.details)
         if self.declared.checks:
-            checked = as_checked(rows, self.features, output, bool(models.top_reason_count))
+            checked = as_checked(rows, self.features, output, models.details)
             validate_checks(checked, self.declared.checks)
         challengers = inline.inline_challengers(self._candidates, rows, output)
         fitting = (each for each in self._candidates if each.id in challengers)
@@ -163,9 +169,8 @@ class PredictionsStep:
     def audit(self, job: ScoringJob, staged: Staged) -> Audit:
         self._reporter.add_staging(job, staged)
         self._resumed_rows = job.kept.audit.keys.rows
-        rows = job.staging.read()
         profiling = Profiling(job.row_count, self._ensemble.bundle.outputs)
-        return audit(rows, self.features.identity, profiling, self.declared.checks)
+        return self._audit(job.staging.read(), profiling)
 
     def publish(self, staging: Staging, audited: Audit) -> Report:
         gate, attempt, bundle = self._gate, self._attempt, self._ensemble.bundle
@@ -240,10 +245,11 @@ class PredictionsStep:
     @cached_property
     def _builder(self) -> JobBuilder:
         ensemble, pin = self._ensemble, self._inputs.models.last_pin(self.product)
+        top = self._inputs.models.top_reason_count(self.product, ensemble, pin)
         models = ScoringModels(
             ensemble,
             members=() if pin and pin.rolled_back_from else self.declared.ensemble.members,
-            top_reason_count=self._inputs.models.top_reason_count(self.product, ensemble, pin),
+            details=Details(top, self.declared.what_if),
             extra_columns=inline.extra_columns(
                 self._candidates, ensemble, self._census, self.features
             ),
@@ -255,9 +261,12 @@ class PredictionsStep:
         models, last = self._builder.models, self._gate.last_commit
         work_id = champion_work_id(self.request, self._census, models, self._builder.input.rows)
         ids = self._ensemble.id, work_id, digest(work_id, last and last.attempt_id)
-        explaining = (REASONS,) if models.top_reason_count else ()
         tables = self.predictions, self._rejects
-        return Attempt(*tables, self.features.date, self.date, *ids, explaining)
+        return Attempt(*tables, self.features.date, self.date, *ids, tuple(models.details.types))
+
+    def _audit(self, rows: Frame, profiling: Profiling | None = None) -> Audit:
+        curve_length = self._builder.models.details.curve_length
+        return audit(rows, self.features.identity, profiling, self.declared.checks, curve_length)
 
     def _refuse_withdrawn_rows(self) -> None:
         if self.request.force:

@@ -30,8 +30,10 @@ def champion_work_id(
     has_times = any("timestamp" in dtype for _, dtype in types)
     zone = [features.timezone] if has_times and features.timezone not in (None, "UTC") else []
     converted = converted_inputs(ensemble.bind(rows.columns), rows.types)
-    settings = [*zone, *filter(None, [models.top_reason_count]), *ensemble.bundle.revision]
+    settings = [*zone, *filter(None, [models.details.top]), *ensemble.bundle.revision]
     settings += [converted] if converted else []
+    if what_if := models.details.what_if:
+        settings.append([sorted(map(str.casefold, what_if.column)), what_if.values, what_if.times])
     fingerprint = census.fingerprint(request.config.product_value(request.product))
     return digest(request.product, request.date, fingerprint, columns, ensemble.id, *settings)
 

@@ -194,6 +194,7 @@ def test_a_date_is_challenged_evaluated_rolled_back_and_erased(project, workspac
     assert "300 rows scored," in run("run", "--date", DAY)
     project.registry.add(train_booster(seed=2), "on_databricks")
     project.settings["products"]["A"]["explain"] = {"top": 1}
+    project.settings["products"]["A"]["what_if"] = {"column": "x", "times": [1]}
     project.write_parquet(rows := feature_rows(seed=1, products="A"))
     project.save()
     assert "scored with the champion" in run("run", "--date", DAY, "--refresh-models")
@@ -202,4 +203,7 @@ def test_a_date_is_challenged_evaluated_rolled_back_and_erased(project, workspac
     assert "These add up to the prediction" in run("explain", "--date", DAY, "--key", "id=7")
     assert "challengers_a: 1 rows with the key" in run("prune", "--key", "id=7", "--yes")
     project.assert_predicted(rows[rows.id != 7])
+    published = project.read("predictions_a")
+    curves = [only["prediction"] for (only,) in published.what_if]
+    assert curves == pytest.approx(published.prediction.tolist())
     assert "new_cluster" in workspace.runs[-1].task
