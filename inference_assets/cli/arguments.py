@@ -15,7 +15,7 @@ from inference_assets.config.features import Source
 from inference_assets.config.loading import load_config
 from inference_assets.config.mistakes import describe_mistakes
 from inference_assets.config.schema import Config
-from inference_assets.config.what_if import GridValue, WhatIf
+from inference_assets.config.what_if import WhatIf, typed_grid
 from inference_assets.errors import ConfigError, did_you_mean, some_of
 
 _DAYS_AGO = {"today": 0, "yesterday": 1}
@@ -79,17 +79,8 @@ def parse_what_if(given: Sequence[str] | None) -> WhatIf | None:
     )
     if "" in texts:
         raise ConfigError("--what-if has an empty value. Remove its comma, or write null.")
-    grid = list(map(_grid_value, texts))
-    if any(isinstance(each, str) for each in grid):  # Among labels, 1 and true are labels too.
-        grid = [None if text == "null" else text for text in texts]
+    grid = typed_grid([None if text == "null" else text for text in texts])
     return WhatIf.of(columns, times=grid) if parts[2] else WhatIf.of(columns, values=grid)
-
-
-def _grid_value(text: str) -> GridValue:
-    """A code such as 007 stays text."""
-    if re.fullmatch(r"[-+]?(?!0\d)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
-        return int(text) if text.lstrip("-+").isdigit() else float(text)
-    return {"true": True, "false": False, "null": None}.get(text, text)
 
 
 def with_options(source: Source, given: dict[str, str]) -> Source:

@@ -1,8 +1,7 @@
 """One entry under `products`."""
 
-import math
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, field_validator
 
@@ -11,7 +10,7 @@ from inference_assets.config.ensemble import EnsembleConfig
 from inference_assets.config.quality import ProductQuality
 from inference_assets.config.scoring import Scoring
 from inference_assets.config.section import Section, Text
-from inference_assets.config.what_if import WhatIf
+from inference_assets.config.what_if import WhatIf, typed_grid
 
 CHAMPION = "champion"
 
@@ -44,14 +43,14 @@ class Product(Section):
     def declared(self, challenger: str | None = None) -> EnsembleConfig:
         return self.ensemble if challenger is None else self.challengers[challenger]
 
-    @field_validator("what_if")
+    @field_validator("what_if", mode="before")
     @classmethod
-    def _check_grid(cls, what_if: WhatIf) -> WhatIf:
-        """The config travels as JSON, which would turn these into null."""
-        for value in what_if.grid:
-            if isinstance(value, float) and not math.isfinite(value):
-                raise ValueError(f"the grid holds {value}. Give finite numbers, or null.")
-        return what_if
+    def _type_grids(cls, given: Any) -> Any:
+        for key in ("values", "times") if isinstance(given, dict) else ():
+            grid = given.get(key)
+            if isinstance(grid, list) and all(isinstance(each, str | None) for each in grid):
+                given = given | {key: typed_grid(grid)}
+        return given
 
     @field_validator("challengers")
     @classmethod

@@ -1,7 +1,8 @@
 """A `what_if`: the columns to vary, and the grid that they go through."""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import islice
 from typing import Annotated, Any, Self
@@ -14,6 +15,21 @@ from inference_assets.errors import ConfigError
 MOST_GRID_VALUES = 1000
 
 GridValue = bool | int | float | str | None
+
+
+def typed_grid(texts: Sequence[str | None]) -> list[GridValue]:
+    """Read a grid that is written in the config or in a command, where every value is text."""
+    grid = [text and _typed(text) for text in texts]
+    # Among labels, 1 and true are labels too.
+    return [*texts] if any(isinstance(each, str) for each in grid) else grid
+
+
+def _typed(text: str) -> GridValue:
+    """A code such as 007 stays text, and so does a number that a double cannot hold."""
+    is_number = re.fullmatch(r"[-+]?(?!0\d|\d{16})(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text)
+    if is_number and math.isfinite(float(text)):
+        return int(text) if text.lstrip("-+").isdigit() else float(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def _plain(value: Any) -> Any:

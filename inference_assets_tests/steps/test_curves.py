@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from inference_assets import read_predictions
+from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError, DataError, InferenceError
 from inference_assets.steps.messages import DoctorRequest, PruneRequest, WithdrawRequest
 from inference_assets.steps.predictions.audit import audit
@@ -76,6 +77,13 @@ def test_a_grid_is_added_changed_and_removed(project, vary):
     assert curves() == [None] * len(ROWS)
     published = project.read("predictions_a", ["day", "id"]).what_if[len(ROWS) :]
     assert_curves(published, [0, 1], crossed(project.booster, later, [0, 1]))
+
+
+def test_a_grid_keeps_its_types_in_yaml_and_on_its_way_to_a_cluster(project, vary):
+    for grid in [(1, -0.5, None, 1e-9), ("007", "8"), ("NO", "true", "null", ""), (True, False)]:
+        vary("x", values=list(grid))
+        sent = Config.model_validate_json(project.config.model_dump_json())
+        assert repr(sent.products["A"].what_if.grid) == repr(grid)
 
 
 def test_the_audit_counts_the_curves_that_are_not_whole(project):
@@ -155,8 +163,8 @@ def test_a_wrong_what_if_is_refused_before_anything_is_scored(project, vary):
     assert not list(project.folder.glob("warehouse/scratch*"))
     findings = project.step(DoctorRequest).result["findings"]
     assert "'xx'" in str([each for each in findings if "A: what_if" in each.values()])
-    vary("x", values=[float("inf")])
-    with pytest.raises(ConfigError, match="Give finite numbers"):
+    vary("x", times=[float("inf")])
+    with pytest.raises(ConfigError, match="Give only finite numbers"):
         project.score()
     vary("x", values=[1])
     project.settings["features"]["keep"] = ["What_If"]
