@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from scipy.special import xlogy
 
 from inference_assets.trees.forest import (
     DeclaredInputs,
@@ -180,11 +181,16 @@ def _labels(stored: Json) -> tuple[object, ...] | None:
 
 def _base_margin(score: np.float32, link: Link) -> float:
     if link == Link.EXP:
-        return float(np.float32(math.log(score)))
+        return _log_in_float32(score)
     if link == Link.SIGMOID:
         score = np.clip(score, np.float32(1e-6), 1 - np.float32(1e-6))
-        return float(np.float32(-math.log(1 / score - 1)))
+        return -_log_in_float32(1 / score - 1)
     return float(score)
+
+
+def _log_in_float32(value: np.float32) -> float:
+    """SciPy calls the C library's `logf`, as XGBoost does, which may round the last bit wrongly."""
+    return float(xlogy(np.float32(1), value))
 
 
 def _read_tree(tree: Json, weight: float, missing: float) -> Nodes:
