@@ -64,6 +64,11 @@ def _problem(model: PinnedModel, runner: Runner) -> tuple[str, str] | None:
             f"it runs through pyfunc, because {str(runner.reason).rstrip('.')}",
             f"Only tree models on the kernel have exact contributions. {_LEAVE_IT_OUT}",
         )
+    if runner.has_stand_ins:
+        return (
+            "its trees are inside a wrapper, such as a calibration, a threshold, a vote or a stack",
+            "Log the tree model by itself, or as a pipeline's last step, and explain that.",
+        )
     if runner.head and runner.head.gives == "label":
         return (
             "it gives labels",

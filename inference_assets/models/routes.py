@@ -24,7 +24,7 @@ class Route:
     when: Condition
     # For `when: otherwise`, the conditions of the output's other models.
     unless: tuple[Condition, ...]
-    # Positions in the manifest.
+    # Positions in the manifest. A wrapper is native, although its trees run on the kernel.
     packed: tuple[int, ...]
     native: tuple[int, ...]
     total_weight: float
@@ -47,8 +47,8 @@ def routes_of(bundle: Bundle) -> list[Route]:
                 output=output,
                 when=dict(when),
                 unless=tuple(others) if otherwise else (),
-                packed=tuple(m for m in members if runners[m].runs_on == "kernel"),
-                native=tuple(m for m in members if runners[m].runs_on == "pyfunc"),
+                packed=tuple(m for m in members if runners[m].forests),
+                native=tuple(m for m in members if not runners[m].forests),
                 total_weight=sum(models[m].weight for m in members),
                 labelled=tuple(at for at, each in inputs.items() if each.labels or each.encoded),
             )

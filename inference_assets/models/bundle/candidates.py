@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 
 from inference_assets.digest import digest
-from inference_assets.errors import InferenceError
 from inference_assets.models.bundle.contents import Reading
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch
 from inference_assets.models.inputs.binding import Input
@@ -17,7 +16,7 @@ from inference_assets.models.pyfunc.calls import predict_rows
 from inference_assets.models.pyfunc.logged import LoggedModel
 from inference_assets.models.pyfunc.missing_text import missing_text
 from inference_assets.models.pyfunc.parts import is_library_code
-from inference_assets.models.pyfunc.wrappers import Unwrapped, unwrap
+from inference_assets.models.pyfunc.wrappers import Unwrapped
 from inference_assets.trees.forest import Forest, UnsupportedModel
 from inference_assets.trees.model import TreeModel
 from inference_assets.trees.read import label_types, read_model
@@ -42,15 +41,7 @@ class Candidate:
 
 
 def candidate_of(model: LoggedModel, inputs: tuple[Input, ...]) -> Candidate:
-    if model.native is None or inputs[0].tensor:
-        raise UnsupportedModel(f"it is loaded by {model.loader}, not by a tree library")
-    parts = unwrap(model.native)
-    try:
-        if parts.estimator is model.native:
-            return _bare(model, inputs)
-        return _wrapped(model, inputs, parts)
-    except InferenceError as error:
-        raise UnsupportedModel(f"it could not be checked: {error.__cause__ or error}") from error
+    return _wrapped(model, inputs, model.parts) if model.is_wrapped else _bare(model, inputs)
 
 
 def _bare(model: LoggedModel, inputs: tuple[Input, ...]) -> Candidate:
@@ -88,16 +79,9 @@ def _wrapped(model: LoggedModel, inputs: tuple[Input, ...], parts: Unwrapped) ->
     """The transformers will run as they are, so it is all that follows them that is tried."""
     wide = read_model(parts.estimator, model.method)
     (trees, used), first = wide.narrowed(), wide.forests[0]
-    reading = Reading(
-        transform=_transform_id(model, inputs, parts),
-        library=first.library,
-        count=first.feature_count,
-        names=first.feature_names,
-        categories=cast(Any, first.categories),
-        used=tuple(used),
-    )
+    reading = reading_of(first, used, _transform_id(model, inputs, parts))
     columns, expected = list[list[np.ndarray]](), []
-    for features in _forms(probe_rows(trees.whole()), used, first, parts.estimator):
+    for features in probe_forms(trees, used, first, parts.estimator):
         expected.append(model.call(getattr(parts.estimator, model.method), features))
         whole = model.call(getattr(parts.rest, model.method), features)
         if not pd.DataFrame(whole).equals(pd.DataFrame(model.call(parts.invert, expected[-1]))):
@@ -107,6 +91,17 @@ def _wrapped(model: LoggedModel, inputs: tuple[Input, ...], parts: Unwrapped) ->
     return Candidate(inputs, trees, probe, np.concatenate(expected), reading, bool(parts.inverses))
 
 
+def reading_of(forest: Forest, used: list[int], transform: str = "") -> Reading:
+    return Reading(
+        transform=transform,
+        library=forest.library,
+        count=forest.feature_count,
+        names=forest.feature_names,
+        categories=cast(Any, forest.categories),
+        used=tuple(used),
+    )
+
+
 def _transform_id(model: LoggedModel, inputs: tuple[Input, ...], parts: Unwrapped) -> str:
     # Modules of one name may differ between models, and a pickle holds only their names.
     own = None if model.has_own_code else parts.transformers_id()
@@ -114,10 +109,14 @@ def _transform_id(model: LoggedModel, inputs: tuple[Input, ...], parts: Unwrappe
     return digest(own or model.uri, repr(how_called))
 
 
-def _forms(probe: np.ndarray, used: list[int], forest: Forest, estimator: Any) -> list[Any]:
-    """The probe rows in each form that the transformers may give."""
+def probe_forms(trees: TreeModel, used: list[int], forest: Forest, estimator: Any) -> list[Any]:
+    """Return rows that try the splits, in each form that transformers may give.
+
+    `trees` are narrowed to the features `used`, and `forest` has all of the estimator's features.
+    """
     from scipy import sparse
 
+    probe = probe_rows(trees.whole())
     is_frame, count = forest.feature_names or forest.categories, forest.feature_count
     forms = []
     if not (is_frame or type(estimator).__name__.startswith("Hist")):

@@ -15,10 +15,12 @@ from inference_assets.trees.model import Head
 from inference_assets.trees.readers.lightgbm_labels import are_numbers
 
 # Raise this when the folder's contents or meaning change. Bundles are a cache, and are rebuilt.
-BUNDLE_FORMAT = 9
+BUNDLE_FORMAT = 10
 TREES = "trees"
 SHAP_TREES = "shap"
 MODELS = "models"
+# The packed trees of each wrapper, in a file with the name of its folder in MODELS.
+WRAPPED = "wrapped"
 _INDEX = "bundle.json"
 
 
@@ -75,6 +77,8 @@ class Runner(BaseModel):
     # Its positions among the packed forests, or none with the reason that it runs natively.
     forests: tuple[int, ...] = ()
     reason: str | None = None
+    # A wrapper has no forests here. Its original runs, around stand-ins that use WRAPPED.
+    has_stand_ins: bool = False
     # From the forests' sums to what its original returns, and NumPy's name for the type of that.
     head: Head | None = None
     returns: str = "float64"
@@ -112,7 +116,7 @@ class Runner(BaseModel):
 
     @property
     def runs_on(self) -> Literal["kernel", "pyfunc"]:
-        return "kernel" if self.forests else "pyfunc"
+        return "kernel" if self.forests or self.has_stand_ins else "pyfunc"
 
     @property
     def is_plain(self) -> bool:

@@ -1,5 +1,6 @@
 """Build a bundle: download each model, pack its trees, and try them against the original."""
 
+import pickle
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,18 +9,20 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from inference_assets.errors import first_line
+from inference_assets.errors import InferenceError, first_line
 from inference_assets.models.bundle.candidates import Candidate, candidate_of
 from inference_assets.models.bundle.contents import (
     MODELS,
     SHAP_TREES,
     TREES,
+    WRAPPED,
     Bundle,
     Reading,
     Runner,
 )
 from inference_assets.models.bundle.environment import requirement_lines
 from inference_assets.models.bundle.output_plans import plan_output
+from inference_assets.models.bundle.wrapped import pack_wrapped
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.encoders import encoders_behind_own_code
 from inference_assets.models.inputs.example import with_example_types
@@ -36,6 +39,7 @@ from inference_assets.models.pyfunc.methods import can_classify
 from inference_assets.models.pyfunc.missing_text import missing_text
 from inference_assets.models.pyfunc.parts import has_trees
 from inference_assets.models.pyfunc.probabilities import SECOND_OF_TWO
+from inference_assets.models.pyfunc.wrappers import is_wrapper
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
 from inference_assets.models.workers.watchdog import running
 from inference_assets.trees.forest import Forest, LostLabels, UnsupportedModel
@@ -51,9 +55,9 @@ def build_bundle(manifest: Manifest, download: Callable[[PinnedModel], Path], fo
     positions: dict[Input, int] = {}
     runners, candidates, targets = [], [], []
     for pinned in manifest.models:
-        files = download(pinned)
+        files, votes = download(pinned), manifest.combine == "vote"
         with running(pinned.uri, "loading"):
-            runner, inputs, target, candidate = _read(pinned, files, manifest.combine == "vote")
+            runner, inputs, target, candidate = _read(pinned, files, votes, folder)
         runner.inputs = tuple(positions.setdefault(each, len(positions)) for each in inputs)
         runners.append(runner)
         targets.append(target)
@@ -82,7 +86,7 @@ def build_bundle(manifest: Manifest, download: Callable[[PinnedModel], Path], fo
 
 
 def _read(
-    pinned: PinnedModel, files: Path, votes: bool
+    pinned: PinnedModel, files: Path, votes: bool, folder: Path
 ) -> tuple[Runner, tuple[Input, ...], Target, Candidate | None]:
     model = LoggedModel(pinned.uri, files, threads=1)
     predict = pinned.predict or ("label" if votes and can_classify(model.native) else None)
@@ -102,7 +106,15 @@ def _read(
         or any(encoders_behind_own_code(model.estimator, inputs)),
     )
     try:
+        if model.native is None or inputs[0].tensor:
+            raise UnsupportedModel(f"it is loaded by {model.loader}, not by a tree library")
+        if runner.has_trees and is_wrapper(model.parts.estimator):
+            _save_wrapped(model, folder / WRAPPED / pinned.content_id)
+            runner.has_stand_ins = True
+            return runner, inputs, target, None
         candidate = candidate_of(model, inputs)
+    except InferenceError as error:
+        runner.reason = f"it could not be checked: {error.__cause__ or error}"
     except UnsupportedModel as reason:
         runner.reason = str(reason)
         # A wrapper's transformers may make the categories themselves.
@@ -118,6 +130,12 @@ def _read(
         width = 1 if runner.labels or trees.single() else len(trees.forests)
         return runner, candidate.inputs, replace(target, width=width), candidate
     return runner, inputs, target, None
+
+
+def _save_wrapped(model: LoggedModel, file: Path) -> None:
+    packed = pack_wrapped(model)
+    file.parent.mkdir(exist_ok=True)
+    file.write_bytes(pickle.dumps(packed))
 
 
 def _share_readings(candidates: _Candidates) -> list[Reading]:

@@ -63,6 +63,8 @@ class Batch:
         self.finite_columns: set[str] = set()
         # What pipelines' transformers gave, by transform and rows.
         self.transformed: dict[tuple[str, bytes | None], list[tuple[RowIndex, Any]]] = {}
+        # The last frame that was made for a model which cannot change it, by how it was made.
+        self.shared_frame: dict[object, Any] = {}
         # What reached the encoders behind a model's own code: the input, the rows and the values.
         self.received: list[tuple[Input, RowIndex, pa.Array]] = []
 

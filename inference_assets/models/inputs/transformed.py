@@ -82,6 +82,8 @@ def _of_a_frame(frame: Any, reading: Reading) -> np.ndarray:
     names = reading.names if reading.library != "lightgbm" else None
     if names is not None and tuple(map(str, frame.columns)) != names:
         raise Unreadable
+    if not reading.categories and (frame.dtypes == np.dtype(np.float64)).all():
+        return np.asarray(frame)  # which usually needs no copy
     columns = np.empty(frame.shape[::-1])
     for at, (_, column) in enumerate(frame.items()):
         columns[at] = _numbers(column, reading.categories.get(at), reading.library)
@@ -102,4 +104,4 @@ def _numbers(column: Any, labels: tuple[object, ...] | None, library: str) -> An
         return np.append(np.where(codes < 0, np.nan, codes), np.nan)[own.codes.to_numpy()]
     if (column.cat.categories if is_category else column).dtype.kind not in "biuf":
         raise Unreadable
-    return column.astype(np.float64).to_numpy()
+    return column.astype(np.float64, copy=False).to_numpy()

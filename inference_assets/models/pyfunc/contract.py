@@ -90,8 +90,8 @@ class FrameCalls:
             output = {k: self._in_row_order(v, batch, positions, k) for k, v in output.items()}
         return convert(self._in_row_order(output, batch, positions), len(positions), uri)
 
-    def _call(self, batch: Batch, rows: RowIndex) -> Any:
-        """The frame is new and typed as in training, and the model is free to change it."""
+    def _new_frame(self, batch: Batch, rows: RowIndex) -> pd.DataFrame:
+        """It is typed as in training, and the model is free to change it."""
         columns = {
             wanted.known_as or wanted.name: self._column(batch, wanted, values, rows)
             for wanted, values in batch.typed(self._inputs, rows).items()
@@ -99,6 +99,19 @@ class FrameCalls:
         frame = pd.DataFrame(columns, copy=True)
         if self._numbered:
             frame.columns = [self._numbered.get(name, name) for name in columns]
+        return frame
+
+    def _frame(self, batch: Batch, rows: RowIndex) -> pd.DataFrame:
+        if not self._model.leaves_rows_unchanged:
+            return self._new_frame(batch, rows)
+        manner = tuple(self._inputs), self._missing_text, self._is_library_code, *self._numbered
+        key = manner, rows.tobytes() if isinstance(rows, np.ndarray) else None
+        if (frame := batch.shared_frame.get(key)) is None:
+            batch.shared_frame = {key: (frame := self._new_frame(batch, rows))}
+        return frame
+
+    def _call(self, batch: Batch, rows: RowIndex) -> Any:
+        frame = self._frame(batch, rows)
         model, count = self._model, len(frame)
         with receiving() as received:
             output = model.on_values(self._form(frame)) if self._form else model.on_frame(frame)

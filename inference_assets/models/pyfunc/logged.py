@@ -1,9 +1,10 @@
 """A logged model, run by its own library through MLflow's pyfunc."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ from inference_assets.models.pyfunc.methods import method_for
 from inference_assets.models.pyfunc.networks import Tensors, network_of, on_gpu
 from inference_assets.models.pyfunc.own_code import OwnCode
 from inference_assets.models.pyfunc.parts import library_of
-from inference_assets.models.pyfunc.wrappers import unwrap
+from inference_assets.models.pyfunc.wrappers import estimators_in, unwrap
 from inference_assets.models.workers.watchdog import running
 
 T = TypeVar("T")
@@ -78,15 +79,20 @@ class LoggedModel:
             self.estimator = wrapper.get_raw_model()
         # For each list of inputs, the way to call it that `predict_rows` has chosen.
         self.predictors: dict[tuple[Input, ...], Callable[..., Any]] = {}
-        self._variants: dict[Predict, LoggedModel] = {}
+        self._variants: dict[Predict | Path, LoggedModel] = {}
         # Whether a call has been seen to reach for a service.
         self.is_remote = False
+        # If so, it can share its frame with other such models.
+        self.leaves_rows_unchanged = False
         self.threads = threads
         self._thread_pools = ThreadpoolController() if threads else None
         if threads and self.native is not None:
-            # A home-made pipeline step can predict well and still be unable to list its parameters.
-            with suppress(Exception):
-                _limit_own_threads(self.native, threads)
+            # A wrapper's parameters do not reach the copies of its estimators that it has fitted.
+            inner = [each for each, _ in estimators_in(self.native) if each is not self.native]
+            for each in (self.native, *inner):
+                # A home-made step can predict well and still be unable to list its parameters.
+                with suppress(Exception):
+                    _limit_own_threads(each, threads)
 
     @property
     def input_example(self) -> object:
@@ -108,6 +114,18 @@ class LoggedModel:
             variant = self._variants[wanted] = self._calling(*method_for(*about))
             variant.estimator = classifier or self.estimator
         return self._variants[wanted]
+
+    def with_stand_ins(self, file: Path) -> "LoggedModel":
+        """Return the same wrapper, with the tree models that are packed in that file."""
+        if file not in self._variants:
+            # Other models need neither SciPy nor LLVM.
+            from inference_assets.models.pyfunc import stand_ins
+
+            packed = pickle.loads(file.read_bytes())
+            function = partial(stand_ins.predict_with_stand_ins, self.native, packed, self.method)
+            variant = self._variants[file] = self._calling(self.method, function)
+            variant.leaves_rows_unchanged = stand_ins.leaves_rows_unchanged(self.native, packed)
+        return self._variants[file]
 
     @cached_property
     def transformers(self) -> "LoggedModel":

@@ -10,7 +10,7 @@ import numpy as np
 
 from inference_assets.config.scoring import Scoring
 from inference_assets.errors import InferenceError
-from inference_assets.models.bundle.contents import MODELS, Bundle
+from inference_assets.models.bundle.contents import MODELS, WRAPPED, Bundle
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.pyfunc.backoff import Backoff
@@ -74,6 +74,9 @@ class NativeMembers:
         """What `convert` makes of a member's outputs, in parts, without the rows that fail."""
         runner = self._bundle.runners[member]
         model = self.loaded(member).giving(runner.predict)
+        if runner.has_stand_ins:
+            content_id = self._bundle.manifest.models[member].content_id
+            model = model.with_stand_ins(self._folder / WRAPPED / content_id)
 
         def call(part: RowIndex, faults: Faults | None = None) -> list[tuple[RowIndex, T]]:
             return self._sound(model, batch, member, part, faults, convert)

@@ -147,7 +147,11 @@ def _from_array(array: np.ndarray) -> pa.Array:
 
 
 def _from_values(values: Any) -> pa.Array:
-    return _whole(pa.array([_plain(value) for value in values], from_pandas=True))
+    from pandas.api.types import infer_dtype
+
+    # A classifier's labels need not be looked at one by one.
+    is_text = isinstance(values, np.ndarray) and infer_dtype(values, skipna=False) == "string"
+    return _whole(pa.array(values if is_text else list(map(_plain, values)), from_pandas=True))
 
 
 def _plain(value: Any) -> Any:

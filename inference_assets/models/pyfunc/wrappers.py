@@ -1,15 +1,19 @@
-"""Take a scikit-learn pipeline or search apart, into its estimator and what runs around it."""
+"""Take scikit-learn's pipelines and wrappers apart, into estimators and what runs around them."""
 
 import hashlib
 import io
+from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
-_PIPELINE = "sklearn.pipeline.Pipeline"
+_IMBALANCED_PIPELINE = "imblearn.pipeline.Pipeline"
+_PIPELINES = ("sklearn.pipeline.Pipeline", _IMBALANCED_PIPELINE)
 _TARGET = "sklearn.compose._target.TransformedTargetRegressor"
 _SEARCHES = (
     "sklearn.model_selection._search.GridSearchCV",
@@ -17,6 +21,31 @@ _SEARCHES = (
     "sklearn.model_selection._search_successive_halving.HalvingGridSearchCV",
     "sklearn.model_selection._search_successive_halving.HalvingRandomSearchCV",
 )
+_VOTE = "sklearn.ensemble._voting.VotingClassifier"
+_THRESHOLDS = "sklearn.model_selection._classification_threshold"
+# For each wrapper that gives its rows to other estimators as they are, where it may hold those.
+_HOLDERS = {
+    **dict.fromkeys(_SEARCHES, ("best_estimator_",)),
+    _TARGET: ("regressor_",),
+    "sklearn.calibration.CalibratedClassifierCV": ("calibrated_classifiers_",),
+    "sklearn.calibration._CalibratedClassifier": ("estimator",),
+    "sklearn.frozen._frozen.FrozenEstimator": ("estimator",),
+    # Around a fitted estimator, this one need not be fitted itself.
+    f"{_THRESHOLDS}.FixedThresholdClassifier": ("estimator_", "estimator"),
+    f"{_THRESHOLDS}.TunedThresholdClassifierCV": ("estimator_",),
+    _VOTE: ("estimators_",),
+    "sklearn.ensemble._voting.VotingRegressor": ("estimators_",),
+    "sklearn.ensemble._stacking.StackingClassifier": ("estimators_",),
+    "sklearn.ensemble._stacking.StackingRegressor": ("estimators_",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Where an estimator's features come from. Estimators with one source get the same object."""
+
+    # Whether they are made of the predictions of a stack's other estimators.
+    is_final: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,21 +99,90 @@ class Unwrapped:
 
 def unwrap(model: Any) -> Unwrapped:
     """Only the exact types, since a subclass may predict anything."""
-    kind = f"{type(model).__module__}.{type(model).__name__}"
-    if kind == _PIPELINE:
+    kind = _type_name(model)
+    if kind in _PIPELINES:
         *firsts, (name, last) = model.steps
         own = [step for _, step in firsts if step is not None and not isinstance(step, str)]
+        if kind == _IMBALANCED_PIPELINE:  # Its samplers take part only in training.
+            own = [step for step in own if not hasattr(step, "fit_resample")]
         inner = unwrap(last)
-        rest = _with(model, steps=[(name, inner.rest)])
+        rest = copy_with(model, steps=[(name, inner.rest)])
         return replace(inner, rest=rest, transformers=(*own, *inner.transformers))
     if kind in _SEARCHES and hasattr(model, "best_estimator_"):
         inner = unwrap(model.best_estimator_)
-        return replace(inner, rest=_with(model, best_estimator_=inner.rest))
+        return replace(inner, rest=copy_with(model, best_estimator_=inner.rest))
     if kind == _TARGET and hasattr(model, "regressor_"):
         inner = unwrap(model.regressor_)
-        inverses = (*inner.inverses, _with(model, regressor_=_AlreadyPredicted()))
-        return replace(inner, rest=_with(model, regressor_=inner.rest), inverses=inverses)
+        inverses = (*inner.inverses, copy_with(model, regressor_=_AlreadyPredicted()))
+        return replace(inner, rest=copy_with(model, regressor_=inner.rest), inverses=inverses)
     return Unwrapped(model, model)
+
+
+def is_wrapper(model: Any) -> bool:
+    """Whether `replace_estimators` would look inside it."""
+    return _holder_in(model) is not None
+
+
+def replace_estimators(
+    model: Any, replacement: Callable[[Any, Source], Any], source: Source | None = None
+) -> Any:
+    """Return a shallow copy with its innermost estimators replaced, in the order of their calls."""
+    kind, source = _type_name(model), source or Source()
+    if kind in _PIPELINES:
+        *firsts, (name, last) = model.steps
+        last = replace_estimators(last, replacement, Source(source.is_final))
+        return copy_with(model, steps=[*firsts, (name, last)])
+    if (holder := _holder_in(model)) is None:
+        return replacement(model, source)
+    inner, held = partial(replace_estimators, replacement=replacement), vars(model)[holder]
+    if isinstance(held, list):
+        changed = copy_with(model, **{holder: [inner(each, source=source) for each in held]})
+    else:
+        changed = copy_with(model, **{holder: inner(held, source=source)})
+    if "final_estimator_" in vars(model):
+        changed.final_estimator_ = inner(model.final_estimator_, source=Source(is_final=True))
+    if kind == _VOTE and model.voting == "hard":
+        return copy_with(changed, predict=partial(_count_distinct_votes, changed))
+    return changed
+
+
+def estimators_in(model: Any) -> list[tuple[Any, Source]]:
+    """List the estimators that `replace_estimators` would replace."""
+    found: list[tuple[Any, Source]] = []
+
+    def note(estimator: Any, source: Source) -> Any:
+        found.append((estimator, source))
+        return estimator
+
+    replace_estimators(model, note)
+    return found
+
+
+def copy_with(model: Any, **attributes: Any) -> Any:
+    vars(changed := copy(model)).update(attributes)
+    return changed
+
+
+def _type_name(model: Any) -> str:
+    return f"{type(model).__module__}.{type(model).__name__}"
+
+
+def _holder_in(model: Any) -> str | None:
+    return next((name for name in _HOLDERS.get(_type_name(model), ()) if name in vars(model)), None)
+
+
+def _count_distinct_votes(vote: Any, rows: Any) -> Any:
+    """scikit-learn counts each row's votes in Python, so it is given each distinct row once."""
+    import pandas as pd
+
+    votes = vote._predict(rows)
+    codes = np.zeros(len(votes), np.int64)
+    for column in votes.reshape(len(votes), -1).T:
+        own, labels = pd.factorize(column, use_na_sentinel=False)
+        codes, distinct = pd.factorize(codes * len(labels) + own)
+    examples = np.empty(len(distinct), np.int64)
+    examples[codes] = np.arange(len(codes))
+    return copy_with(vote, _predict=lambda _: votes[examples]).predict(rows)[codes]
 
 
 def _names_out(transformer: Any, names: list[str] | None) -> list[str] | None:
@@ -96,8 +194,3 @@ def _names_out(transformer: Any, names: list[str] | None) -> list[str] | None:
 class _AlreadyPredicted:
     def predict(self, predictions: Any) -> Any:
         return predictions
-
-
-def _with(model: Any, **attributes: Any) -> Any:
-    vars(changed := copy(model)).update(attributes)
-    return changed
