@@ -76,6 +76,7 @@ bench: java ## Print the benchmark tables; run it on an idle machine
 	$(BIN)/python -m benchmarks.gate
 	$(BIN)/python -m benchmarks.kernel
 	$(BIN)/python -m benchmarks.logged_models
+	$(BIN)/python -m benchmarks.wrappers
 	$(BIN)/python -m benchmarks.contributions
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.feed
