@@ -6,7 +6,7 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -48,6 +48,7 @@ class Case:
         warms_up: bool = True,
         challengers: list[list[str]] | None = None,
         text_bytes: int = 0,
+        what_if: dict[str, object] | None = None,
     ):
         """With `text_bytes`, each row also has a text of that length, which no model uses."""
         self.text_bytes = text_bytes
@@ -67,6 +68,8 @@ class Case:
         }
         for product, uris in zip(config["products"].values(), challengers or (), strict=False):
             product["challengers"] = {"next": {"members": uris}}
+        for product in config["products"].values() if what_if else ():
+            product["what_if"] = what_if
         folder.mkdir()
         (folder / "inference.yaml").write_text(yaml.safe_dump(config))
         on_arrow = {"compute": {"kind": "arrow"}, "storage": "arrow", "state_dir": ".arrow"}
@@ -146,17 +149,24 @@ class Case:
         np.testing.assert_allclose(ours, predictions(rival), 1e-9)
 
     def _write(self, rows: int) -> None:
+        for table in self._tables(rows):
+            write_deltalake(self.folder / "source", table, partition_by="RunDate", mode="append")
+
+    def _tables(self, rows: int) -> Iterator[pa.Table]:
+        """Yield the date's rows, a file at a time."""
         random, products = np.random.default_rng(self.date.toordinal()), pa.array([*self.members])
         size = min(_ROWS_A_FILE, _TEXT_BYTES_A_FILE // max(self.text_bytes, 1))
         for first in range(0, rows, size):
             ids = np.arange(first, min(first + size, rows))
-            table = {"Id": ids, "Product": products.take(ids % len(products))}
+            table = {"Id": ids, "Product": products.take(self._product_numbers(ids))}
             table |= {"RunDate": pa.repeat(self.date, len(ids))}
             table |= {f"x{n}": random.normal(size=len(ids)) for n in range(self.columns)}
             if self.text_bytes:
                 table["Notes"] = pc.ascii_rpad(pa.array(ids).cast(pa.string()), self.text_bytes)
-            source = self.folder / "source"
-            write_deltalake(source, pa.table(table), partition_by="RunDate", mode="append")
+            yield pa.table(table)
+
+    def _product_numbers(self, ids: np.ndarray) -> np.ndarray:
+        return ids % len(self.members)
 
     def timed(self, command: list[object], **environment: str) -> float:
         """Also sets `peak_mb`, of the command's largest process, and `said`."""
