@@ -16,11 +16,11 @@ export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(CURDIR)/
 export DAGSTER_DISABLE_TELEMETRY := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: help install demo dev flights extraction resnet test test-all test-runtime lint
-.PHONY: bench bench-resnet bench-scale pins java
+.PHONY: help install demo dev flights pricing extraction resnet test test-all test-runtime lint
+.PHONY: bench bench-resnet bench-scale bench-case-study pins java
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-17s %s\n", $$1, $$2}' Makefile
 
 install: $(READY) ## Only make the environment
 
@@ -30,8 +30,8 @@ demo: $(READY) ## Make the sample and score a date; ARGS="--rows N --models N" s
 dev: $(READY) ## Open Dagster's UI on the history that demo and run wrote
 	@$(BIN)/inference-assets dev $(if $(wildcard $(SCALED)),--config $(SCALED)) $(ARGS)
 
-flights extraction resnet: export MLFLOW_LOGGING_LEVEL := ERROR
-flights extraction resnet: export MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR := false
+flights pricing extraction resnet: export MLFLOW_LOGGING_LEVEL := ERROR
+flights pricing extraction resnet: export MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR := false
 flights: java ## Train on public flight data, score two later days, and print the error
 	$(BIN)/python examples/flights/prepare.py
 	for config in inference late-arrow late-spark; do \
@@ -39,6 +39,12 @@ flights: java ## Train on public flight data, score two later days, and print th
 			--date 2013-10-01 --to 2013-10-02 --refresh-models || exit; \
 	done
 	$(BIN)/python examples/flights/evaluate.py
+
+pricing: $(READY) ## Draw price curves on public retail data, and pick each item's best price
+	$(BIN)/python examples/pricing/prepare.py
+	$(BIN)/inference-assets run --config examples/pricing/inference.yaml \
+		--date 1992-10-01 --refresh-models
+	$(BIN)/python examples/pricing/best_prices.py
 
 extraction: java ## Read fields out of text, and print their accuracy
 	$(BIN)/python examples/extraction/prepare.py
@@ -78,6 +84,8 @@ bench: java ## Print the benchmark tables; run it on an idle machine
 	$(BIN)/python -m benchmarks.logged_models
 	$(BIN)/python -m benchmarks.wrappers
 	$(BIN)/python -m benchmarks.contributions
+	$(BIN)/python -m benchmarks.curves
+	$(BIN)/python -m benchmarks.price_grid
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.feed
 	$(BIN)/python -m benchmarks.many_models
@@ -92,6 +100,9 @@ bench-resnet: java $(HEAVY)/.ready ## Time a ResNet, with prefetch on and off
 
 bench-scale: java ## Score 5M and 50M rows; needs 14 GB of disk
 	$(BIN)/python -m benchmarks.scale
+
+bench-case-study: $(READY) ## Publish 26M items at 21 prices; needs 20 GB of disk; ARGS="--rows N"
+	$(BIN)/python -m benchmarks.case_study $(ARGS)
 
 pins: $(READY) ## Write the environment's versions to constraints.txt
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
