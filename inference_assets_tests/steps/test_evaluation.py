@@ -7,27 +7,15 @@ from sklearn.linear_model import LogisticRegression
 
 from inference_assets.errors import DataError
 from inference_assets.models.bundle.store import BundleStore
-from inference_assets.steps.messages import EvaluationRequest
 from inference_assets_tests.project import DAY, NEXT_DAY, feature_rows
 from inference_assets_tests.registry import train_booster, training_frame
 
 pytestmark = [pytest.mark.both_engines, pytest.mark.slow_on_spark]
 
 
-@pytest.fixture
-def evaluate(project):
-    project.settings["layout"]["scenario"] = "none"
-    project.settings["labels"] = {
-        "source": {"format": "csv", "path": "late.csv"},
-        "column": "truth",
-    }
+@pytest.fixture(autouse=True)
+def own_experiment(project):
     project.settings["quality"]["experiment"] = str(project.folder)
-
-    def evaluated(labels, product="A"):
-        labels.to_csv(project.folder / "late.csv", index=False)
-        return project.step(EvaluationRequest, product=product)
-
-    return evaluated
 
 
 def stored(project, product="A"):
@@ -97,6 +85,27 @@ def test_each_product_has_its_own_rows_and_probabilities_get_log_loss(project, r
         metrics.roc_auc_score(truth, given)
     )
     assert ("champion", "mae") in stored(project)
+
+
+def test_a_quantile_is_judged_by_its_pinball_loss_at_the_champions_level(
+    project, registry, evaluate
+):
+    rows, noise = feature_rows(products="A"), np.random.default_rng(0).normal(size=300)
+    inputs = rows[["x", "y"]]
+    high, median = (
+        train_booster(inputs, target=noise, objective="quantile", alpha=a) for a in (0.9, 0.5)
+    )
+    project.members(registry.add(high))
+    project.challenge(next=registry.add(median))
+    project.write(rows)
+    project.score()
+    project.challengers()
+    report, found = evaluate(rows[["id", "day"]].assign(truth=noise)), stored(project)
+    for name, model in ("champion", high), ("next", median):
+        expected = metrics.mean_pinball_loss(noise, model.predict(inputs), alpha=0.9)
+        assert found[name, "pinball_loss"] == pytest.approx(expected)
+    assert found["next", "mae_difference_high"] < 0
+    assert "next is worse than the champion: pinball loss" in report.metadata["next/verdict"]
 
 
 def test_what_would_mislead_a_promotion_is_said(project, registry, evaluate, monkeypatch):

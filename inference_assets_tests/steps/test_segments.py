@@ -7,7 +7,7 @@ import pytest
 
 from inference_assets.errors import ConfigError, DataError
 from inference_assets.steps.evaluation.verdicts import challenger_verdicts
-from inference_assets.steps.messages import EvaluationRequest, PruneRequest
+from inference_assets.steps.messages import PruneRequest
 from inference_assets_tests.project import DAY, NEXT_DAY, feature_rows
 from inference_assets_tests.registry import train_booster
 from inference_assets_tests.traces import files_with
@@ -17,20 +17,12 @@ WEST, RARE = "o'West \\", "Zuleika's island"
 
 
 @pytest.fixture
-def evaluate(project):
-    project.settings["layout"]["scenario"] = "none"
-    project.settings["labels"] = {
-        "source": {"format": "csv", "path": "late.csv"},
-        "column": "truth",
-    }
-
-    def evaluated(rows, *segments):
+def evaluate(project, evaluate):
+    def by_segments(rows, *segments):
         project.settings["quality"]["segments"] = list(segments)
-        labels = rows[[*project.settings["features"]["key"], "day", "truth"]]
-        labels.to_csv(project.folder / "late.csv", index=False)
-        return project.step(EvaluationRequest, product="A")
+        return evaluate(rows[[*project.settings["features"]["key"], "day", "truth"]])
 
-    return evaluated
+    return by_segments
 
 
 def regional(count=300):

@@ -34,6 +34,7 @@ def around(mean, margin, rows=1000):
         ({"mae": [around(-5, 0.1), around(-3, 0.1)]}, "better"),
         ({"mae": [around(-5, 0.1), around(1, 0.1), around(-1, 0.1)]}, "no clear difference"),
         ({"mae": [around(1, 0.1)], "log_loss": [around(-1, 0.1)]}, "better"),
+        ({"mae_p90": [around(1, 0.1)], "pinball_loss_p90": [around(-1, 0.1)]}, "better"),
         ({"mae_units": [around(-5, 0.1)], "mae_waste": [around(1, 0.1)]}, "worse"),
     ],
 )

@@ -15,7 +15,7 @@ from inference_assets.trees.model import Head
 from inference_assets.trees.readers.lightgbm_labels import are_numbers
 
 # Raise this when the folder's contents or meaning change. Bundles are a cache, and are rebuilt.
-BUNDLE_FORMAT = 10
+BUNDLE_FORMAT = 11
 TREES = "trees"
 SHAP_TREES = "shap"
 MODELS = "models"
@@ -53,6 +53,8 @@ class OutputPlan(BaseModel):
     width: int
     # For the probability of one of two classes, the other and then that one.
     pair: tuple[Label, ...] = ()
+    # The level, such as 0.9, if every member was trained for that one quantile.
+    quantile: float | None = None
 
     @property
     def class_names(self) -> list[str]:

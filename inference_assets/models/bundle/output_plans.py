@@ -45,6 +45,8 @@ def plan_output(
         is_by_class=is_by_class,
         width=len(classes) if is_by_class else _width(targets, must_combine),
         pair=_pair(targets, columns) if gives == "probability" and len(classes) <= 1 else (),
+        # A sum of quantiles is not a quantile of the sum.
+        quantile=None if must_combine and manifest.combine == "sum" else _quantile(targets),
     )
     return plan, columns
 
@@ -54,6 +56,11 @@ def _pair(targets: Mapping[str, Target], columns: Mapping[str, Columns]) -> Clas
         if len(own) == 1 and len(classes := targets[uri].classes[0]) == 2:
             return classes[1 - own[0][0]], classes[own[0][0]]
     return ()
+
+
+def _quantile(targets: Mapping[str, Target]) -> float | None:
+    levels, *others = {target.quantiles for target in targets.values()}
+    return levels[0] if len(levels) == 1 and not others else None
 
 
 def _refuse_labels(targets: Mapping[str, Target], combine: str) -> None:

@@ -60,9 +60,10 @@ class Target:
 
 
 def target_of(model: Any, method: str, width: int | None = None) -> Target:
-    objective, known = objective_of(unwrap(model).estimator), getattr(model, "classes_", None)
+    estimator = unwrap(model).estimator
+    objective, known = objective_of(estimator), getattr(model, "classes_", None)
     numbered, gives = booster_classes(model), _GIVES.get(method)
-    if method == "predict" and _predicts_margins(unwrap(model).estimator):
+    if method == "predict" and _predicts_margins(estimator):
         known = None
     if numbered and method == "predict" and objective.name != "multi:softmax":
         # A booster's own `predict` gives probabilities. One of two classes keeps their shape.
@@ -79,8 +80,24 @@ def target_of(model: Any, method: str, width: int | None = None) -> Target:
         str(getattr(part, "y_type_", "")).startswith("multilabel") for part in parts_of(model)
     )
     kind = "classifier" if classes else _kind(model)
-    margins = margin_objective(model)
-    return Target(method, kind, classes, is_multilabel, gives, width, objective.quantiles, margins)
+    margins, quantiles = margin_objective(model), objective.quantiles or _quantile_of(estimator)
+    return Target(method, kind, classes, is_multilabel, gives, width, quantiles, margins)
+
+
+def _quantile_of(estimator: Any) -> tuple[float, ...]:
+    """Give the level that a LightGBM, scikit-learn or CatBoost model was trained for, if any."""
+    library, level = library_of(estimator), None
+    if library == "lightgbm":
+        params = getattr(estimator, "booster_", estimator).params
+        level = params.get("alpha", 0.9) if params.get("objective") == "quantile" else None
+    elif library == "sklearn":
+        loss = getattr(estimator, "loss", None)
+        if loss == "quantile" or type(estimator).__name__ == "QuantileRegressor":
+            level = getattr(estimator, "quantile", None) or estimator.alpha
+    elif library == "catboost":
+        loss = estimator.get_all_params().get("loss_function", "")
+        level = (found := re.match(r"Quantile:.*?alpha=([\d.]+)", loss)) and found[1]
+    return (round(float(level), 6),) if level else ()
 
 
 def margin_objective(model: Any) -> str | None:

@@ -10,7 +10,8 @@ import numpy as np
 Outcome = Literal["worse", "better", "no clear difference"]
 
 # The metrics that are a mean over rows, and so have an interval. Each may end in an output's name.
-_IN_WORDS = {"log_loss": "log loss", "mae": "mean absolute error", "accuracy": "accuracy"}
+_IN_WORDS = {"log_loss": "log loss", "pinball_loss": "pinball loss"}
+_IN_WORDS |= {"mae": "mean absolute error", "accuracy": "accuracy"}
 DECIDING_METRIC = f"({'|'.join(_IN_WORDS)})(_.+)?"
 # Standard errors on each side of the 95% interval that is stored.
 STORED_WIDTH = 1.96
@@ -69,11 +70,12 @@ def in_words(metric: str) -> str:
 def leading_metrics(names: Iterable[str]) -> list[str]:
     """Choose the metrics that decide a verdict, the most telling first.
 
-    A probability's absolute error does not count, since it rewards overconfidence.
+    A probability's absolute error does not count, since it rewards overconfidence. Nor does a
+    quantile's, which rewards the median.
     """
     own = {name for name in names if re.fullmatch(DECIDING_METRIC, name)}
     own -= {name for name in own if re.search("_(of_champion|difference(_low|_high)?)$", name)}
-    own -= {name.replace("log_loss", "mae", 1) for name in own if name.startswith("log_loss")}
+    own -= {f"mae{found[2]}" for name in own if (found := re.match("(log|pinball)_loss(.*)", name))}
     return [name for kind in _IN_WORDS for name in sorted(own) if name.startswith(kind)]
 
 

@@ -114,13 +114,16 @@ class _Pairs:
         # By the key's hash, so that an evaluation repeats.
         per_key = {IS_SAMPLED: f"abs(hash({', '.join(keys)}) % {_LOTS}) < {lots}"}
         groups: dict[tuple[str, str], list[Measure]] = {}
+        # Pinball losses compare only at one level, so every ensemble gets the champion's.
+        levels = {plan.name: plan.quantile for plan in ensembles[CHAMPION].outputs}
         for n, (name, each) in enumerate(ensembles.items()):
+            plans = [p.model_copy(update={"quantile": levels.get(p.name)}) for p in each.outputs]
             is_paired = f"count(given_0) = 1 AND count(given_{n}) = 1 AND {_AGREE}"
             per_key[f"answer_{n}"] = f"CASE WHEN {is_paired} THEN min(answer) END"
             per_key[f"value_{n}"] = the_value(f"given_{n}")
             answer = Value(f"answer_{n}", types["answer"])
             own = Value(f"value_{n}", types[f"given_{n}"])
-            groups[name, "own"] = label_measures(rows.dialect, answer, own, each.outputs)
+            groups[name, "own"] = label_measures(rows.dialect, answer, own, plans)
             if n:
                 champion = Value("value_0", types["given_0"]), ensembles[CHAMPION].outputs
                 groups[name, CHAMPION] = label_measures(rows.dialect, answer, *champion)

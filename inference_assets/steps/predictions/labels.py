@@ -105,7 +105,10 @@ class _Comparison:
         yield Measure("error", "rmse", f"sqrt({squares})")
         yield Measure("error", "bias", self._over_known("avg", error))
         yield Measure("error", "r2", f"1 - {squares} / nullif({spread}, 0)")
-        if self._plan.name:  # for a quantile, which should be about its level
+        if level := self._plan.quantile:
+            loss = f"greatest({1 - level:f} * {error}, {-level:f} * {error})"
+            yield self._mean("pinball_loss", loss)
+        if level or self._plan.name:  # for a quantile, which should be about its level
             yield self._share("labels_below", f"{error} > 0")
 
     def _of_probabilities(self) -> Iterator[Measure]:
