@@ -59,6 +59,8 @@ class Census(BaseModel):
         has_same_rows = self.hashing != other.hashing or self.fingerprint() == other.fingerprint()
         return has_same_rows and self.rows == other.rows
 
+    def values(self, product: str | None = None) -> Tally:
+        return total(each.values for each in self.slices if product in (None, each.slice.product))
+
     def fingerprint(self, product: str | None = None) -> str:
-        own = (each.values for each in self.slices if product in (None, each.slice.product))
-        return total(own).id
+        return self.values(product).id

@@ -1,11 +1,12 @@
 """The `erasures` table, which remembers each erasure for good and holds no key.
 
 Even a salted hash would give a key away to anyone who tries them all. So it holds only which
-version of the source was the newest, and how many rows each date was left with.
+version of the source was the newest, and what each date was left with.
 """
 
 import datetime as dt
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -25,6 +26,8 @@ _SCHEMA = pa.schema(
         "rows_left": pa.int64(),
         "source_version": pa.int64(),
         "format_version": pa.int32(),
+        # A table of an earlier release lacks this column.
+        "fingerprint": pa.string(),
     }
 )
 # Stands for the source's version where that could not be read, so that no old one is trusted.
@@ -37,6 +40,8 @@ class ErasedDate(NamedTuple):
     product: str | None
     rows_erased: int
     rows_left: int
+    # Identifies the source's other rows, where the erased ones had to be counted there.
+    fingerprint: str | None = None
 
 
 class Erasures:
@@ -54,13 +59,13 @@ class Erasures:
 
     def rows_left(self, date: dt.date) -> dict[str | None, int]:
         """Give the most rows that the date may have, by product. Most dates have no limit."""
-        left: dict[str | None, int] = {}
-        for row in self._read(("run_date", "=", date)):
-            if row["kind"] == "limit":
-                left[row["product"]] = row["rows_left"]
-            else:
-                left.clear()
-        return left
+        return {each.product: each.rows_left for each in self.limits(date)}
+
+    def limits(self, date: dt.date) -> list[ErasedDate]:
+        """List the date's limits since they were last lifted, oldest first."""
+        newest_first = reversed(self._read(("run_date", "=", date)))
+        rows = list(takewhile(lambda row: row["kind"] == "limit", newest_first))
+        return [ErasedDate._make(map(row.get, ErasedDate._fields)) for row in reversed(rows)]
 
     def source_versions(self) -> list[int]:
         """List the versions that a Delta source had at the erasures."""

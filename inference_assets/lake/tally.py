@@ -31,6 +31,9 @@ class Tally:
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.rows + other.rows, self.checksum + other.checksum)
 
+    def __sub__(self, other: "Tally") -> "Tally":
+        return Tally(self.rows - other.rows, self.checksum - other.checksum)
+
 
 def tally(rows: Frame) -> Tally:
     """Count the rows, and checksum all their columns."""

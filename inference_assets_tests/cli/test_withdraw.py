@@ -142,8 +142,8 @@ def test_a_withdrawn_date_does_not_score_those_who_were_erased(project):
     project.write(ROWS)
     project.score()
     withdraw(project)
-    erase(project, 0)
-    erase(project, 1)
+    for key in 0, 0, 1, 0:  # Each person counts once, however often they are erased.
+        erase(project, key)
     project.write(ROWS[ROWS.id != 1])
     with pytest.raises(DataError, match="left 2026-01-01 with 38 rows, but the source has 39"):
         project.predict(force=True)

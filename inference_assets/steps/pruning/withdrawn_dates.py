@@ -25,11 +25,16 @@ def limits_of_a_withdrawn_date(
     except errors:  # This must not hold up the erasure, and any row may be the person's.
         yield from (ErasedDate(date, name, had, 0) for name, had in withdrawn_rows.items())
         return
-    earlier_limits = engine.storage(config).erasures.rows_left(date)
+    erasures = engine.storage(config).erasures
+    earlier_limits = erasures.rows_left(date)
+    earlier_erasures = {(each.product, each.fingerprint) for each in erasures.limits(date)}
     for product, had in withdrawn_rows.items():
         value = config.product_value(product)
+        others = (of_all.values(value) - of_the_keys.values(value)).id
+        if (product, others) in earlier_erasures:  # The limit allows for these people already.
+            continue
         held, matched = of_all.keys(value).rows, of_the_keys.keys(value).rows
         # The source may still hold those of an earlier erasure too.
         left = max(min(held, earlier_limits.get(product, held)) - matched, 0)
         if matched or left < had:  # The person may have left the source first.
-            yield ErasedDate(date, product, matched, left)
+            yield ErasedDate(date, product, matched, left, others)
