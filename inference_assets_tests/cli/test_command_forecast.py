@@ -77,14 +77,15 @@ def test_earlier_dates_set_the_cost_of_scoring_unless_they_were_far_smaller():
     ("rows", "width", "sizes"),
     [
         (900_000, 100, [900_000]),
-        (2 * MILLION, 100, [500_000, 500_000, MILLION]),
-        (10**9, 100, [500_000, 500_000, 2 * MILLION]),
-        (10**9, 2**20, [160, 160, 640]),
+        (2 * MILLION, 100, [500_000, 500_001, MILLION]),
+        (10**9, 100, [500_000, 500_001, 2 * MILLION]),
+        (10**9, 2**20, [160, 161, 640]),
     ],
 )
 def test_the_samples_stay_small_however_large_the_date(config, rows, width, sizes):
     found = sample_sizes(config, prepared({"A": rows}), width)
     assert [each["A"] for each in found] == pytest.approx(sizes, abs=1)
+    assert len({each["A"] for each in found}) == len(found)
 
 
 def test_a_product_off_the_kernel_has_few_rows_in_the_rehearsal_that_scores_it(config):

@@ -57,7 +57,9 @@ def sample_sizes(
     if is_tiny or (is_small and not few):
         return [first]
     least, most = _GROWTH[config.engine]
-    return [first, sized(share), sized(share * min(most, max(least, _LARGEST_SHARE / share)))]
+    # A date that has changed has a fixed cost, which one more row makes both later ones pay.
+    small = {product: count + 1 for product, count in sized(share).items()}
+    return [first, small, sized(share * min(most, max(least, _LARGEST_SHARE / share)))]
 
 
 def telling_dates(prepared: Preparation, first: dict[str, int]) -> list[ScoredDate]:
