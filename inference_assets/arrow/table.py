@@ -67,10 +67,10 @@ class ArrowTable(Table):
     def deltalake_reads_it(self) -> bool:
         return True
 
-    def newest_notes(self, commits: int) -> list[Note]:
+    def newest_attempt_ids(self, commits: int) -> list[str]:
         newest = self._delta.history(commits) if self._has_a_log else []
         since = takewhile(lambda commit: commit.get("operation") != "RESTORE", newest)
-        return [note for commit in since if (note := Note.parse(commit.get("userMetadata")))]
+        return [id_ for commit in since if (id_ := Note.attempt_id_in(commit.get("userMetadata")))]
 
     def rows_by_date(self, column: str, first: dt.date, last: dt.date) -> Counter[dt.date]:
         if not self._has_a_log:

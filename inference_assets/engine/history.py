@@ -65,9 +65,9 @@ class TableHistory(ABC):
         since = takewhile(lambda commit: commit.operation != "RESTORE", self._history)
         return [commit.note for commit in since if commit.note]
 
-    def newest_notes(self, commits: int) -> list[Note]:
-        """Return the notes of at least so many of the last commits, if that is quicker."""
-        return self.notes
+    def newest_attempt_ids(self, commits: int) -> list[str]:
+        """Return the ids in the notes of at least so many of the last commits."""
+        return [note.attempt_id for note in self.notes]
 
     def last_note(self, date: dt.date, **facts: object) -> Note | None:
         own = (note for note in self.notes if facts.items() <= note.facts.items())

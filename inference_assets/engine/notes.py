@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-_OURS = re.compile(r'\{"date": "[\d-]{10}", "attempt_id": "')
+_OURS = re.compile(r'\{"date": "[\d-]{10}", "attempt_id": "([^"]*)')
 # Each date of a backfill reads the notes of all the dates before it.
 _NOTES_KEPT = 512
 
@@ -27,6 +27,11 @@ class Note(BaseModel):
     def parse(cls, text: str | None) -> Self | None:
         """None for another writer's metadata. Callers share the note, and must not change it."""
         return cls.model_validate_json(text) if text and _OURS.match(text) else None
+
+    @staticmethod
+    def attempt_id_in(text: str | None) -> str | None:
+        """Find the id without parsing the facts, which hold a long profile."""
+        return found[1] if (found := _OURS.match(text or "")) else None
 
 
 class CarriedNotes(BaseModel):

@@ -205,9 +205,9 @@ class Attempts:
     def read_only_index(self) -> list[Row]:
         """Return the index with the rows that only commit notes hold, and write nothing."""
         stored = self._table.index(self._product)
-        newest = self._predictions.newest_notes(_NEWEST_COMMITS)
+        newest = self._predictions.newest_attempt_ids(_NEWEST_COMMITS)
         known = {row["attempt_id"] for row in stored}
-        if newest and all(note.attempt_id in known for note in newest):
+        if newest and known.issuperset(newest):
             return stored
         rows = [*stored, *(record.to_row() for record in self._only_in_notes())]
         return sorted(rows, key=lambda row: row["recorded_at"])

@@ -72,22 +72,25 @@ def record_a_block(storage: Storage, request: BlockedRequest) -> Report:
 
 def record_a_census(storage: Storage, request: FeaturesRequest, census: Census) -> None:
     """Record the products whose predictions have become stale, or have stopped being so."""
-    if not (request.earlier or pins_on(storage.ensembles, request.date)):
+    date = request.date
+    if not (request.earlier or pins_on(storage.ensembles, date)):
         return  # The date has never been scored, so a new date pays for nothing more.
 
-    def changes(products: Iterable[str]) -> list[AttemptRecord]:
-        table, records = AttemptsTable(storage), list[AttemptRecord]()
-        for product in products:
-            records += _changes(Attempts(storage, product, table), request, product, census)
-        return records
-
-    if not (changed := sorted(record.product for record in changes(request.config.products))):
-        return
+    table, changes = AttemptsTable(storage), {}
+    as_read = {product: storage.predictions(product) for product in request.config.products}
+    for product, predictions in as_read.items():
+        attempts = Attempts(storage, product, table, predictions)
+        changes[product] = list(_changes(attempts, request, product, census))
     with ExitStack() as held:
-        for product in changed:  # Two runs that lock in one order cannot deadlock.
-            held.enter_context(storage.withdrawing(product, request.date))
-        if records := changes(changed):  # A withdrawal may have come between.
-            AttemptsTable(storage).add(records)
+        # Two runs that lock in one order cannot deadlock.
+        for product in sorted(product for product in changes if changes[product]):
+            held.enter_context(storage.withdrawing(product, date))
+            # Only a commit of this date, such as a withdrawal, can have outdated what was read.
+            if storage.predictions(product).last_note(date) != as_read[product].last_note(date):
+                attempts = Attempts(storage, product)
+                changes[product] = list(_changes(attempts, request, product, census))
+        if records := [record for own in changes.values() for record in own]:
+            table.add(records)
 
 
 def _changes(
