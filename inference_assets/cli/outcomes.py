@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from inference_assets.cli.printing import stdout_sent_to_stderr
 from inference_assets.config.secrets import Secrets
@@ -38,8 +38,8 @@ class Outcome(BaseModel):
     rejected_rows: int | None = None
     ensemble_id: str | None = None
     failed_checks: list[str] = []
-    # Those of them that did more than warn, for the summary of a range.
-    blocking_checks: list[str] = Field(default=[], exclude=True)
+    # Those of them that did more than warn.
+    blocking_checks: list[str] = []
     error: str | None = None
     # A product may be published although its challengers were blocked, or failed.
     exit_code: ExitCode

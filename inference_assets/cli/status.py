@@ -49,8 +49,9 @@ def _remarks(status: DateStatus) -> str:
     models = status.changed_models[:_MODELS_SHOWN]
     if more := len(status.changed_models) - len(models):
         models.append(f"and {more:,} more")
-    passed_over = [name for name in status.failed_checks if name not in status.blocking_checks]
-    failed = [name + " (accepted)" * (name in status.accepted) for name in passed_over]
+    failed = [
+        name + " (accepted)" * (name in status.accepted) for name in status.other_failed_checks
+    ]
     reason = [repr(status.reason)] if status.reason else []  # This escapes control characters.
     lists = {
         "Reason": reason,

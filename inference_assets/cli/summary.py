@@ -4,7 +4,7 @@ import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import dagster as dg
 
@@ -19,9 +19,10 @@ from inference_assets.orchestration.features import layout_name
 from inference_assets.orchestration.graph import needed_for
 from inference_assets.orchestration.metadata import values_of
 from inference_assets.orchestration.predictions import predictions_name
+from inference_assets.orchestration.products import WITHDRAWN
 
 RunResult = dg.ExecuteInProcessResult | dg.JobExecutionResult
-_LABEL_METRIC = re.compile("(mae|rmse|bias|r2|accuracy|log_loss|auc|labels_below)(_.+)?")
+_LABEL_METRIC = re.compile("(mae|rmse|bias|r2|accuracy|(log|pinball)_loss|auc|labels_below)(_.+)?")
 # The headings of a run's table, each with its key in the predictions' metadata.
 _COLUMNS = {
     "rows": "dagster/partition_row_count",
@@ -56,7 +57,7 @@ def outcomes_of(
     failed = [check for check in result.get_asset_check_evaluations() if not check.passed]
     blocking = [check for check in failed if check.severity == dg.AssetCheckSeverity.ERROR]
     blocked = {check.asset_key.to_python_identifier() for check in blocking}
-    errors, outcomes = dict(_failures(result)), []
+    errors, withdrawn, outcomes = dict(_failures(result)), set(_withdrawn(result)), []
     # The run, or a step that the products share, can also fail without naming an asset.
     every_asset = set(map(config.scoped, needed_for(config, products)))
     for product in products:
@@ -65,8 +66,7 @@ def outcomes_of(
         own = {step: message for step, message in errors.items() if step not in unrelated}
         error, published = "\n".join(own.values()), assets.get(name, {})
         state: State
-        # Of a WithdrawnError, only the words come through Dagster's events and a Databricks job.
-        if f"{product!r} was withdrawn for {date}" in error:
+        if config.scoped(name) in withdrawn:
             state, code = "withdrawn", ExitCode.BLOCKED
         elif own and own.keys() <= blocked:
             state, code = "blocked", ExitCode.BLOCKED
@@ -172,11 +172,17 @@ def print_problems(result: RunResult) -> None:
         error_console.print(f"Error: {', '.join(steps)}: {message}", style="red")
 
 
+def _withdrawn(result: RunResult) -> Iterator[str]:
+    for event in result.get_step_failure_events():
+        if (failure := event.step_failure_data.user_failure_data) and WITHDRAWN in failure.metadata:
+            yield from cast(list[str], failure.metadata[WITHDRAWN].value)
+
+
 def _failures(result: RunResult) -> Iterator[tuple[str, str]]:
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         if failure.user_failure_data and (by_asset := failure.user_failure_data.metadata):
-            yield from ((asset, str(message.value)) for asset, message in by_asset.items())
+            yield from ((key, str(by_asset[key].value)) for key in by_asset if key != WITHDRAWN)
         elif failure.user_failure_data and failure.user_failure_data.description:
             yield str(event.step_key), failure.user_failure_data.description
         elif failure.error:

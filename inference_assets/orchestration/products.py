@@ -17,7 +17,7 @@ from inference_assets.compute.databricks.failures import JobError
 from inference_assets.compute.deployment import runs_side_by_side
 from inference_assets.compute.resource import INTERRUPTS
 from inference_assets.config.schema import Config
-from inference_assets.errors import InferenceError, first_line
+from inference_assets.errors import InferenceError, WithdrawnError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.orchestration.calendar import last_materialization
 from inference_assets.orchestration.challengers import (
@@ -36,6 +36,8 @@ from inference_assets.stopping import POLL_SECONDS
 
 # The name of the multi-asset's step.
 PRODUCTS = "products"
+# A failure's metadata has each asset's message, and under this key the assets that were withdrawn.
+WITHDRAWN = "withdrawn"
 
 _Naming = Callable[[Config, str], str]
 _Settings = Mapping[str, dict[str, Any]]
@@ -202,9 +204,11 @@ class _ProductsStep:
         errors = list(self._errors.values())
         messages = {self._config.scoped(name): _describe(e) for name, e in self._errors.items()}
         lines = [f"{name}: {message}" for name, message in messages.items()]
+        refused = (name for name, e in self._errors.items() if isinstance(e, WithdrawnError))
+        withdrawn = list(map(self._config.scoped, refused))
         raise dg.Failure(
             "\n".join(lines if len(self._settings) > 1 else messages.values()),
-            metadata=messages,
+            metadata={**messages, WITHDRAWN: withdrawn} if withdrawn else messages,
             allow_retries=any(
                 isinstance(each, JobError) or not isinstance(each, InferenceError | dg.Failure)
                 for each in errors

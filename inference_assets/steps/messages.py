@@ -119,7 +119,7 @@ class StatusRequest(Request):
 
     dates: list[dt.date]
     # What the command's own machine can see of the steps that have not returned.
-    unfinished: list[Unfinished] = []
+    unfinished: list[Unfinished] | None = None
 
 
 class OverviewRequest(StatusRequest):

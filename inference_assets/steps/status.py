@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from inference_assets.config.calendar import due_at
 from inference_assets.config.features import ENSEMBLE_ID
@@ -44,11 +44,11 @@ class DateStatus(BaseModel):
     ensemble_id: str | None = None
     attempt_id: str | None = None
     # The models whose versions differ from those of the last earlier date that is published.
-    changed_models: list[str] = []
+    changed_models: list[str] = Field(default_factory=list)
     # These four describe the last outcome.
-    failed_checks: list[str] = []
-    blocking_checks: list[str] = []
-    accepted: list[str] = []
+    failed_checks: list[str] = Field(default_factory=list)
+    blocking_checks: list[str] = Field(default_factory=list)
+    accepted: list[str] = Field(default_factory=list)
     recorded_at: dt.datetime | None = None
     # Why a person withdrew the date.
     reason: str | None = None
@@ -58,6 +58,11 @@ class DateStatus(BaseModel):
     @property
     def needs_attention(self) -> bool:
         return self.is_due and self.state != "published"
+
+    @property
+    def other_failed_checks(self) -> list[str]:
+        """Those that only warned, or were accepted."""
+        return [name for name in self.failed_checks if name not in self.blocking_checks]
 
 
 def report_states(storage: Storage, request: StatusRequest) -> Report:
@@ -75,7 +80,8 @@ def read_states(
     if not dates:
         return []
     config, attempts = storage.config, AttemptsTable(storage, _COLUMNS)
-    steps = [*(unfinished or unfinished_here(config)), *unfinished_elsewhere(storage)]
+    here = unfinished_here(config) if unfinished is None else unfinished
+    steps = [*here, *unfinished_elsewhere(storage)]
     now = dt.datetime.now(dt.UTC)
     due = {date for date in dates if due_at(config, date) <= now}
 

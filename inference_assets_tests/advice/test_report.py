@@ -85,8 +85,7 @@ def test_a_troubled_week_is_told_in_words_and_without_a_key(project, registry, r
     sentences = [
         "The newest date, 2026-01-07, is not published.",
         f"of {ODD} for 2026-01-06 to 2026-01-07 are due, but have not been made.",
-        "for 2026-01-05 were blocked. The checks found that an input was unlike its baseline "
-        "(inputs_stable)",
+        "for 2026-01-05 were blocked, because an input was unlike its baseline (inputs_stable)",
         f"for 2026-01-01 were withdrawn. The reason given was “{reason}”.",
         f"The challenger next beats the champion of {ODD}.",
     ]

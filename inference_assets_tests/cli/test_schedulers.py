@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 from inference_assets.cli.arguments import relative_date
+from inference_assets.errors import DataError, WithdrawnError
+from inference_assets.steps.predictions.step import PredictionsStep
 from inference_assets_tests.project import DAY, NEXT_DAY, feature_rows
 
 pytestmark = pytest.mark.parametrize("kind", ["arrow"])
@@ -43,10 +45,12 @@ def test_a_backfill_tells_published_from_blocked_and_failed(project, run):
         "rejected_rows": 0,
         "ensemble_id": project.read("predictions_a").ensemble_id[0],
         "failed_checks": [],
+        "blocking_checks": [],
         "error": None,
         "exit_code": 0,
     }
     assert (of_b["state"], of_b["failed_checks"]) == ("blocked", ["keys_unique"])
+    assert of_b["blocking_checks"] == ["keys_unique"]
     assert "--accept keys_unique" in of_b["error"] and of_b["rows"] is None
 
     code, outcomes, errors = run("--date", DAY, "--to", NEXT_DAY)
@@ -56,6 +60,20 @@ def test_a_backfill_tells_published_from_blocked_and_failed(project, run):
     blocked, *failed = closing.splitlines()
     assert blocked == "  2026-01-01 B: blocked: keys_unique"
     assert len(failed) == 2 and all("failed: The source has no rows" in line for line in failed)
+
+
+def test_a_withdrawn_product_is_known_whatever_the_errors_say(project, run, monkeypatch):
+    def refuse(step):
+        if step.product == "A":
+            raise WithdrawnError("Not again.")
+        raise DataError(f"'B' was withdrawn for {DAY}, says a source.")
+
+    monkeypatch.setattr(PredictionsStep, "screen", refuse)
+    project.members(project.model, product="B")
+    project.write(feature_rows(40))
+    _, (of_a, of_b), _ = run("--date", DAY)
+    assert (of_a["state"], of_a["exit_code"], of_a["error"]) == ("withdrawn", 4, "Not again.")
+    assert (of_b["state"], of_b["exit_code"]) == ("failed", 1)
 
 
 @pytest.mark.slow

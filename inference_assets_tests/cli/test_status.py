@@ -18,8 +18,8 @@ from inference_assets.engine.store import LocalStore
 from inference_assets.errors import DataError, ModelError
 from inference_assets.lake.unfinished import marked_as_running
 from inference_assets.orchestration.calendar import partitions_of
-from inference_assets.steps.attempts import AttemptRecord, Attempts
-from inference_assets.steps.messages import EnsembleRequest, StatusRequest
+from inference_assets.steps.attempts import AttemptRecord, Attempts, AttemptsTable
+from inference_assets.steps.messages import EnsembleRequest, OverviewRequest, StatusRequest
 from inference_assets_tests.project import DAY, NEXT_DAY, feature_rows
 from inference_assets_tests.registry import train_booster
 
@@ -99,6 +99,40 @@ def test_the_check_that_blocked_is_told_from_one_that_warned(project, command, s
     assert status("failed_checks", "blocking_checks") == (1, ["hard", "soft"], ["hard"])
     printed = command("status", "--date", DAY, "--config", project.path)[1]
     assert "Blocked by: hard. Other failed checks: soft." in printed
+    (outcome,) = json.loads(command("run", "--date", DAY, "--json", "--config", project.path)[1])
+    assert (sorted(outcome["failed_checks"]), outcome["blocking_checks"]) == (
+        ["hard", "soft"],
+        ["hard"],
+    )
+    page = project.step(OverviewRequest, dates=[DAY]).result["page"]
+    assert "because a rule was broken (hard). Other checks, which did not block them," in page
+    assert "found that a rule was broken (soft)." in page and "soft; stopped by hard" in page
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_the_steps_that_the_command_saw_are_not_listed_again(project):
+    with marked_as_running(project.config, DAY, ["A"]):
+        for seen, state in (None, "running"), ([], "missing"):
+            (found,) = project.step(StatusRequest, dates=[DAY], unfinished=seen).result["states"]
+            assert found.state == state
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_date_goes_stale_on_one_reading_of_the_attempts(project, status, monkeypatch):
+    def read(table, *about):
+        reads.append(about)
+        return real(table, *about)
+
+    project.write(ROWS)
+    project.score()
+    project.write(ROWS[1:])
+    reads, real = [], AttemptsTable._read
+    monkeypatch.setattr(AttemptsTable, "_read", read)
+    project.features()
+    assert len(reads) == 1
+    assert status("state") == (1, "stale")
 
 
 @pytest.mark.one_engine

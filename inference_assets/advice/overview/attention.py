@@ -87,13 +87,19 @@ def also_happened(states: Sequence[DateStatus]) -> list[Item]:
 
 
 def _trouble(status: DateStatus) -> Item:
-    # Some of these checks may only have warned, so they are not given as the cause.
-    blocked = f"were blocked. The checks found that {_findings(status.failed_checks)}"
-    outcome = _OUTCOMES.get(status.state, blocked)
+    outcome = _OUTCOMES.get(status.state) or _blocked(status)
     reason = f" The reason given was “{status.reason}”." if status.reason else ""
     has_earlier = status.has_predictions and status.state != "stale"
     earlier = " Readers still have those of an earlier run." if has_earlier else ""
     return Item(status.state, f"{outcome}.{reason}{earlier}")
+
+
+def _blocked(status: DateStatus) -> str:
+    causes, others = _findings(status.blocking_checks), _findings(status.other_failed_checks)
+    if not causes:  # Earlier releases did not record which of the failed checks blocked.
+        return f"were blocked. The checks found that {others}"
+    also = f". Other checks, which did not block them, found that {others}" if others else ""
+    return f"were blocked, because {causes}{also}"
 
 
 def _warning(status: DateStatus) -> Item:

@@ -283,8 +283,7 @@ class PredictionsStep:
             if self._gate.is_news(last):
                 self._attempts.add(last.repeated())
             self._reporter.has_outcome = True
-        # The reason may name a person, and Dagster's log cannot be erased. `cli.summary` knows
-        # this error by its first words.
+        # The reason may name a person, and Dagster's log cannot be erased.
         raise WithdrawnError(
             f"{self.product!r} was withdrawn for {self.date} with {cause}, so nothing was "
             f"published. `inference-assets status` says why. {remedy} with --force."
