@@ -5,7 +5,6 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial, reduce
 from itertools import chain
 from pathlib import Path
@@ -45,13 +44,12 @@ from inference_assets.models.pyfunc.native import NativeMembers
 from inference_assets.models.pyfunc.output_types import conform
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.models.routes import Route, Router, routes_of
+from inference_assets.models.scores import Scores
 from inference_assets.models.unseen import UnseenLabels, count_unseen
 from inference_assets.models.what_if import (
     Curves,
     check_columns_and_type,
-    check_what_if,
     curves_of_piece,
-    task_curves,
 )
 from inference_assets.models.workers import pool
 
@@ -68,18 +66,6 @@ _log = logging.getLogger(__name__)
 # A network's activations take far more memory than its input.
 _ROWS_OF_NUMBERS = 4096
 _ROWS_OF_ARRAYS = 32
-
-
-@dataclass(frozen=True)
-class Scores:
-    # Null where no member applies.
-    values: pa.Array
-    covered: np.ndarray
-    unseen_labels: UnseenLabels
-    # Named output -> rows that have a prediction, but no member for it.
-    unserved: Counter[str]
-    # The members that the probe has found to change their answers with the batch.
-    row_dependent: list[str]
 
 
 class Ensemble:
@@ -311,20 +297,6 @@ class Ensemble:
         row_dependent = [uri for uri, changes in self.native.probed.items() if changes]
         unseen = count_unseen(batch, every_applied, self.bundle.inputs)
         return Scores(prediction, any_covered, unseen, _counted(unserved), row_dependent)
-
-    def check_what_if(
-        self,
-        what_if: WhatIf,
-        binding: dict[Input, str],
-        columns: Sequence[str],
-        dtype: pa.DataType | None,
-    ) -> None:
-        check_what_if(self, what_if, binding, columns, dtype)
-
-    def curves(
-        self, batch: Batch, what_if: WhatIf, faults: Faults | None, dtype: pa.DataType | None = None
-    ) -> np.ndarray:
-        return task_curves(self, what_if, batch, faults, dtype)
 
     def run_tasks(
         self,

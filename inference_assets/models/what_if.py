@@ -6,31 +6,47 @@ combining holds for them. They only hold the columns that something other than t
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from inference_assets.config.what_if import WhatIf
-from inference_assets.errors import ConfigError, DataError, did_you_mean, some_of
+from inference_assets.errors import ConfigError, DataError, did_you_mean
+from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.faults import Faults
-from inference_assets.models.inputs.batch import ALL_ROWS, Batch
+from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.inputs.crossed import CrossedBatch, Crossing
-from inference_assets.models.output import covered_by
+from inference_assets.models.output import Output
 from inference_assets.models.parallel import ROWS_A_BATCH
-from inference_assets.models.pyfunc.finite import NOT_FINITE
 from inference_assets.models.pyfunc.output_types import NUMBER, is_number
-from inference_assets.models.unseen import UnseenLabels, count_unseen, known_to_none
+from inference_assets.models.routes import Router
+from inference_assets.models.scores import Scores
+from inference_assets.models.unseen import UnseenLabels, count_unseen
 from inference_assets.trees.layout import MOST_CURVE_VALUES
-
-if TYPE_CHECKING:
-    from inference_assets.models.ensemble import Ensemble
 
 # A block's crossed rows, where each costs only the few numbers of a running sum.
 _SUMS_A_BLOCK = 2**19
 _BYTES_A_BLOCK = 2**25
-_AT_A_VALUE = "at a value of what_if, "
+
+
+class BatchScorer(Protocol):
+    """What curves need of an `Ensemble`, which imports this module."""
+
+    bundle: Bundle
+    outputs: list[Output]
+
+    @property
+    def is_on_kernel(self) -> bool: ...
+
+    @property
+    def batch_size(self) -> int | None: ...
+
+    def routing(self, binding: dict[Input, str]) -> dict[Input, str]: ...
+
+    def router(self, batch: Batch) -> Router: ...
+
+    def score(self, batch: Batch, faults: Faults | None, dtype: pa.DataType | None) -> Scores: ...
 
 
 @dataclass
@@ -39,28 +55,6 @@ class Curves:
     values: np.ndarray
     unseen_labels: UnseenLabels = field(default_factory=UnseenLabels)
     row_dependent: list[str] = field(default_factory=list)
-
-
-def check_what_if(
-    ensemble: "Ensemble",
-    what_if: WhatIf,
-    binding: dict[Input, str],
-    columns: Sequence[str],
-    prediction_type: pa.DataType | None,
-) -> None:
-    """Refuse what would fail, or mislead, on every row. No model is called."""
-    crossing = Crossing(what_if, columns)
-    check_columns_and_type(crossing, columns, prediction_type)
-    for name in () if crossing.is_scaled else crossing.varied:
-        readers = {each: own for each, own in binding.items() if own == name}
-        grid = Batch(pa.record_batch([crossing.sorted_grid], [name]), readers)
-        inputs = [each for each in ensemble.bundle.inputs if each in readers]
-        grid.typed(inputs, ALL_ROWS)
-        if unknown := known_to_none(grid, inputs):
-            raise ConfigError(
-                f"what_if gives {name!r} the values {some_of(unknown)}, which no member was "
-                "trained on. Spell and type them as in training, or take them out of the grid."
-            )
 
 
 def check_columns_and_type(
@@ -74,40 +68,14 @@ def check_columns_and_type(
     _check_is_one_number(prediction_type)
 
 
-def task_curves(
-    ensemble: "Ensemble",
-    what_if: WhatIf,
-    batch: Batch,
-    faults: Faults | None,
-    dtype: pa.DataType | None,
-) -> np.ndarray:
-    """Return the curves of a batch that was just scored, and reject the rows whose curve fails."""
-    crossing = Crossing(what_if, batch.rows.schema.names)
-    if faults is None:
-        return draw_curves(ensemble, crossing, batch, dtype).values
-    applied = ensemble.outputs[0].applied(ensemble.router(batch))
-    sound = np.flatnonzero(covered_by(applied, len(batch)) & ~faults.failed)
-    items = batch if len(sound) == len(batch) else Batch(batch.rows.take(sound), batch.binding)
-    own_faults = faults.for_curves(len(what_if.grid))
-    values = np.full((len(batch), len(what_if.grid)), np.nan)
-    for rows, grid, crossed in _blocks(ensemble, crossing, items):
-        lines = _lines(ensemble.score(crossed, own_faults, dtype).values, len(grid))
-        values[sound[rows, np.newaxis], grid] = lines.T
-        for code, reason in enumerate(own_faults.reasons):
-            failed = (own_faults.failed & (own_faults.codes == code)).reshape(lines.shape)
-            faults.reject(sound[rows][failed.any(axis=0)], _AT_A_VALUE + reason)
-        faults.reject(sound[rows][~np.isfinite(lines).all(axis=0)], _AT_A_VALUE + NOT_FINITE)
-    return values
-
-
 def draw_curves(
-    ensemble: "Ensemble", crossing: Crossing, items: Batch, dtype: pa.DataType | None = None
+    ensemble: BatchScorer, crossing: Crossing, items: Batch, dtype: pa.DataType | None = None
 ) -> Curves:
     """A row that a member fails on raises."""
     curves = Curves(np.empty((len(items), len(crossing.order))))
-    for rows, grid, crossed in _blocks(ensemble, crossing, items):
+    for rows, grid, crossed in crossed_blocks(ensemble, crossing, items):
         scores = ensemble.score(crossed, None, dtype)
-        curves.values[rows, grid] = _lines(scores.values, len(grid)).T
+        curves.values[rows, grid] = as_lines(scores.values, len(grid)).T
         curves.unseen_labels.add(scores.unseen_labels)
         curves.row_dependent = scores.row_dependent
         if isinstance(crossed, CrossedBatch):
@@ -116,14 +84,14 @@ def draw_curves(
 
 
 def curves_of_piece(
-    crossing: Crossing, binding: dict[Input, str], ensemble: "Ensemble", table: pa.Table
+    crossing: Crossing, binding: dict[Input, str], ensemble: BatchScorer, table: pa.Table
 ) -> list[Curves]:
     batches = table.to_batches(ROWS_A_BATCH)
     return [draw_curves(ensemble, crossing, Batch(rows, binding)) for rows in batches]
 
 
-def _blocks(
-    ensemble: "Ensemble", crossing: Crossing, items: Batch
+def crossed_blocks(
+    ensemble: BatchScorer, crossing: Crossing, items: Batch
 ) -> Iterator[tuple[slice, np.ndarray, Batch]]:
     """Yield some items, the places of some values in the grid, and the rows that they make."""
     routing = ensemble.routing(items.binding)
@@ -145,21 +113,21 @@ def _blocks(
             yield rows, places, crossed
 
 
-def _rows_a_block(ensemble: "Ensemble", copied: pa.RecordBatch, is_narrow: bool) -> int:
+def _rows_a_block(ensemble: BatchScorer, copied: pa.RecordBatch, is_narrow: bool) -> int:
     bundle = ensemble.bundle
     is_a_sum = bundle.manifest.combine != "median" and all(r.is_plain for r in bundle.runners)
     most = _SUMS_A_BLOCK if is_narrow and is_a_sum else ensemble.batch_size or ROWS_A_BATCH
     return max(1, min(most, _BYTES_A_BLOCK * len(copied) // max(1, copied.nbytes)))
 
 
-def _lines(predictions: pa.Array, values: int) -> np.ndarray:
+def as_lines(predictions: pa.Array, values: int) -> np.ndarray:
     """Return a block's predictions as values by items."""
     _check_is_one_number(predictions.type)
     numbers: np.ndarray = predictions.cast(NUMBER, safe=False).to_numpy(zero_copy_only=False)
     return numbers.reshape(values, -1)
 
 
-def _unseen_among_items(ensemble: "Ensemble", crossed: CrossedBatch) -> UnseenLabels:
+def _unseen_among_items(ensemble: BatchScorer, crossed: CrossedBatch) -> UnseenLabels:
     """Count the unseen labels of the columns that the crossed rows left out."""
     items = crossed.items
     applied = ensemble.outputs[0].applied(ensemble.router(items))

@@ -12,6 +12,7 @@ from inference_assets.models import explaining
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
+from inference_assets.scoring.curves import task_curves
 
 # A batch is cut so that its curves take about this much memory.
 _CURVE_BYTES_A_BATCH = 16 * 2**20
@@ -46,7 +47,7 @@ class Details:
         """Make the columns of `types`, once the batch is scored. A curve may reject its row."""
         curves, reasons = [], []
         if self.what_if:
-            predictions = ensemble.curves(batch, self.what_if, faults, output)
+            predictions = task_curves(ensemble, self.what_if, batch, faults, output)
             failed = np.zeros(len(batch), bool) if faults is None else faults.failed
             curves = [_as_lists(_grid_values(self.what_if), predictions, failed)]
         if self.top:

@@ -19,6 +19,7 @@ from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.pyfunc.output_types import NUMBER
 from inference_assets.models.routes import Route
+from inference_assets.scoring.curves import task_curves
 from inference_assets.scoring.worker import call_models
 
 # Enough to share the fixed cost of a call about as a task's batches do.
@@ -78,7 +79,7 @@ def _curve_cost(
         batch, faults = Batch(rows, binding), Faults(tolerated=10 * _SAMPLE_ROWS)
         ensemble.score(batch, faults)
         began = time.perf_counter()
-        ensemble.curves(batch, what_if, faults, NUMBER)
+        task_curves(ensemble, what_if, batch, faults, NUMBER)
         return time.perf_counter() - began
 
     sample = sample[: _CURVE_POINTS // len(what_if.grid)]

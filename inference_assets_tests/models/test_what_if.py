@@ -17,6 +17,7 @@ from inference_assets.errors import ConfigError, DataError, ModelError
 from inference_assets.models import what_if as blocks
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
+from inference_assets.scoring.curves import check_what_if, task_curves
 from inference_assets_tests.registry import train_booster, training_frame
 from inference_assets_tests.trees.oracle import quick
 
@@ -168,9 +169,9 @@ def test_a_prediction_that_is_not_one_number_is_refused(registry, function):
 def test_a_run_refuses_a_label_that_no_member_knows(ensembles):
     ensemble, columns = ensembles["weights"], list(items())
     about = ensemble.bind(columns), columns, pa.float64()
-    blocks.check_what_if(ensemble, WhatIf.of("size", ["s", None]), *about)
+    check_what_if(ensemble, WhatIf.of("size", ["s", None]), *about)
     with pytest.raises(ConfigError, match=r"the values .?XL.?, which no member was trained on"):
-        blocks.check_what_if(ensemble, WhatIf.of("size", ["s", "XL"]), *about)
+        check_what_if(ensemble, WhatIf.of("size", ["s", "XL"]), *about)
 
 
 def test_a_task_rejects_only_the_rows_whose_curve_fails(registry):
@@ -184,7 +185,7 @@ def test_a_task_rejects_only_the_rows_whose_curve_fails(registry):
     batch, faults = Batch(rows, ensemble.bind(["x", "y"])), Faults(10)
     ensemble.score(batch, faults, pa.float64())
     what_if = WhatIf.of("x", times=[2, 1])
-    curves = blocks.task_curves(ensemble, what_if, batch, faults, pa.float64())
+    curves = task_curves(ensemble, what_if, batch, faults, pa.float64())
     assert curves[[1, 4]].tolist() == [[-1 / 4, -1 / 5], [1 / 4, -1]]
     assert faults.failed.tolist() == [True, False, True, True, False, False]
     own, raised, infinite = (faults.reasons[code] for code in faults.codes[faults.failed])

@@ -12,6 +12,7 @@ from inference_assets.config.schema import Config
 from inference_assets.config.what_if import WhatIf
 from inference_assets.engine.frame import Frame
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.scoring.curves import check_what_if
 from inference_assets.scoring.details import Details
 from inference_assets.scoring.probing import output_type
 from inference_assets.steps.engine import Engine
@@ -43,7 +44,7 @@ class PredictionsTrial:
 
     def _try_what_if(self, what_if: WhatIf) -> str:
         columns = self.rows.columns
-        self.ensemble.check_what_if(what_if, self.ensemble.bind(columns), columns, self._output)
+        check_what_if(self.ensemble, what_if, self.ensemble.bind(columns), columns, self._output)
         predictions = self.engine.storage(self.config).predictions(self.product)
         refuse_other_curves(predictions, Details(what_if=what_if))
         return f"Each row gets a curve of {len(what_if.grid):,} values."

@@ -19,6 +19,7 @@ from inference_assets.errors import DataError, some_of
 from inference_assets.lake.slices import DataFile, Slice
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.batch import Batch
+from inference_assets.scoring.curves import check_what_if
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.timing import row_seconds, time_routes
 from inference_assets.sources.dates import rows_on
@@ -51,7 +52,7 @@ def encoded_bytes_per_row(rows: Frame) -> float:
 def route_seconds(rows: Frame, ensemble: Ensemble, what_if: WhatIf | None = None) -> list[float]:
     if what_if:
         binding = ensemble.bind(rows.columns)
-        ensemble.check_what_if(what_if, binding, rows.columns, output_type(rows, ensemble))
+        check_what_if(ensemble, what_if, binding, rows.columns, output_type(rows, ensemble))
     most_rows = None if ensemble.is_on_kernel else _MOST_ROWS_A_PAID_CALL
     return time_routes(rows, ensemble, what_if, most_rows=most_rows)
 

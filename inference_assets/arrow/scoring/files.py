@@ -24,6 +24,7 @@ from inference_assets.models.inputs.names import spelling
 from inference_assets.models.inputs.readings import Use, is_reading
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.models.unseen import UnseenLabels
+from inference_assets.scoring.curves import check_what_if
 from inference_assets.scoring.details import Details
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.task import ScoringTask, record_in
@@ -86,7 +87,7 @@ def score_to_file(
         raise DataError(warning)
     count, dtype = sum(map(len, rows.batches([]))), output_type(rows, ensemble)
     if what_if:
-        ensemble.check_what_if(what_if, binding, names, dtype)
+        check_what_if(ensemble, what_if, binding, names, dtype)
     rows, texts = reader.as_written(rows) if is_csv(output) else (rows, {})
     copied = [texts.get(name, name) for name in carried]
     rows = rows.select([*copied, *binding.values()])

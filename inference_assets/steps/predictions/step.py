@@ -20,6 +20,7 @@ from inference_assets.models.pyfunc.output_types import extends, storable
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
 from inference_assets.models.routes import refuse_other_cases
 from inference_assets.scoring.coverage import coverage_warnings
+from inference_assets.scoring.curves import check_what_if
 from inference_assets.scoring.details import Details
 from inference_assets.scoring.probing import output_type
 from inference_assets.steps import checks
@@ -144,7 +145,7 @@ class PredictionsStep:
             refuse_an_unfit_label(rows.types[LABEL], output, self._ensemble.bundle.outputs, label)
         if what_if := models.details.what_if:
             columns = list(dict(self._census.columns))
-            self._ensemble.check_what_if(what_if, self._ensemble.bind(columns), columns, output)
+            check_what_if(self._ensemble, what_if, self._ensemble.bind(columns), columns, output)
             refuse_other_curves(self.predictions, models.details)
         if self.declared.checks:
             checked = as_checked(rows, self.features, output, models.details)

@@ -1,0 +1,73 @@
+"""The curves of a product or of `score`: checked before any task starts, and drawn in each."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from inference_assets.config.what_if import WhatIf
+from inference_assets.errors import ConfigError, some_of
+from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.faults import Faults
+from inference_assets.models.inputs.batch import ALL_ROWS, Batch
+from inference_assets.models.inputs.binding import Input
+from inference_assets.models.inputs.crossed import Crossing
+from inference_assets.models.output import covered_by
+from inference_assets.models.pyfunc.finite import NOT_FINITE
+from inference_assets.models.unseen import known_to_none
+from inference_assets.models.what_if import (
+    as_lines,
+    check_columns_and_type,
+    crossed_blocks,
+    draw_curves,
+)
+
+_AT_A_VALUE = "at a value of what_if, "
+
+
+def check_what_if(
+    ensemble: Ensemble,
+    what_if: WhatIf,
+    binding: dict[Input, str],
+    columns: Sequence[str],
+    prediction_type: pa.DataType | None,
+) -> None:
+    """Refuse what would fail, or mislead, on every row. No model is called."""
+    crossing = Crossing(what_if, columns)
+    check_columns_and_type(crossing, columns, prediction_type)
+    for name in () if crossing.is_scaled else crossing.varied:
+        readers = {each: own for each, own in binding.items() if own == name}
+        grid = Batch(pa.record_batch([crossing.sorted_grid], [name]), readers)
+        inputs = [each for each in ensemble.bundle.inputs if each in readers]
+        grid.typed(inputs, ALL_ROWS)
+        if unknown := known_to_none(grid, inputs):
+            raise ConfigError(
+                f"what_if gives {name!r} the values {some_of(unknown)}, which no member was "
+                "trained on. Spell and type them as in training, or take them out of the grid."
+            )
+
+
+def task_curves(
+    ensemble: Ensemble,
+    what_if: WhatIf,
+    batch: Batch,
+    faults: Faults | None,
+    dtype: pa.DataType | None,
+) -> np.ndarray:
+    """Return the curves of a batch that was just scored, and reject the rows whose curve fails."""
+    crossing = Crossing(what_if, batch.rows.schema.names)
+    if faults is None:
+        return draw_curves(ensemble, crossing, batch, dtype).values
+    applied = ensemble.outputs[0].applied(ensemble.router(batch))
+    sound = np.flatnonzero(covered_by(applied, len(batch)) & ~faults.failed)
+    items = batch if len(sound) == len(batch) else Batch(batch.rows.take(sound), batch.binding)
+    own_faults = faults.for_curves(len(what_if.grid))
+    values = np.full((len(batch), len(what_if.grid)), np.nan)
+    for rows, grid, crossed in crossed_blocks(ensemble, crossing, items):
+        lines = as_lines(ensemble.score(crossed, own_faults, dtype).values, len(grid))
+        values[sound[rows, np.newaxis], grid] = lines.T
+        for code, reason in enumerate(own_faults.reasons):
+            failed = (own_faults.failed & (own_faults.codes == code)).reshape(lines.shape)
+            faults.reject(sound[rows][failed.any(axis=0)], _AT_A_VALUE + reason)
+        faults.reject(sound[rows][~np.isfinite(lines).all(axis=0)], _AT_A_VALUE + NOT_FINITE)
+    return values
