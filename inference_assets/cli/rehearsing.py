@@ -29,6 +29,7 @@ from inference_assets.arrow.table import ArrowTable
 from inference_assets.cli.printing import error_console
 from inference_assets.cli.running import Runner, run_settings
 from inference_assets.cli.summary import RunResult, materialized, print_problems
+from inference_assets.config.features import WHAT_IF
 from inference_assets.config.schema import Config
 from inference_assets.errors import DataError
 from inference_assets.lake.in_use import in_use
@@ -142,8 +143,13 @@ class _Rehearsals:
         for each in prepared.ensembles:
             folder = Path(location_of(config, f"predictions_{config.suffix(each.product)}"))
             footers = map(pq.read_metadata, folder.glob("[!_]*/*.parquet"))
+            groups = (f.row_group(n) for f in footers for n in range(f.num_row_groups))
             size = sum(
-                f.row_group(n).total_byte_size for f in footers for n in range(f.num_row_groups)
+                column.total_uncompressed_size
+                for group in groups
+                for column in map(group.column, range(group.num_columns))
+                # A challenger's rows are like the champion's, without the curves.
+                if not (each.challenger and column.path_in_schema.startswith(f"{WHAT_IF}."))
             )
             tables += size / scored[each.product] * prepared.rows[each.product]
         # Landing and laying out both pass the date's rows through the disk uncompressed.

@@ -13,7 +13,7 @@ from deltalake.transaction import create_table_with_add_actions
 
 from inference_assets.arrow.scoring.shared_scan import RowRange
 from inference_assets.arrow.types import conformed, stored_type
-from inference_assets.config.features import ENSEMBLE_ID, REASON
+from inference_assets.config.features import ENSEMBLE_ID, REASON, WHAT_IF
 from inference_assets.engine.files import add_action, commit_files, commit_properties
 from inference_assets.engine.store import file_system
 from inference_assets.engine.table import FILES_STAY, SCRATCH
@@ -120,9 +120,10 @@ class StagingWriter:
         system.create_dir(folder)
         name = f"{kind}-{uuid4().hex}.snappy.parquet"
         # A dictionary would be wasted on records, and on numbers, mostly keys and predictions.
-        texts = [f.name for f in rows.schema if f.type == pa.string() and f.name != TASK_RECORD]
+        repeated = [f.name for f in rows.schema if f.type == pa.string() and f.name != TASK_RECORD]
+        repeated.append(f"{WHAT_IF}.list.element.value")  # Every curve repeats the grid.
         # These names match no nested field, such as a curve's, whose statistics go unused.
-        options = {"use_dictionary": texts, "write_statistics": rows.column_names}
+        options = {"use_dictionary": repeated, "write_statistics": rows.column_names}
         pq.write_table(rows, f"{folder}/{name}", filesystem=system, **options)
         return name, system.get_file_info(f"{folder}/{name}").size
 
