@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.config.what_if import WhatIf
-from inference_assets.errors import ConfigError, some_of
+from inference_assets.errors import ConfigError, DataError, first_line, some_of
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch
@@ -39,7 +39,13 @@ def check_what_if(
         readers = {each: own for each, own in binding.items() if own == name}
         grid = Batch(pa.record_batch([crossing.sorted_grid], [name]), readers)
         inputs = [each for each in ensemble.bundle.inputs if each in readers]
-        grid.typed(inputs, ALL_ROWS)
+        try:
+            grid.typed(inputs, ALL_ROWS)
+        except DataError as error:
+            raise ConfigError(
+                f"A model cannot take one of the values that what_if gives {name!r}: "
+                f"{first_line(error.__cause__ or error)}. Correct the grid."
+            ) from error
         if unknown := known_to_none(grid, inputs):
             raise ConfigError(
                 f"what_if gives {name!r} the values {some_of(unknown)}, which no member was "

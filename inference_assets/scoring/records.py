@@ -13,7 +13,6 @@ from inference_assets.config.ensemble import Member
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input, input_columns
-from inference_assets.models.pyfunc.backoff import Backoff
 from inference_assets.models.pyfunc.cache import WORKER_MODELS
 from inference_assets.models.routes import spellings
 from inference_assets.models.scores import Scores
@@ -70,16 +69,12 @@ class Meter:
         self._row_dependent: list[str] = []
         self._start, self._reloads = time.time(), WORKER_MODELS.reloads
         self._rows, self._model_seconds, self._unseen = 0, 0.0, UnseenLabels()
-        self._retries, self._backoff_seconds, self._unserved = 0, 0.0, Counter[str]()
+        self._backoff, self._unserved = ensemble.native.backoff, Counter[str]()
+        self._retries, self._backoff_seconds = self._backoff.retries, self._backoff.seconds
         self._missing = dict.fromkeys(input_columns(binding), 0)
 
     def add(
-        self,
-        batch: Batch,
-        taken: pa.RecordBatch,
-        model_seconds: float,
-        scores: Scores | None,
-        backoff: Backoff,
+        self, batch: Batch, taken: pa.RecordBatch, model_seconds: float, scores: Scores | None
     ) -> None:
         """`taken` is the batch as the models read it."""
         self._rows += len(batch)
@@ -88,8 +83,6 @@ class Meter:
             self._unseen.add(scores.unseen_labels)
             self._unserved += scores.unserved
             self._row_dependent = scores.row_dependent
-        self._retries += backoff.retries
-        self._backoff_seconds += backoff.seconds
         for name in self._missing.keys() - batch.finite_columns:
             self._missing[name] += _count_missing(taken[name])
         if names := list(dict.fromkeys(self._routing.values())):
@@ -108,8 +101,8 @@ class Meter:
             unseen_examples=self._unseen.examples,
             missing=self._missing,
             worker_peak_mb=peak_mb(),
-            retries=self._retries,
-            backoff_seconds=self._backoff_seconds,
+            retries=self._backoff.retries - self._retries,
+            backoff_seconds=self._backoff.seconds - self._backoff_seconds,
             model_reloads=WORKER_MODELS.reloads - self._reloads,
             gpu_use=mean(gpu_readings) if gpu_readings else None,
             gaps=list(gaps_in(pa.concat_tables(self._groups), *about)) if self._groups else [],

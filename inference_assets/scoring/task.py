@@ -123,7 +123,7 @@ class ScoringTask:
                     details = self.details.columns(ensemble, batch, faults, self.output)
                     added = [*verdicts(scores, faults), *details]
                 seconds, taken = time.perf_counter() - began, batch.as_taken()
-                meter.add(batch, taken, seconds, scores, ensemble.native.backoff)
+                meter.add(batch, taken, seconds, scores)
                 sampler.add(taken)
                 for challenger, own_faults in challengers:
                     added += challenger.score(batch.rows, own_faults)

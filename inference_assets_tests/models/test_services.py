@@ -1,8 +1,12 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from inference_assets import load_ensemble
+from inference_assets.config.what_if import WhatIf
 from inference_assets.errors import ModelError, ThrottledError
+from inference_assets.scoring.details import Details
+from inference_assets.scoring.task import ScoringTask, record_in
 from inference_assets_tests.project import feature_rows
 from inference_assets_tests.registry import training_frame
 
@@ -20,6 +24,17 @@ def test_a_refused_call_is_made_again_after_longer_and_longer_waits(registry, se
     service.refusals = 5
     with pytest.raises(ThrottledError, match=r"after 4 retries.*429.*max_tasks"):
         ensemble.predict(frame)
+
+
+def test_a_task_counts_its_own_retries_and_keeps_them_through_its_curves(registry, service):
+    ensemble = load_ensemble([service.model(registry)], scoring={"backoff_seconds": 0.001})
+    rows, details = pa.record_batch(training_frame(5)), Details(what_if=WhatIf.of("x", [1, 2]))
+    about = ensemble.bind(rows.column_names), rows.column_names, 0, 0, ensemble.scoring
+    task = ScoringTask(ensemble.folder, *about, pa.float64(), details=details)
+    for refusals in (3, 1):
+        service.refusals = refusals
+        *_, last = task.run(ensemble, [rows])
+        assert record_in(last).retries == refusals
 
 
 @pytest.mark.parametrize("text", ["too many 429 error responses", "503 Service Unavailable"])

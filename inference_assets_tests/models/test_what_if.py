@@ -166,12 +166,14 @@ def test_a_prediction_that_is_not_one_number_is_refused(registry, function):
         load_ensemble([registry.add_function(function)]).what_if(training_frame(3), "x", [1])
 
 
-def test_a_run_refuses_a_label_that_no_member_knows(ensembles):
+def test_a_run_refuses_a_grid_that_no_member_can_take(ensembles):
     ensemble, columns = ensembles["weights"], list(items())
     about = ensemble.bind(columns), columns, pa.float64()
     check_what_if(ensemble, WhatIf.of("size", ["s", None]), *about)
     with pytest.raises(ConfigError, match=r"the values .?XL.?, which no member was trained on"):
         check_what_if(ensemble, WhatIf.of("size", ["s", "XL"]), *about)
+    with pytest.raises(ConfigError, match=r"what_if gives 'x': .*'1O'.*Correct the grid"):
+        check_what_if(ensemble, WhatIf.of("x", ["9", "1O"]), *about)
 
 
 def test_a_task_rejects_only_the_rows_whose_curve_fails(registry):

@@ -28,11 +28,12 @@ _LONGEST_RETRY_AFTER_SECONDS = 600
 class Backoff:
     def __init__(self, scoring: Scoring) -> None:
         self._scoring = scoring
+        # Over all of the ensemble's calls so far.
+        self.retries, self.seconds = 0, 0.0
         self.begin()
 
     def begin(self) -> None:
         """Start a batch."""
-        self.retries, self.seconds = 0, 0.0
         self._expects_an_answer = True
 
     def call(self, uri: str, predict: Callable[[], T]) -> T:
