@@ -33,10 +33,13 @@ def _typed(text: str) -> GridValue:
 
 
 def _plain(value: Any) -> Any:
-    """A grid often comes from NumPy, pandas or a column of decimals."""
+    """A grid often comes from a column of NumPy, pandas or Arrow, with their missing values."""
+    if convert := getattr(value, "tolist", None) or getattr(value, "as_py", None):
+        value = convert()
     if isinstance(value, Decimal):
-        return float(value)
-    return value.tolist() if hasattr(value, "tolist") else value
+        value = float(value)
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return None if is_nan or type(value).__name__ == "NAType" else value
 
 
 def _as_grid(given: Any) -> Any:

@@ -49,6 +49,7 @@ from inference_assets.models.unseen import UnseenLabels, count_unseen
 from inference_assets.models.what_if import (
     Curves,
     check_columns_and_type,
+    check_grid,
     curves_of_piece,
 )
 from inference_assets.models.workers import pool
@@ -156,6 +157,7 @@ class Ensemble:
         crossing = Crossing(what_if, columns := column_names(frame))
         known_type = pa.struct([]) if self.outputs[0].plan.name else self.outputs[0].known_type()
         check_columns_and_type(crossing, columns, known_type)
+        check_grid(crossing, binding)
         drawn = limited._in_pieces(partial(curves_of_piece, crossing, binding), table, cores)
         self._judge(drawn)
         return np.concatenate([np.empty((0, len(what_if.grid))), *(each.values for each in drawn)])

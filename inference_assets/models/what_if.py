@@ -5,21 +5,22 @@ combining holds for them. They only hold the columns that something other than t
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from inference_assets.errors import ConfigError, DataError, did_you_mean
+from inference_assets.errors import ConfigError, DataError, did_you_mean, first_line
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.faults import Faults
-from inference_assets.models.inputs.batch import Batch
+from inference_assets.models.inputs.batch import ALL_ROWS, Batch
 from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.inputs.crossed import CrossedBatch, Crossing
 from inference_assets.models.output import Output
 from inference_assets.models.parallel import ROWS_A_BATCH
-from inference_assets.models.pyfunc.output_types import NUMBER, is_number
+from inference_assets.models.pyfunc.output_types import NUMBER, conform, is_number
 from inference_assets.models.routes import Router
 from inference_assets.models.scores import Scores
 from inference_assets.models.unseen import UnseenLabels, count_unseen
@@ -66,6 +67,29 @@ def check_columns_and_type(
             f"{did_you_mean(name, columns)} Name one of their columns."
         )
     _check_is_one_number(prediction_type)
+
+
+def check_grid(crossing: Crossing, binding: dict[Input, str]) -> None:
+    """Refuse what a model's input cannot hold, for which scoring would blame the source."""
+    grid = crossing.sorted_grid
+    for name in crossing.varied:
+        readers = {each: own for each, own in binding.items() if own == name}
+        if crossing.is_scaled:
+            takes_integers = any(each.dtype in ("integer", "long") for each in readers)
+            if takes_integers and (grid.to_numpy() % 1).any():
+                raise ConfigError(
+                    f"A model's signature takes {name!r} as whole numbers, and `times` would make "
+                    "fractions of them. List its `values` instead, or log the model with that "
+                    "column as doubles."
+                )
+            continue
+        try:
+            Batch(pa.record_batch([grid], [name]), readers).typed(list(readers), ALL_ROWS)
+        except DataError as error:
+            raise ConfigError(
+                f"A model cannot take one of the values that what_if gives {name!r}: "
+                f"{first_line(error.__cause__ or error)}. Correct the grid."
+            ) from error
 
 
 def draw_curves(
@@ -122,6 +146,9 @@ def _rows_a_block(ensemble: BatchScorer, copied: pa.RecordBatch, is_narrow: bool
 
 def as_lines(predictions: pa.Array, values: int) -> np.ndarray:
     """Return a block's predictions as values by items."""
+    if pa.types.is_list(predictions.type):
+        with suppress(TypeError):  # `predict` too takes a list of one number for that number.
+            predictions = conform(predictions, NUMBER)
     _check_is_one_number(predictions.type)
     numbers: np.ndarray = predictions.cast(NUMBER, safe=False).to_numpy(zero_copy_only=False)
     return numbers.reshape(values, -1)

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.config.what_if import WhatIf
-from inference_assets.errors import ConfigError, DataError, first_line, some_of
+from inference_assets.errors import ConfigError, some_of
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
-from inference_assets.models.inputs.batch import ALL_ROWS, Batch
+from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.crossed import Crossing
 from inference_assets.models.output import covered_by
@@ -18,6 +18,7 @@ from inference_assets.models.unseen import known_to_none
 from inference_assets.models.what_if import (
     as_lines,
     check_columns_and_type,
+    check_grid,
     crossed_blocks,
     draw_curves,
 )
@@ -35,17 +36,11 @@ def check_what_if(
     """Refuse what would fail, or mislead, on every row. No model is called."""
     crossing = Crossing(what_if, columns)
     check_columns_and_type(crossing, columns, prediction_type)
+    check_grid(crossing, binding)
     for name in () if crossing.is_scaled else crossing.varied:
         readers = {each: own for each, own in binding.items() if own == name}
         grid = Batch(pa.record_batch([crossing.sorted_grid], [name]), readers)
         inputs = [each for each in ensemble.bundle.inputs if each in readers]
-        try:
-            grid.typed(inputs, ALL_ROWS)
-        except DataError as error:
-            raise ConfigError(
-                f"A model cannot take one of the values that what_if gives {name!r}: "
-                f"{first_line(error.__cause__ or error)}. Correct the grid."
-            ) from error
         if unknown := known_to_none(grid, inputs):
             raise ConfigError(
                 f"what_if gives {name!r} the values {some_of(unknown)}, which no member was "

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import xgboost as xgb
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import GradientBoostingRegressor
@@ -123,6 +124,46 @@ def test_the_frame_may_be_of_any_kind_and_need_not_have_the_column(ensembles):
     assert ensemble.what_if(frame[:0], "x", [1, -1]).shape == (0, 2)
 
 
+def test_a_curve_passes_through_the_prediction_of_a_row_of_narrow_types(registry):
+    """XGBoost splits at values that it has seen, so a scaler's last bit decides the side."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"x": random.integers(90, 99, 300) / 10, "y": random.integers(9, size=300)}
+    )
+    frame = frame.astype({"x": np.float32, "y": np.int16})
+    model = make_pipeline(StandardScaler(), xgb.XGBRegressor(n_estimators=4, n_jobs=1))
+    model.fit(frame, frame.x * frame.y)
+    pickled = {"flavor": mlflow.sklearn, "serialization_format": "cloudpickle"}
+    ensemble, expected = load_ensemble([registry.add(model, **pickled)]), model.predict(frame)
+    np.testing.assert_array_equal(ensemble.what_if(frame, "x", times=[2, 1])[:, 1], expected)
+    for name, grid in ("x", np.arange(90, 99) / 10), ("y", np.arange(9.0)):
+        own = np.searchsorted(grid.astype(np.float32), frame[name])
+        curves = ensemble.what_if(frame, name, grid)
+        np.testing.assert_array_equal(curves[frame.index, own], expected)
+
+
+def test_a_column_of_integers_takes_any_value_that_the_model_does(ensembles, registry):
+    ensemble, frame = ensembles["weights"], items(5).assign(x=np.int8(1))
+    for grid in [1, 300], [0.5, 2]:
+        expected = crossed(ensemble.predict, frame, ["x"], grid)
+        np.testing.assert_array_equal(ensemble.what_if(frame, "x", grid), expected)
+    cents = pd.DataFrame({"x": [100, 250]})
+    signed = load_ensemble([registry.add_function(lambda f: [[x] for x in f.x], example=cents)])
+    assert signed.what_if(cents, "x", times=[2, 1]).tolist() == [[200, 100], [500, 250]]
+    with pytest.raises(ConfigError, match="takes 'x' as whole numbers, and `times` would make"):
+        signed.what_if(cents, "x", times=[1, 1.1])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [np.array(["l", np.nan], object), pd.array(["l", None], "string"), pa.array(["l", None])],
+)
+def test_a_grid_may_be_a_column_with_missing_values(ensembles, column):
+    ensemble, frame = ensembles["weights"], items(5)
+    expected = crossed(ensemble.predict, frame, ["size"], ["l", None])
+    np.testing.assert_array_equal(ensemble.what_if(frame, "size", column), expected)
+
+
 def test_a_model_gets_no_more_crossed_rows_than_its_batch_size(registry):
     member = registry.add_function(lambda f: f.x + 100 * (len(f) > 7))
     ensemble = load_ensemble([member], scoring={"batch_size": 7})
@@ -148,7 +189,7 @@ def test_unseen_labels_count_as_in_the_crossed_rows(ensembles):
         ("x", {"values": 3}, "Give a list"),
         ("x", {"values": [1, "a"]}, "only numbers, only text"),
         ("x", {"values": np.ones((2, 2))}, "only numbers, only text"),
-        ("x", {"values": ["cheap"]}, "'x' is string, but a model takes it as"),
+        ("x", {"values": ["cheap"]}, "values that what_if gives 'x'.*Correct the grid"),
         ("x", {"times": [1, np.inf]}, "only finite numbers"),
         ("shop", {"times": [2]}, "does not hold numbers"),
         ("shoq", {"values": [1]}, "the features lack. Did you mean 'shop'"),

@@ -1,6 +1,7 @@
 """Rows crossed with the values of a what_if's grid."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -51,18 +52,26 @@ class Crossing:
 
     def cross(self, items: Batch, values: slice, columns: Collection[str]) -> Batch:
         """Cross the items with some of the sorted grid. Of their other columns, keep `columns`."""
-        grid, names = self.sorted_grid[values], items.rows.schema.names
+        copies, names = len(self.order[values]), items.rows.schema.names
+        vary = self._scaled if self.is_scaled else self._set
         # The other readings of a varied column, and its markers, describe values that are replaced.
         stale = ColumnNames(each for name in self.varied for each in _companions(name))
         kept = [n for n in names if n in columns and n not in self.varied and n not in stale]
-        rows = pa.concat_batches([items.rows.select(kept)] * len(grid))
+        rows = pa.concat_batches([items.rows.select(kept)] * copies)
         for name in (name for name in names if name in self.varied):
-            column = self._scaled(items, name, grid) if self.is_scaled else _set(items, name, grid)
-            rows = rows.append_column(name, column)
+            rows = rows.append_column(name, vary(items, name, values))
         present = set(rows.schema.names)
         return Batch(rows, {each: n for each, n in items.binding.items() if n in present})
 
-    def _scaled(self, items: Batch, name: str, factors: pa.Array) -> pa.Array:
+    def _set(self, items: Batch, name: str, values: slice) -> pa.Array:
+        own = items.rows.column(name)
+        if pa.types.is_dictionary(own.type):
+            grid = _as_categories(self.sorted_grid[values], own, name)
+        else:  # The whole grid decides on the type, so that every block has the same.
+            grid = _in_the_columns_type(self.sorted_grid, own.type)[values]
+        return grid.take(np.arange(len(grid)).repeat(len(items)))
+
+    def _scaled(self, items: Batch, name: str, values: slice) -> pa.Array:
         readings = {each: own for each, own in items.binding.items() if is_reading(own)}
         wanted = Input(name, "double")
         try:
@@ -73,16 +82,25 @@ class Crossing:
                 f"{first_line(error.__cause__ or error)}. List its `values` instead."
             ) from error
         with np.errstate(over="ignore", invalid="ignore"):
-            return pa.array(np.multiply.outer(factors.to_numpy(), own).ravel(), from_pandas=True)
+            products = np.multiply.outer(self.sorted_grid[values].to_numpy(), own).ravel()
+        scaled, dtype = pa.array(products, from_pandas=True), items.rows.schema.field(name).type
+        # Whether integers could hold the products would depend on the batch's other rows.
+        return _in_the_columns_type(scaled, dtype) if pa.types.is_floating(dtype) else scaled
 
 
-def _set(items: Batch, name: str, grid: pa.Array) -> pa.Array:
-    own = items.rows.column(name)
-    if pa.types.is_dictionary(own.type):
-        grid = _as_categories(grid, own, name)
-    elif pa.types.is_floating(own.type) and pa.types.is_integer(grid.type):
-        grid = grid.cast(pa.float64(), safe=False)
-    return grid.take(np.arange(len(grid)).repeat(len(items)))
+def _in_the_columns_type(values: pa.Array, dtype: pa.DataType) -> pa.Array:
+    """Round numbers to a column of floats, and keep a column of integers if they all fit it.
+
+    A scaler computes in the widest type among its columns. So a wider one would change every
+    feature's last bits, and a curve would miss the row's own prediction.
+    """
+    if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+        return values
+    if pa.types.is_floating(dtype):
+        return values.cast(pa.float64(), safe=False).cast(dtype, safe=False)
+    with suppress(pa.ArrowInvalid):
+        return values.cast(dtype) if pa.types.is_integer(dtype) else values
+    return values
 
 
 def _as_categories(grid: pa.Array, own: pa.DictionaryArray, name: str) -> pa.Array:
