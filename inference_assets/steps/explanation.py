@@ -15,6 +15,7 @@ from inference_assets.engine.table import Table
 from inference_assets.errors import DataError, ModelError, keeping_evidence
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.batch import Batch
+from inference_assets.models.inputs.readings import is_reading
 from inference_assets.models.pyfunc.output_types import storable
 from inference_assets.scoring.timing import first_inputs
 from inference_assets.scoring.worker import call_models
@@ -53,6 +54,7 @@ def _explain(engine: Engine, request: ExplainRequest) -> Report:
         if ensemble.is_on_kernel:
             raise DataError(f"{message} Its inputs have changed since. {_RESTORE_THE_INPUTS}")
         report.warnings.append(f"{message} A member is random, or the inputs have changed since.")
+    (row,) = inputs.to_pylist()
     report.result = {
         "date": request.date,
         "product": product,
@@ -60,7 +62,7 @@ def _explain(engine: Engine, request: ExplainRequest) -> Report:
         PREDICTION: published[PREDICTION],
         ENSEMBLE_ID: ensemble.id,
         "combine": ensemble.bundle.manifest.combine,
-        "inputs": inputs.to_pylist()[0],
+        "inputs": {name: value for name, value in row.items() if not is_reading(name)},
         **details,
         "warnings": report.warnings,
     }
