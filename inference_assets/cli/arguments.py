@@ -15,7 +15,7 @@ from inference_assets.config.features import Source
 from inference_assets.config.loading import load_config
 from inference_assets.config.mistakes import describe_mistakes
 from inference_assets.config.schema import Config
-from inference_assets.config.what_if import WhatIf, typed_grid
+from inference_assets.config.what_if import WhatIf, WrittenWhatIf
 from inference_assets.errors import ConfigError, did_you_mean, some_of
 
 _DAYS_AGO = {"today": 0, "yesterday": 1}
@@ -79,8 +79,8 @@ def parse_what_if(given: Sequence[str] | None) -> WhatIf | None:
     )
     if "" in texts:
         raise ConfigError("--what-if has an empty value. Remove its comma, or write null.")
-    grid = typed_grid([None if text == "null" else text for text in texts])
-    return WhatIf.of(columns, times=grid) if parts[2] else WhatIf.of(columns, values=grid)
+    grid = [None if text == "null" else text for text in texts]
+    return WrittenWhatIf.of(columns, **{"times" if parts[2] else "values": grid})
 
 
 def with_options(source: Source, given: dict[str, str]) -> Source:

@@ -1,7 +1,7 @@
 """One entry under `products`."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, Field, field_validator
 
@@ -10,7 +10,7 @@ from inference_assets.config.ensemble import EnsembleConfig
 from inference_assets.config.quality import ProductQuality
 from inference_assets.config.scoring import Scoring
 from inference_assets.config.section import Section, Text
-from inference_assets.config.what_if import WhatIf, typed_grid
+from inference_assets.config.what_if import WrittenWhatIf
 
 CHAMPION = "champion"
 
@@ -32,7 +32,7 @@ class Product(Section):
     ensemble: EnsembleConfig
     challengers: dict[Name, EnsembleConfig] = {}
     explain: Explain | None = None
-    what_if: WhatIf | None = None
+    what_if: WrittenWhatIf | None = None
     checks: dict[Name, Condition] = {}
     quality: ProductQuality = ProductQuality()
     scoring: Scoring = Scoring()
@@ -42,15 +42,6 @@ class Product(Section):
 
     def declared(self, challenger: str | None = None) -> EnsembleConfig:
         return self.ensemble if challenger is None else self.challengers[challenger]
-
-    @field_validator("what_if", mode="before")
-    @classmethod
-    def _type_grids(cls, given: Any) -> Any:
-        for key in ("values", "times") if isinstance(given, dict) else ():
-            grid = given.get(key)
-            if isinstance(grid, list) and all(isinstance(each, str | None) for each in grid):
-                given = given | {key: typed_grid(grid)}
-        return given
 
     @field_validator("challengers")
     @classmethod

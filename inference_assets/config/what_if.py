@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from decimal import Decimal
+from functools import cached_property
 from itertools import islice
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ValidationError, model_validator
+from pydantic import BeforeValidator, ValidationError, field_validator, model_validator
 
 from inference_assets.config.section import Names, Section
 from inference_assets.errors import ConfigError
@@ -17,11 +18,16 @@ MOST_GRID_VALUES = 1000
 GridValue = bool | int | float | str | None
 
 
-def typed_grid(texts: Sequence[str | None]) -> list[GridValue]:
-    """Read a grid that is written in the config or in a command, where every value is text."""
-    grid = [text and _typed(text) for text in texts]
+def _is_written(grid: object) -> bool:
+    return isinstance(grid, list | tuple) and all(isinstance(each, str | None) for each in grid)
+
+
+def _typed_grid(given: Any) -> Any:
+    if not _is_written(given):
+        return given
+    grid = [text and _typed(text) for text in given]
     # Among labels, 1 and true are labels too.
-    return [*texts] if any(isinstance(each, str) for each in grid) else grid
+    return given if any(isinstance(each, str) for each in grid) else grid
 
 
 def _typed(text: str) -> GridValue:
@@ -82,6 +88,11 @@ class WhatIf(Section):
     def grid(self) -> tuple[GridValue, ...]:
         return self.values or self.times or ()
 
+    @property
+    def spellings(self) -> tuple[GridValue, ...] | None:
+        """The values as they were written, if their type is only a guess."""
+        return None
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.column:
@@ -92,3 +103,29 @@ class WhatIf(Section):
             if isinstance(factor, bool | str | None) or not math.isfinite(factor):
                 raise ValueError(f"`times` holds {factor!r}. Give only finite numbers.")
         return self
+
+
+class WrittenWhatIf(WhatIf):
+    """One from the config or from a command, where every value is text.
+
+    `values` stays as written, since only the column can tell whether 1.10 is a number or a label.
+    """
+
+    @cached_property
+    def grid(self) -> tuple[GridValue, ...]:
+        return tuple(_typed_grid(self.values or self.times))
+
+    @property
+    def spellings(self) -> tuple[GridValue, ...] | None:
+        return self.values if _is_written(self.values) else None
+
+    @field_validator("times", mode="before")
+    @classmethod
+    def _type_factors(cls, given: Any) -> Any:
+        return _typed_grid(given)
+
+    @field_validator("values")
+    @classmethod
+    def _check_once_typed(cls, given: Any) -> Any:
+        _as_grid(_typed_grid(given))
+        return given

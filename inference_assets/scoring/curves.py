@@ -1,10 +1,13 @@
 """The curves of a product or of `score`: checked before any task starts, and drawn in each."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from inference_assets.config.features import WHAT_IF
 from inference_assets.config.what_if import WhatIf
 from inference_assets.errors import ConfigError, some_of
 from inference_assets.models.ensemble import Ensemble
@@ -14,14 +17,18 @@ from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.crossed import Crossing
 from inference_assets.models.output import covered_by
 from inference_assets.models.pyfunc.finite import NOT_FINITE
-from inference_assets.models.unseen import known_to_none
+from inference_assets.models.unseen import UnseenLabels, known_to_none
 from inference_assets.models.what_if import (
+    Curves,
     as_lines,
     check_columns_and_type,
     check_grid,
     crossed_blocks,
     draw_curves,
 )
+from inference_assets.scoring.verdicts import NO_MEMBER
+
+T = TypeVar("T")
 
 _AT_A_VALUE = "at a value of what_if, "
 
@@ -54,21 +61,36 @@ def task_curves(
     batch: Batch,
     faults: Faults | None,
     dtype: pa.DataType | None,
-) -> np.ndarray:
+) -> Curves:
     """Return the curves of a batch that was just scored, and reject the rows whose curve fails."""
     crossing = Crossing(what_if, batch.rows.schema.names)
     if faults is None:
-        return draw_curves(ensemble, crossing, batch, dtype).values
+        return draw_curves(ensemble, crossing, batch, dtype)
     applied = ensemble.outputs[0].applied(ensemble.router(batch))
     sound = np.flatnonzero(covered_by(applied, len(batch)) & ~faults.failed)
     items = batch if len(sound) == len(batch) else Batch(batch.rows.take(sound), batch.binding)
     own_faults = faults.for_curves(len(what_if.grid))
-    values = np.full((len(batch), len(what_if.grid)), np.nan)
+    curves = Curves(np.full((len(batch), len(what_if.grid)), np.nan))
+    varied = {each.name for each, name in batch.binding.items() if name in crossing.varied}
     for rows, grid, crossed in crossed_blocks(ensemble, crossing, items):
-        lines = as_lines(ensemble.score(crossed, own_faults, dtype).values, len(grid))
-        values[sound[rows, np.newaxis], grid] = lines.T
+        scores = ensemble.score(crossed, own_faults, dtype)
+        lines = as_lines(scores.values, len(grid))
+        curves.values[sound[rows, np.newaxis], grid] = lines.T
+        curves.unseen_labels.add(_named_apart(scores.unseen_labels, varied))
         for code, reason in enumerate(own_faults.reasons):
             failed = (own_faults.failed & (own_faults.codes == code)).reshape(lines.shape)
             faults.reject(sound[rows][failed.any(axis=0)], _AT_A_VALUE + reason)
+        is_covered = scores.covered.reshape(lines.shape).all(axis=0)
+        faults.reject(sound[rows][~is_covered], _AT_A_VALUE + NO_MEMBER)
         faults.reject(sound[rows][~np.isfinite(lines).all(axis=0)], _AT_A_VALUE + NOT_FINITE)
-    return values
+    return curves
+
+
+def _named_apart(unseen: UnseenLabels, varied: Collection[str]) -> UnseenLabels:
+    """Count the grid's labels under names of their own, or they would dilute the rows' shares."""
+
+    def renamed(by_name: Mapping[str, T]) -> dict[str, T]:
+        return {f"{WHAT_IF}.{name}": each for name, each in by_name.items() if name in varied}
+
+    counts, rows = Counter(renamed(unseen.counts)), Counter(renamed(unseen.rows))
+    return UnseenLabels(counts, rows, renamed(unseen.examples))

@@ -12,6 +12,7 @@ from inference_assets.models import explaining
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
+from inference_assets.models.scores import Scores
 from inference_assets.scoring.curves import task_curves
 
 # A batch is cut so that its curves take about this much memory.
@@ -42,14 +43,20 @@ class Details:
         return max(1, _CURVE_BYTES_A_BATCH // row_bytes)
 
     def columns(
-        self, ensemble: Ensemble, batch: Batch, faults: Faults | None, output: pa.DataType
+        self,
+        ensemble: Ensemble,
+        batch: Batch,
+        scores: Scores,
+        faults: Faults | None,
+        output: pa.DataType,
     ) -> list[pa.Array]:
-        """Make the columns of `types`, once the batch is scored. A curve may reject its row."""
+        """Make the columns of `types`. A curve may reject its row, or add to its unseen labels."""
         curves, reasons = [], []
         if self.what_if:
-            predictions = task_curves(ensemble, self.what_if, batch, faults, output)
+            drawn = task_curves(ensemble, self.what_if, batch, faults, output)
+            scores.unseen_labels.add(drawn.unseen_labels)
             failed = np.zeros(len(batch), bool) if faults is None else faults.failed
-            curves = [_as_lists(_grid_values(self.what_if), predictions, failed)]
+            curves = [_as_lists(_grid_values(self.what_if), drawn.values, failed)]
         if self.top:
             reasons = [ensemble.explainer.contributions(batch, faults).largest(self.top)]
         return [*reasons, *curves]

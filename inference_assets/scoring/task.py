@@ -120,7 +120,7 @@ class ScoringTask:
                     scores, added = None, [pa.nulls(len(batch), self.output), nothing]
                 else:
                     scores = ensemble.score(batch, faults, self.output)
-                    details = self.details.columns(ensemble, batch, faults, self.output)
+                    details = self.details.columns(ensemble, batch, scores, faults, self.output)
                     added = [*verdicts(scores, faults), *details]
                 seconds, taken = time.perf_counter() - began, batch.as_taken()
                 meter.add(batch, taken, seconds, scores)

@@ -229,7 +229,7 @@ def test_a_task_rejects_only_the_rows_whose_curve_fails(registry):
     ensemble.score(batch, faults, pa.float64())
     what_if = WhatIf.of("x", times=[2, 1])
     curves = task_curves(ensemble, what_if, batch, faults, pa.float64())
-    assert curves[[1, 4]].tolist() == [[-1 / 4, -1 / 5], [1 / 4, -1]]
+    assert curves.values[[1, 4]].tolist() == [[-1 / 4, -1 / 5], [1 / 4, -1]]
     assert faults.failed.tolist() == [True, False, True, True, False, False]
     own, raised, infinite = (faults.reasons[code] for code in faults.codes[faults.failed])
     assert "four is too many" in own and "what_if" not in own

@@ -1,5 +1,7 @@
 """A product's `what_if`. The right values are the library's own, on the crossed rows."""
 
+import lightgbm
+import mlflow
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -153,6 +155,43 @@ def test_a_csv_with_a_label_and_a_challenger_is_erased_and_withdrawn(project, va
     assert_curves(project.read("predictions_a").what_if, GRID, expected)
     project.step(WithdrawRequest, products=["A"], deletes=True)
     assert project.read("predictions_a").empty
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("example", [pd.DataFrame({"tier": ["1"]}), None])
+def test_a_column_of_text_gets_the_grid_as_it_was_written(project, registry, vary, example):
+    class Lookup(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input, params=None):
+            return model_input.tier.map({"1": 1.0, "2": 2.0, "1.10": 3.0}).fillna(0)
+
+    signature = None if example is None else mlflow.models.infer_signature(example)
+    model = registry.register(
+        registry.save(mlflow.pyfunc, python_model=Lookup(), signature=signature), None
+    )
+    project.write(ROWS.assign(tier="1"))
+    project.members({"model": model, "inputs": ["tier"]})
+    vary("tier", values=["2", "1.10", "1"])
+    project.score()
+    assert_curves(project.read("predictions_a").what_if, [2, 1.1, 1], [[2, 3, 1]] * len(ROWS))
+
+
+@pytest.mark.slow
+def test_labels_in_a_curve_that_a_member_never_saw_are_judged(project, registry, vary):
+    rows = ROWS.assign(tier=ROWS.id % 2 + 1)
+    data = lightgbm.Dataset(rows[["x", "tier"]].astype({"tier": "category"}), rows.y)
+    project.write(rows)
+    project.members(registry.add(lightgbm.train({"verbose": -1}, data, 2)))
+    vary("tier", times=[1, 5, 7])
+    report = project.score()
+    assert failed(report) == ["inputs_stable"] and not project.table("predictions_a").exists
+    assert "'what_if.tier' has a label that a member never saw in 600 of 900" in str(report.checks)
+
+
+def test_a_value_that_no_member_applies_to_is_the_reason(project, vary):
+    project.write(ROWS)
+    project.members({"model": project.model, "when": {"half": ["low", "high"]}})
+    vary("half", values=["low", "hihg"])
+    assert "at a value of what_if, no member applies to this row" in str(project.score().checks)
 
 
 def test_a_wrong_what_if_is_refused_before_anything_is_scored(project, vary):

@@ -88,3 +88,14 @@ def test_a_member_without_trees_is_shown_but_gives_no_reasons(project, registry)
     project.settings["products"]["A"]["explain"] = {}
     with pytest.raises(ModelError, match="treeless"):
         project.pin()
+
+
+@pytest.mark.slow
+def test_the_inputs_of_a_csv_are_only_its_own_columns(project):
+    rows = feature_rows(products="A").round(2)
+    rows.loc[0, "x"] = None
+    rows.to_csv(project.folder / "rows.csv", index=False, float_format="%.3f", na_rep="n/a")
+    project.settings["features"]["source"] = {"format": "csv", "path": "rows.csv"}
+    project.settings["layout"]["scenario"] = "none"
+    project.score()
+    assert list(explain(project, id=7)["inputs"]) == ["x", "y"]

@@ -13,7 +13,8 @@ from inference_assets.errors import DataError, first_line
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch, RowIndex
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.missing_markers import markers_name
-from inference_assets.models.inputs.readings import is_reading, readings_for
+from inference_assets.models.inputs.readings import is_reading, readings_for, value_of
+from inference_assets.models.inputs.to_text import is_text
 
 
 class CrossedBatch(Batch):
@@ -49,6 +50,8 @@ class Crossing:
         # In a sorted grid, the values that a tree cannot tell apart are neighbours.
         self.order = pc.array_sort_indices(grid).to_numpy().astype(np.intp)
         self.sorted_grid = grid.take(self.order)
+        written = what_if.spellings
+        self._spellings = pa.array(written, pa.string()).take(self.order) if written else None
 
     def cross(self, items: Batch, values: slice, columns: Collection[str]) -> Batch:
         """Cross the items with some of the sorted grid. Of their other columns, keep `columns`."""
@@ -67,6 +70,8 @@ class Crossing:
         own = items.rows.column(name)
         if pa.types.is_dictionary(own.type):
             grid = _as_categories(self.sorted_grid[values], own, name)
+        elif self._spellings is not None and _is_read_as_text(items, name):
+            grid = self._spellings[values]
         else:  # The whole grid decides on the type, so that every block has the same.
             grid = _in_the_columns_type(self.sorted_grid, own.type)[values]
         return grid.take(np.arange(len(grid)).repeat(len(items)))
@@ -86,6 +91,19 @@ class Crossing:
         scaled, dtype = pa.array(products, from_pandas=True), items.rows.schema.field(name).type
         # Whether integers could hold the products would depend on the batch's other rows.
         return _in_the_columns_type(scaled, dtype) if pa.types.is_floating(dtype) else scaled
+
+
+def _is_read_as_text(items: Batch, name: str) -> bool:
+    """Tell whether a model or a condition gets this column's text just as it is.
+
+    An input that lists its labels finds the one that a number means.
+    """
+    uses = {
+        each.use for each, own in items.binding.items() if own == name and each.known_labels is None
+    }
+    holds_numbers = Input(value_of(name)) in items.binding  # as a CSV file's 1,5 is stored
+    takes_text = "text" in uses or ("any" in uses and not holds_numbers)
+    return takes_text and is_text(items.rows.schema.field(name).type)
 
 
 def _in_the_columns_type(values: pa.Array, dtype: pa.DataType) -> pa.Array:
