@@ -1,11 +1,10 @@
-"""Score rows with every member that applies to them, into one prediction a row."""
+"""The ensemble that users call on a whole frame, and how it shares work among the cores."""
 
 import logging
 import math
 import os
-from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache, partial, reduce
+from collections.abc import Callable, Generator, Iterable, Sequence
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,9 +15,8 @@ import pyarrow as pa
 from inference_assets.config.scoring import Scoring
 from inference_assets.config.what_if import WhatIf
 from inference_assets.cores import on_threads, spark_task, usable_cores
-from inference_assets.errors import ConfigError, ModelError
-from inference_assets.models.bundle.contents import Bundle
-from inference_assets.models.faults import Faults
+from inference_assets.errors import ConfigError
+from inference_assets.models.batch_scorer import BatchScorer, Scores
 from inference_assets.models.frames import (
     bound_table,
     column_names,
@@ -26,13 +24,8 @@ from inference_assets.models.frames import (
     predictions_for,
     with_null_columns,
 )
-from inference_assets.models.inputs.batch import ALL_ROWS, Batch
-from inference_assets.models.inputs.binding import Input, bind
+from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.crossed import Crossing
-from inference_assets.models.inputs.readings import value_of
-from inference_assets.models.members import Members
-from inference_assets.models.output import Output, as_struct, covered_by
-from inference_assets.models.packed import PackedMembers
 from inference_assets.models.parallel import (
     ROWS_A_BATCH,
     score_while_quick,
@@ -40,12 +33,9 @@ from inference_assets.models.parallel import (
     split_for_threads,
 )
 from inference_assets.models.pyfunc.cache import WORKER_MODELS
-from inference_assets.models.pyfunc.native import NativeMembers
 from inference_assets.models.pyfunc.output_types import conform
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
-from inference_assets.models.routes import Route, Router, routes_of
-from inference_assets.models.scores import Scores
-from inference_assets.models.unseen import UnseenLabels, count_unseen
+from inference_assets.models.unseen import UnseenLabels
 from inference_assets.models.what_if import (
     Curves,
     check_columns_and_type,
@@ -64,12 +54,8 @@ U = TypeVar("U")
 
 _log = logging.getLogger(__name__)
 
-# A network's activations take far more memory than its input.
-_ROWS_OF_NUMBERS = 4096
-_ROWS_OF_ARRAYS = 32
 
-
-class Ensemble:
+class Ensemble(BatchScorer):
     """What `load_ensemble` returns.
 
     Its public face is `id`, `members`, `predict`, `what_if` and `explain`.
@@ -82,18 +68,11 @@ class Ensemble:
         scoring: Scoring | None = None,
         gpu: str | None = None,
     ) -> None:
-        self.folder, self.scoring = folder, scoring or Scoring()
+        super().__init__(folder, threads, scoring, gpu)
         # The same as a zip that executors may be able to open.
         self.archive: Path | None = None
         # The checks whose failure does not stop `predict` or `score`.
         self.accepted: frozenset[str] = frozenset()
-        self.bundle = Bundle.load(folder)
-        self.routes = routes_of(self.bundle)
-        self.native = NativeMembers(folder, self.bundle, self.scoring, threads, gpu)
-        self.outputs = [Output(plan, self.bundle, self.routes) for plan in self.bundle.outputs]
-        self._packed = PackedMembers(folder, self.bundle, self.native)
-        self._tensors = [wanted for wanted in self.bundle.inputs if wanted.tensor]
-        self._lost_labels = [m for m, own in enumerate(self.bundle.runners) if own.lost_labels]
         self._limited: dict[int, Ensemble] = {}
 
     @property
@@ -183,14 +162,6 @@ class Ensemble:
 
         return Explainer(self.folder, self.bundle, self.routes, self._packed, self.native)
 
-    def load_members(self) -> None:
-        for route in self.routes:
-            for member in (*route.native, *self._packed.to_load(route.packed)):
-                self.native.loaded(member)
-
-    def bind(self, columns: Sequence[str]) -> dict[Input, str]:
-        return bind(self._needs, columns)
-
     def absent_inputs(self, binding: dict[Input, str]) -> list[str]:
         """Returns a warning for each optional input that no column was bound to."""
         absent = {wanted.name: uri for wanted, uri in self._optional if wanted not in binding}
@@ -210,96 +181,6 @@ class Ensemble:
         for warning in unseen.warnings():
             _log.warning(warning)
 
-    def reject_lost_labels(self) -> None:
-        """Raise if a member can be scored only on a frame that brings its pandas categories."""
-        for member in self._lost_labels:
-            raise ModelError(
-                f"{self.bundle.manifest.models[member].uri} needs its pandas categories, which a "
-                f"table does not hold, and {self.bundle.runners[member].reason}. Wrap it in a "
-                "PythonModel that sets the categories."
-            )
-
-    def routing(self, binding: dict[Input, str]) -> dict[Input, str]:
-        """The part of a binding that chooses the models."""
-        own = {Input(name): binding[Input(name)] for route in self.routes for name in route.when}
-        values = {value_of(name) for name in own.values()}
-        return own | {each: name for each, name in binding.items() if each.name in values}
-
-    @cached_property
-    def is_on_kernel(self) -> bool:
-        """If so, threads can share it."""
-        return not any(runner.needs_original for runner in self.bundle.runners)
-
-    def prediction_type(
-        self,
-        find: Callable[[Output, pa.DataType | None], pa.DataType],
-        stored: pa.DataType | None = None,
-    ) -> pa.DataType:
-        """`find` gives an output's type, from that of its earlier values, where it is not known."""
-        if (first := self.outputs[0]).plan.name is None:
-            return first.known_type(stored) or find(first, stored)
-        is_named = stored is not None and pa.types.is_struct(stored)
-        fields = {field.name.casefold(): field for field in (stored if stored and is_named else ())}
-        for output in self.outputs:
-            name = str(output.plan.name)
-            old = fields.get(name.casefold())
-            dtype = output.known_type(old and old.type) or find(output, old and old.type)
-            fields[name.casefold()] = pa.field(old.name if old else name, dtype)
-        return pa.struct(fields.values())
-
-    @cached_property
-    def batch_size(self) -> int | None:
-        """The most rows that a member gets in one call."""
-        if self.scoring.batch_size or not self._tensors:
-            return self.scoring.batch_size
-        shapes = [wanted.tensor.shape for wanted in self._tensors if wanted.tensor]
-        return _ROWS_OF_NUMBERS if set(shapes) <= {(), (1,)} else _ROWS_OF_ARRAYS
-
-    def batches(self, rows: Iterable[pa.RecordBatch], binding: dict[Input, str]) -> Iterator[Batch]:
-        """Cut to the batch size, with the next ones' tensors made while one is scored."""
-
-        def prepare(batch: Batch) -> Batch:
-            for wanted in self._tensors:
-                batch.prepare(wanted)
-            return batch
-
-        size, scoring = self.batch_size, self.scoring
-        batches = (
-            Batch(each.slice(first, size), binding)
-            for each in rows
-            for first in range(0, len(each), size or len(each) or 1)
-        )
-        if not (self._tensors and scoring.prefetch):
-            return map(prepare, batches)
-        return on_threads(prepare, batches, scoring.loader_workers, scoring.prefetch)
-
-    def score(
-        self, batch: Batch, faults: Faults | None = None, dtype: pa.DataType | None = None
-    ) -> Scores:
-        """With `faults`, a row that a member fails on is recorded there, and does not raise.
-
-        With no `dtype`, the values have the type that the members give.
-        """
-        # A limit on tasks is set for the sake of a service, where every call is paid for.
-        self.native.probes = not self.scoring.max_tasks
-        members, router = self.begin(batch, faults), self.router(batch)
-        is_named, every_applied = self.outputs[0].plan.name is not None, []
-        types = {field.name.casefold(): field.type for field in dtype} if is_named and dtype else {}
-        values, covered = dict[str, pa.Array](), dict[str, np.ndarray]()
-        for output in self.outputs:
-            applied, name = output.applied(router), str(output.plan.name)
-            every_applied += applied
-            covered[name] = covered_by(applied, len(batch))
-            own_type = types.get(name.casefold()) if is_named else dtype
-            values[name] = output.values(members, applied, own_type)
-            output.reject_unsound(members, values[name], covered[name])
-        any_covered = reduce(np.logical_or, covered.values())
-        unserved = {name: any_covered & ~own for name, own in covered.items() if is_named}
-        prediction = as_struct(values, any_covered, dtype) if is_named else values[name]
-        row_dependent = [uri for uri, changes in self.native.probed.items() if changes]
-        unseen = count_unseen(batch, every_applied, self.bundle.inputs)
-        return Scores(prediction, any_covered, unseen, _counted(unserved), row_dependent)
-
     def run_tasks(
         self,
         work: Callable[["Ensemble", T], U],
@@ -317,22 +198,6 @@ class Ensemble:
         processes = 1 if seconds < pool.WORTH_PROCESSES_SECONDS else self.scoring.usable(cores)
         job = partial(_run_in_worker, work, self.folder, self.scoring)
         return pool.on_workers(job, tasks, self.folder, self.scoring.timeout_seconds, processes)
-
-    def router(self, batch: Batch) -> Router:
-        return Router(batch, self.bundle.manifest)
-
-    def begin(self, batch: Batch, faults: Faults | None) -> Members:
-        if self._lost_labels and not any(map(pa.types.is_dictionary, batch.rows.schema.types)):
-            self.reject_lost_labels()
-        if faults is not None:
-            faults.begin(len(batch), batch.rows)
-        self.native.backoff.begin()
-        return Members(self.bundle, self._packed, self.native, batch, faults)
-
-    def try_route(self, batch: Batch, route: Route, faults: Faults) -> None:
-        """Score every row with a route's members, whatever its condition, to time them."""
-        (output,) = (each for each in self.outputs if each.plan.name == route.output)
-        output.values(self.begin(batch, faults), [(route, ALL_ROWS)], None)
 
     def _in_pieces(
         self, work: Callable[["Ensemble", pa.Table], list[T]], table: pa.Table, cores: int
@@ -390,15 +255,6 @@ class Ensemble:
     def _optional(self) -> list[tuple[Input, str]]:
         return [(wanted, uri) for wanted, uri in self._needs.items() if not wanted.required]
 
-    @cached_property
-    def _needs(self) -> dict[Input, str]:
-        readers: dict[int, str] = {}
-        routing: dict[Input, str] = {}
-        for model, runner in zip(self.bundle.manifest.models, self.bundle.runners, strict=True):
-            readers = dict.fromkeys(runner.inputs, model.uri) | readers
-            routing |= {Input(column): f"The condition on {model.uri}" for column in model.when}
-        return routing | {self.bundle.inputs[position]: uri for position, uri in readers.items()}
-
 
 @lru_cache(maxsize=8)
 def worker_ensemble(folder: Path, scoring: Scoring, threads: int, gpu: str | None) -> Ensemble:
@@ -419,7 +275,3 @@ def _run_in_worker(work: Callable[[Ensemble, T], U], folder: Path, scoring: Scor
 def _score_piece(binding: dict[Input, str], ensemble: Ensemble, table: pa.Table) -> list[Scores]:
     batches = ensemble.batches(table.to_batches(ROWS_A_BATCH), binding)
     return [ensemble.score(batch) for batch in batches]
-
-
-def _counted(masks: dict[str, np.ndarray]) -> Counter[str]:
-    return Counter({name: int(mask.sum()) for name, mask in masks.items() if mask.any()})

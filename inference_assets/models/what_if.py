@@ -1,53 +1,29 @@
 """Score each row at every value of a grid, which gives a curve a row.
 
-The crossed rows go through `Ensemble.score` a block at a time, so every rule of routing and
+The crossed rows go through `BatchScorer.score` a block at a time, so every rule of routing and
 combining holds for them. They only hold the columns that something other than the kernel reads.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from inference_assets.errors import ConfigError, DataError, did_you_mean, first_line
-from inference_assets.models.bundle.contents import Bundle
-from inference_assets.models.faults import Faults
+from inference_assets.models.batch_scorer import BatchScorer
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch
 from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.inputs.crossed import CrossedBatch, Crossing
-from inference_assets.models.output import Output
 from inference_assets.models.parallel import ROWS_A_BATCH
 from inference_assets.models.pyfunc.output_types import NUMBER, conform, is_number
-from inference_assets.models.routes import Router
-from inference_assets.models.scores import Scores
 from inference_assets.models.unseen import UnseenLabels, count_unseen
 from inference_assets.trees.layout import MOST_CURVE_VALUES
 
 # A block's crossed rows, where each costs only the few numbers of a running sum.
 _SUMS_A_BLOCK = 2**19
 _BYTES_A_BLOCK = 2**25
-
-
-class BatchScorer(Protocol):
-    """What curves need of an `Ensemble`, which imports this module."""
-
-    bundle: Bundle
-    outputs: list[Output]
-
-    @property
-    def is_on_kernel(self) -> bool: ...
-
-    @property
-    def batch_size(self) -> int | None: ...
-
-    def routing(self, binding: dict[Input, str]) -> dict[Input, str]: ...
-
-    def router(self, batch: Batch) -> Router: ...
-
-    def score(self, batch: Batch, faults: Faults | None, dtype: pa.DataType | None) -> Scores: ...
 
 
 @dataclass

@@ -9,10 +9,10 @@ import pyarrow as pa
 from inference_assets.config.features import PREDICTION, REASONS, WHAT_IF
 from inference_assets.config.what_if import WhatIf
 from inference_assets.models import explaining
+from inference_assets.models.batch_scorer import Scores
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
-from inference_assets.models.scores import Scores
 from inference_assets.scoring.curves import task_curves
 
 # A batch is cut so that its curves take about this much memory.

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.config.ensemble import Member
+from inference_assets.models.batch_scorer import Scores
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.pyfunc.cache import WORKER_MODELS
 from inference_assets.models.routes import spellings
-from inference_assets.models.scores import Scores
 from inference_assets.models.unseen import UnseenLabels
 from inference_assets.scoring.coverage import Gap, gaps_in
 from inference_assets.scoring.worker import peak_mb

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
+from inference_assets.models.batch_scorer import Scores
 from inference_assets.models.faults import Faults
-from inference_assets.models.scores import Scores
 
 NO_MEMBER = "no member applies to this row"
 
