@@ -35,13 +35,14 @@ def test_each_prediction_gets_its_largest_contributions(project):
         explain(project, id=1)
 
 
-def test_a_row_is_explained_as_it_was_published(project, registry):
+def test_a_row_is_explained_as_it_was_published(project, registry, kind):
+    name = f"explained_on_{kind}"  # Both engines' tests share one registry.
     project.settings["layout"]["scenario"] = "none"
     project.write(rows := feature_rows(products="A"))
     other = train_booster(seed=1)
-    project.members(project.model, {"model": registry.add(other, "explained"), "weight": 3})
+    project.members(project.model, {"model": registry.add(other, name), "weight": 3})
     project.score()
-    registry.add(project.booster, "explained")
+    registry.add(project.booster, name)
     project.pin(refresh_models=True)
     project.write(rows.assign(x=0.0))
 

@@ -46,14 +46,15 @@ def expected_errors(model, rows):
     return pytest.approx(means | {None: error[rows.Region.isna()].mean()})
 
 
-def test_a_challenger_is_judged_on_each_value_as_it_was_scored(project, registry, evaluate):
+def test_a_challenger_is_judged_on_each_value_as_it_was_scored(project, registry, evaluate, kind):
+    name = f"by_region_on_{kind}"  # Both engines' tests share one registry.
     rows, other = regional(), train_booster(seed=1, learning_rate=0.3)
     old, new = (model.predict(rows[["x", "y"]]) for model in (project.booster, other))
     rows["truth"] = np.where(rows.Region == WEST, old, new)
     project.write(rows.drop(columns="truth"))
-    project.members(registry.add(project.booster, "by_region"))
-    project.challenge(next=registry.add(other, "by_region"))
-    project.settings["products"]["A"]["ensemble"]["members"] = ["models:/by_region/1"]
+    project.members(registry.add(project.booster, name))
+    project.challenge(next=registry.add(other, name))
+    project.settings["products"]["A"]["ensemble"]["members"] = [f"models:/{name}/1"]
     project.score()
     project.challengers()
     evaluate(rows)
@@ -63,7 +64,7 @@ def test_a_challenger_is_judged_on_each_value_as_it_was_scored(project, registry
     assert project.score().metadata["outcome"] == "unchanged"
     found = project.challengers().metadata
     assert found["next/outcome"] == "unchanged"
-    assert found["next/versions"] == "by_region: 2 (the champion has 1)"
+    assert found["next/versions"] == f"{name}: 2 (the champion has 1)"
 
     project.write(rows.drop(columns="truth").assign(Region="East"))
     report = evaluate(rows, "region")
@@ -79,7 +80,7 @@ def test_a_challenger_is_judged_on_each_value_as_it_was_scored(project, registry
     assert outcomes == [(WEST, "worse"), ("East", "better"), (None, "better")]
     assert verdict.overall.outcome == "better" and not verdict.should_promote
     assert report.metadata["next/verdict"].endswith(f"It is worse where region is {WEST}.")
-    assert report.metadata["next/advice"].endswith("move by_region from version 1 to 2.")
+    assert report.metadata["next/advice"].endswith(f"move {name} from version 1 to 2.")
     assert report.metadata["segments"][0]["next is"] == "worse"
 
     project.settings["products"]["A"]["quality"] = {"segments": []}
