@@ -40,15 +40,16 @@ def prepared(rows, paid=(), earlier=(), model_seconds=1, read_seconds=0):
     )
 
 
-def rehearsed(rows, start, features, scoring):
-    parts = Parts(start=start, features=features, layout=0, scoring=scoring)
+def rehearsed(rows, start, features, scoring, layout):
+    parts = Parts(start=start, features=features, layout=layout, scoring=scoring)
     return Rehearsed(rows, {"A": rows}, parts)
 
 
-def forecast(**about):
+def forecast(layouts=(0, 0, 0), **about):
     """A million rows cost the census 1 s and scoring 4 s. The first rehearsal is also cold."""
     sizes = [(MILLION, 20, 6, 14), (MILLION, 99, 2, 6), (4 * MILLION, 99, 5, 18)]
-    rehearsals, first = [rehearsed(*each) for each in sizes], ScoredDate(rows=MILLION, seconds=12)
+    rehearsals = [rehearsed(*each, own) for each, own in zip(sizes, layouts, strict=True)]
+    first = ScoredDate(rows=MILLION, seconds=12)
     return forecast_parts(prepared({"A": 101 * MILLION}, **about), 101 * MILLION, rehearsals, first)
 
 
@@ -65,6 +66,11 @@ def test_scoring_takes_at_least_as_long_as_the_models():
 def test_a_source_that_is_slower_than_the_sample_holds_up_both_of_its_passes():
     slow = forecast(read_seconds=1e-5)
     assert (slow.features, slow.scoring) == pytest.approx((1006, 1014))
+
+
+def test_with_a_layout_the_slower_source_holds_up_its_write_and_not_the_scoring():
+    slow = forecast(layouts=(5, 2, 8), read_seconds=1e-5)
+    assert (slow.features, slow.layout, slow.scoring) == pytest.approx((1006, 1105, 414))
 
 
 def test_earlier_dates_set_the_cost_of_scoring_unless_they_were_far_smaller():

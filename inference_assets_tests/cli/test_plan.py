@@ -2,11 +2,15 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pandas as pd
 import pytest
 
 from inference_assets.advice.forecast import command as forecasting
+from inference_assets.advice.forecast import on_spark
+from inference_assets.spark.columns import literal_path
+from inference_assets.spark.frame import SparkFrame
 from inference_assets_tests.project import DAY, NEXT_DAY, feature_rows
 
 TELLING_OF_SPARK = """
@@ -56,6 +60,16 @@ def test_the_whole_command_is_forecast_and_nothing_is_left_behind(project, plan)
     assert not files_in(project.folder / "warehouse")
     assert not [*(state / "spill").iterdir(), *state.glob("dagster")]
     assert project.registry.client.get_experiment_by_name("of a plan") is None
+
+
+@pytest.mark.slow
+def test_spark_times_the_sources_own_files_if_they_have_enough_rows(spark, tmp_path, monkeypatch):
+    folder = tmp_path / "a b=[é] 100%"
+    spark.range(0, 1000, 1, 3).write.parquet(str(folder))
+    rows = SparkFrame(spark.read.parquet(literal_path(str(folder))))
+    assert on_spark.read_seconds(rows, nullcontext) == 0
+    monkeypatch.setattr(on_spark, "_FEWEST_ROWS_A_SLOT", 500)
+    assert on_spark.read_seconds(rows, nullcontext) > 0
 
 
 @pytest.mark.parametrize("kind", ["arrow"])

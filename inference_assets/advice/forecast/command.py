@@ -77,9 +77,11 @@ def forecast_parts(
     """
     first, small, large = rehearsals if len(rehearsals) > 1 else rehearsals * 3
     more_rows = large.sample_rows - small.sample_rows
-    features = _per_row(large.seconds.features - small.seconds.features, more_rows)
-    features = max(features, prepared.read_seconds)
+    of_the_sample = _per_row(large.seconds.features - small.seconds.features, more_rows)
+    features = max(of_the_sample, prepared.read_seconds)
     layout = _per_row(large.seconds.layout - small.seconds.layout, more_rows)
+    if first.seconds.layout:  # Its write reads the source again, which is as much slower there.
+        layout += features - of_the_sample
     left = {product: count - first.scored_rows[product] for product, count in prepared.rows.items()}
     unrehearsed = [each for each in prepared.ensembles if not each.is_rehearsed]
     if earlier := telling_dates(prepared, first.scored_rows):
@@ -112,7 +114,8 @@ def _scoring_by_samples(
     rehearsed = (each for each in prepared.ensembles if each.is_rehearsed)
     in_models = sum(e.seconds * left[e.product] / prepared.rows[e.product] for e in rehearsed)
     rows = [left[product] for product in large.scored_rows]
-    reading = 0.0 if prepared.is_landed else prepared.read_seconds * min(sum(rows), unread)
+    reads_a_copy = prepared.is_landed or large.seconds.layout
+    reading = 0.0 if reads_a_copy else prepared.read_seconds * min(sum(rows), unread)
     # Whatever the rehearsals say, scoring takes as long as its models do, and as the source does.
     return max(per_row * sum(rows), in_models, reading)
 

@@ -50,7 +50,7 @@ class Preparation(BaseModel):
     rows: dict[str, int]
     ensembles: list[TimedEnsemble]
     earlier: list[ScoredDate]
-    # How long a row takes to read from the real source. It is measured only on Arrow.
+    # How long a row takes to read from the real source. Zero means that it is not known.
     read_seconds: float = 0.0
     packing_seconds: float
     # The step spent these on what the next run will not do, which includes the packing.
@@ -118,7 +118,7 @@ class Preparer:
             # An attempt does not record its grid, so its time may be that of no curves at all.
             has_curves = any(self._config.products[product].what_if for product in rows)
             earlier = [] if has_curves else scored_dates(storage, ids, self._engine.hashing)
-            read_seconds = _read_seconds(counted.rows)
+        read_seconds = self._read_seconds(counted.rows)
         return Preparation(
             cores=self._cores,
             is_landed=self._is_landed,
@@ -129,6 +129,15 @@ class Preparer:
             packing_seconds=self._packing.seconds,
             extra_seconds=self.extra.seconds + self._packing.seconds,
         )
+
+    def _read_seconds(self, rows: Frame) -> float:
+        """Time the real source, whose encoding, disk or bucket may be slower than the sample's."""
+        if isinstance(rows, ArrowFrame):
+            with self.extra.running():
+                return _read_seconds_on_arrow(rows)
+        from inference_assets.advice.forecast import on_spark  # It imports PySpark.
+
+        return 0.0 if self._is_landed else on_spark.read_seconds(rows, self.extra.running)
 
     def _packed(self, owner: Owner) -> Ensemble:
         """The packed models stay in the cache, where the next run finds them."""
@@ -160,10 +169,7 @@ class Preparer:
         )
 
 
-def _read_seconds(rows: Frame) -> float:
-    """Time the real source, which may be on a slower disk than the sample, or in a bucket."""
-    if not isinstance(rows, ArrowFrame):
-        return 0.0
+def _read_seconds_on_arrow(rows: ArrowFrame) -> float:
     batches, count = rows.batches(), 0
     next(batches)  # Opening it takes as long for any number of rows.
     began = time.perf_counter()
