@@ -4,6 +4,7 @@ The crossed rows go through `BatchScorer.score` a block at a time, so every rule
 combining holds for them. They only hold the columns that something other than the kernel reads.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -71,7 +72,7 @@ def check_grid(crossing: Crossing, binding: dict[Input, str]) -> None:
 def draw_curves(
     ensemble: BatchScorer, crossing: Crossing, items: Batch, dtype: pa.DataType | None = None
 ) -> Curves:
-    """A row that a member fails on raises."""
+    """Return the items' curves. If a member fails on any row, this raises."""
     curves = Curves(np.empty((len(items), len(crossing.order))))
     for rows, grid, crossed in crossed_blocks(ensemble, crossing, items):
         scores = ensemble.score(crossed, None, dtype)
@@ -95,15 +96,20 @@ def crossed_blocks(
 ) -> Iterator[tuple[slice, np.ndarray, Batch]]:
     """Yield some items, the places of some values in the grid, and the rows that they make."""
     routing = ensemble.routing(items.binding)
-    # Then an item's values are not all scored by the same members, and are scored as any rows are.
+    # If a varied column chooses the members, an item's values may go to different ones. The kernel
+    # then cannot share work among them, so they are scored as ordinary rows.
     changes_members = not set(crossing.varied).isdisjoint(input_columns(routing))
+    # The kernel reads the other inputs from the items, so narrow crossed rows leave them out.
     is_narrow = ensemble.is_on_kernel and not changes_members
     columns = set(routing.values() if is_narrow else items.rows.schema.names)
     size = _rows_a_block(ensemble, items.rows.select(list(columns)), is_narrow)
     values = len(crossing.order)
-    values_a_block = -(-values // -(-values // min(size, MOST_CURVE_VALUES)))
-    for first in range(0, len(items), size // values_a_block):
-        rows = slice(first, first + size // values_a_block)
+    # A long grid is cut into equal parts, so that the last one is not left with a value or two.
+    grid_parts = math.ceil(values / min(size, MOST_CURVE_VALUES))
+    values_a_block = math.ceil(values / grid_parts)
+    items_a_block = size // values_a_block
+    for first in range(0, len(items), items_a_block):
+        rows = slice(first, first + items_a_block)
         some = Batch(items.rows[rows], items.binding)
         for start in range(0, values, values_a_block):
             places = crossing.order[part := slice(start, start + values_a_block)]

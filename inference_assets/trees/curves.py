@@ -57,7 +57,7 @@ class CurveCall(KernelCall):
 
     @property
     def _sums_stride(self) -> int:
-        """If it were a power of two, every value's sums would compete for the same cache lines."""
+        """Pad each value's sums, or at a power of two they would compete for cache lines."""
         return self._stride + self._target.vector_bytes
 
     def _scratch_sizes(self) -> dict[str, int]:
