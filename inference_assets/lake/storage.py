@@ -44,6 +44,14 @@ class Storage(Generic[T]):
         return self.table("segment_evaluations")
 
     @property
+    def answers(self) -> T:
+        return self.table("answers")
+
+    @property
+    def answer_uses(self) -> T:
+        return self.table("answer_uses")
+
+    @property
     def erasures(self) -> Erasures:
         return Erasures(self.table("erasures"))
 
