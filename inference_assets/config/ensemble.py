@@ -16,6 +16,7 @@ from pydantic import (
 from inference_assets.config.image import Image
 from inference_assets.config.limits import MOST_MODELS, MOST_WILDCARDS
 from inference_assets.config.member_uri import WILDCARD, check_uri
+from inference_assets.config.params import Params
 from inference_assets.config.section import Names, Section, Text, as_list
 from inference_assets.digest import digest
 
@@ -50,6 +51,8 @@ class Member(Section):
     predict: Predict | None = None
     output: Text | None = None
     exclude: Names = ()
+    params: Params = {}
+    reuse: bool = False
 
     @property
     def condition(self) -> dict[str, tuple[str | None, ...]]:
@@ -75,6 +78,7 @@ class Member(Section):
 class EnsembleConfig(Section):
     combine: Combine = "mean"
     members: tuple[Member, ...]
+    std: bool = False
 
     @field_validator("members", mode="before")
     @classmethod
@@ -113,5 +117,8 @@ class EnsembleConfig(Section):
 
     @property
     def id(self) -> str:
-        """Defaults are left out, so a key added in a later release unpins no date."""
-        return digest(self.model_dump(mode="json", exclude_defaults=True))
+        """Defaults are left out, so a key added in a later release unpins no date.
+
+        So is `std`, which changes neither the models nor their predictions.
+        """
+        return digest(self.model_dump(mode="json", exclude={"std"}, exclude_defaults=True))

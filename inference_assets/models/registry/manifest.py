@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from inference_assets.config.ensemble import Combine, Predict
 from inference_assets.config.image import Image
+from inference_assets.config.params import ParamTexts
 from inference_assets.digest import digest
 from inference_assets.errors import ModelError, combine_setting
 
@@ -32,6 +33,9 @@ class PinnedModel(BaseModel):
     output: str | None = None
     # Whether it applies only to the rows that its output's other models leave.
     otherwise: bool = False
+    params: ParamTexts = {}
+    # Whether its answers are remembered, so that it is asked only about new inputs.
+    reuse: bool = False
 
 
 class Manifest(BaseModel):

@@ -126,6 +126,8 @@ class Registry:
             predict=member.predict,
             output=member.output,
             otherwise=member.when == "otherwise",
+            params=member.params,
+            reuse=member.reuse,
         )
 
     def _matches(self, member: Member) -> dict[str, dict[str, str]]:
