@@ -16,7 +16,9 @@ from inference_assets.lake.small_table import Filter, SmallTable
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
 
 # A release refuses the pins of a newer format, and reads those of all the earlier ones.
-_FORMAT_VERSION = 5
+_FORMAT_VERSION = 6
+# The format of a pin with neither `params` nor `reuse`, which the release before can still read.
+_FORMAT_WITHOUT_PARAMS = 5
 _SCHEMA = pa.schema(
     {
         "run_date": pa.date32(),
@@ -38,7 +40,8 @@ _SCHEMA = pa.schema(
         # A table that holds only pins of earlier formats may lack the columns below.
         **dict.fromkeys(("image", "input_map", "predict", "output", "caseless"), pa.string()),
         "otherwise": pa.bool_(),
-        **dict.fromkeys(("challenger", "rolled_back_from", "members"), pa.string()),
+        **dict.fromkeys(("challenger", "rolled_back_from", "members", "params"), pa.string()),
+        "reuse": pa.bool_(),
     }
 )
 
@@ -125,6 +128,8 @@ def _pin_of(rows: Sequence[Row]) -> Pin:
             predict=row.predict,
             output=row.output,
             otherwise=bool(row.otherwise),
+            params=json.loads(row.params or "{}"),
+            reuse=bool(row.reuse),
         )
         for row in sorted(rows, key=lambda row: row.position)
     ]
@@ -136,6 +141,8 @@ def _pin_of(rows: Sequence[Row]) -> Pin:
 
 
 def _records(date: dt.date, owner: Owner, pin: Pin) -> list[dict[str, object]]:
+    settings: list[PinnedModel | Member] = [*pin.manifest.models, *(pin.members or ())]
+    has_params_or_reuse = any(each.params or each.reuse for each in settings)
     shared = {
         "run_date": date,
         **owner._asdict(),
@@ -146,7 +153,7 @@ def _records(date: dt.date, owner: Owner, pin: Pin) -> list[dict[str, object]]:
         "config_id": pin.config_id,
         "pin": pin.number,
         "pinned_at": dt.datetime.now(dt.UTC),
-        "format_version": _FORMAT_VERSION,
+        "format_version": _FORMAT_VERSION if has_params_or_reuse else _FORMAT_WITHOUT_PARAMS,
     }
     members = [each.model_dump(mode="json", exclude_defaults=True) for each in pin.members or ()]
     return [
@@ -164,6 +171,8 @@ def _records(date: dt.date, owner: Owner, pin: Pin) -> list[dict[str, object]]:
             "predict": model.predict,
             "output": model.output,
             "otherwise": model.otherwise or None,
+            "params": json.dumps(model.params, ensure_ascii=False) if model.params else None,
+            "reuse": model.reuse or None,
             "position": position,
             "content_id": model.content_id,
         }
