@@ -18,7 +18,7 @@ from inference_assets.models.inputs.transformed import FeatureMatrix, Unreadable
 from inference_assets.models.pyfunc.native import NativeMembers
 
 if TYPE_CHECKING:
-    from inference_assets.trees.packed import Columns, PackedForests
+    from inference_assets.trees.packed import Columns, Observer, PackedForests
 
 # A call's sums are all held at once.
 _FORESTS_A_CALL = 128
@@ -43,15 +43,24 @@ class PackedMembers:
         self._sums: dict[tuple[int, ...], tuple[Call, np.ndarray]] = {}
 
     def weighted_sum(
-        self, batch: Batch, members: tuple[int, ...], rows: RowIndex, faults: Faults | None
+        self,
+        batch: Batch,
+        members: tuple[int, ...],
+        rows: RowIndex,
+        faults: Faults | None,
+        observe: "Observer | None" = None,
     ) -> np.ndarray:
-        """For plain members, whose own numbers then need not be held."""
+        """Add up plain members, without holding their own numbers.
+
+        `observe` sees those as they pass, by position in the manifest and by block of `rows`.
+        """
         if members not in self._sums:
             weights = np.array([self._bundle.manifest.models[m].weight for m in members])
             self._sums[members] = self._call(members), weights
         call, weights = self._sums[members]
         columns = call.inputs.columns(batch, rows, faults)
-        return self._forests.weighted_sum(columns, call.forests, weights)
+        by_index: Observer | None = observe and (lambda at, *own: observe(members[at], *own))
+        return self._forests.weighted_sum(columns, call.forests, weights, by_index)
 
     def outputs(
         self, batch: Batch, members: tuple[int, ...], rows: RowIndex, faults: Faults | None

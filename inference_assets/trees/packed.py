@@ -18,6 +18,9 @@ PACK_FORMAT = 5
 Columns = Sequence[np.ndarray | None]
 Shape = tuple[int, ...]
 Responses = Iterator[tuple[int, Block, np.ndarray]]
+# It is given a member, some of the rows, and the member's predictions for them. It must not change
+# the predictions, and must copy what it keeps, since their memory is used again.
+Observer = Callable[[int, Block, np.ndarray], None]
 
 
 class PackedForests:
@@ -61,14 +64,23 @@ class PackedForests:
         return predictions.reshape(len(members), math.prod(shape))
 
     def weighted_sum(
-        self, columns: Columns, members: np.ndarray, weights: np.ndarray
+        self,
+        columns: Columns,
+        members: np.ndarray,
+        weights: np.ndarray,
+        observe: Observer | None = None,
     ) -> np.ndarray:
-        """One value a row, added in the order of the members' positions in the pack."""
+        """Return one value a row, added in the order of the members' positions in the pack.
+
+        `observe` sees each member, by its index in `members`, before its weight is applied.
+        """
         if len(weights) != len(members):
             raise ValueError(f"got {len(weights)} weights for {len(members)} members")
         shape, responses = self._responses(columns, members)
         total = np.zeros(shape)
         for member, block, response in responses:
+            if observe:
+                observe(member, block, response)
             response *= weights[member]
             total[block] += response
         return total.ravel()
