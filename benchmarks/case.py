@@ -48,9 +48,12 @@ class Case:
         warms_up: bool = True,
         challengers: list[list[str]] | None = None,
         text_bytes: int = 0,
-        what_if: dict[str, object] | None = None,
+        product_keys: dict[str, object] | None = None,
     ):
-        """With `text_bytes`, each row also has a text of that length, which no model uses."""
+        """With `text_bytes`, each row also has a text of that length, which no model uses.
+
+        Every product's config gets the `product_keys`.
+        """
         self.text_bytes = text_bytes
         self.folder, self.rows, self.columns, self.date = folder, rows, columns, DATE
         self.members = {f"P{number}": uris for number, uris in enumerate(members)}
@@ -68,8 +71,8 @@ class Case:
         }
         for product, uris in zip(config["products"].values(), challengers or (), strict=False):
             product["challengers"] = {"next": {"members": uris}}
-        for product in config["products"].values() if what_if else ():
-            product["what_if"] = what_if
+        for product in config["products"].values():
+            product |= product_keys or {}
         folder.mkdir()
         (folder / "inference.yaml").write_text(yaml.safe_dump(config))
         on_arrow = {"compute": {"kind": "arrow"}, "storage": "arrow", "state_dir": ".arrow"}

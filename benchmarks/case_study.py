@@ -102,7 +102,7 @@ def main() -> None:
         [],
     )
     with TemporaryDirectory(dir=workload.CACHE) as folder:
-        case = SkewedCase(Path(folder, "case"), rows, members, warms_up=False, what_if=WHAT_IF)
+        case = SkewedCase(Path(folder, "case"), rows, members, warms_up=False, product_keys=WHAT_IF)
         print_row([f"{rows:,}", f"{rows * len(PRICES):,}", *measure(case)])
         require_every_check_passed(case)
         require_every_prediction(case)

@@ -16,7 +16,7 @@ from benchmarks.project import print_table, registered_demand_models
 from benchmarks.turns import line, on_new_dates
 
 PRICES = workload.price_grid(21)
-WHAT_IF = {"column": workload.PRICE, "values": PRICES}
+WHAT_IF = {"what_if": {"column": workload.PRICE, "values": PRICES}}
 PRODUCTS = 4
 _ITEMS_A_CROSSED_FILE = 25_000
 
@@ -48,6 +48,10 @@ def query(case: Case, sql: str) -> pa.Table:
     return pa.table(tables.execute(f"{views} {sql}"))
 
 
+def published_predictions(case: Case) -> np.ndarray:
+    return query(case, 'SELECT prediction FROM predictions ORDER BY "Id"')["prediction"].to_numpy()
+
+
 def published_curves(case: Case, condition: str = "true") -> np.ndarray:
     """Return the predictions as items by prices, once their prices are known to be the grid's."""
     rows = query(case, f'SELECT what_if FROM predictions WHERE {condition} ORDER BY "Id"')
@@ -64,13 +68,11 @@ def main() -> None:
     arguments = parser.parse_args()
     rows, members = arguments.rows, [registered_demand_models(arguments.models)] * PRODUCTS
     with TemporaryDirectory(dir=workload.CACHE) as folder:
-        items = Case(Path(folder, "items"), rows, members, what_if=WHAT_IF)
+        items = Case(Path(folder, "items"), rows, members, product_keys=WHAT_IF)
         crossed = CrossedCase(Path(folder, "crossed"), rows, members)
         ours, theirs = on_new_dates([items, crossed], Case.on_arrow, arguments.turns)
-        expected = query(crossed, 'SELECT prediction FROM predictions ORDER BY "Id"')["prediction"]
-        np.testing.assert_array_equal(
-            published_curves(items), expected.to_numpy().reshape(rows, len(PRICES))
-        )
+        expected = published_predictions(crossed).reshape(rows, len(PRICES))
+        np.testing.assert_array_equal(published_curves(items), expected)
     title = f"`run` with `what_if`, {rows:,} items, {len(PRICES)} prices, {arguments.models} models"
     print_table(
         f"Whole commands on Arrow, in seconds, on {hardware.describe()}",
