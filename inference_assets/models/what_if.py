@@ -103,20 +103,21 @@ def crossed_blocks(
     is_narrow = ensemble.is_on_kernel and not changes_members
     columns = set(routing.values() if is_narrow else items.rows.schema.names)
     size = _rows_a_block(ensemble, items.rows.select(list(columns)), is_narrow)
-    values = len(crossing.order)
     # A long grid is cut into equal parts, so that the last one is not left with a value or two.
-    grid_parts = math.ceil(values / min(size, MOST_CURVE_VALUES))
-    values_a_block = math.ceil(values / grid_parts)
-    items_a_block = size // values_a_block
+    parts = [
+        part
+        for group in crossing.groups(items.rows.schema)
+        for part in np.array_split(group, math.ceil(len(group) / min(size, MOST_CURVE_VALUES)))
+    ]
+    items_a_block = size // max(map(len, parts))
     for first in range(0, len(items), items_a_block):
         rows = slice(first, first + items_a_block)
         some = Batch(items.rows[rows], items.binding)
-        for start in range(0, values, values_a_block):
-            places = crossing.order[part := slice(start, start + values_a_block)]
+        for part in parts:
             crossed = crossing.cross(some, part, columns)
             if not changes_members:
-                crossed = CrossedBatch(crossed, some, crossing.varied, len(places))
-            yield rows, places, crossed
+                crossed = CrossedBatch(crossed, some, crossing.varied, len(part))
+            yield rows, crossing.order[part], crossed
 
 
 def _rows_a_block(ensemble: BatchScorer, copied: pa.RecordBatch, is_narrow: bool) -> int:

@@ -1,3 +1,4 @@
+import zlib
 from unittest.mock import patch
 
 import mlflow.sklearn
@@ -135,11 +136,28 @@ def test_a_curve_passes_through_the_prediction_of_a_row_of_narrow_types(registry
     model.fit(frame, frame.x * frame.y)
     pickled = {"flavor": mlflow.sklearn, "serialization_format": "cloudpickle"}
     ensemble, expected = load_ensemble([registry.add(model, **pickled)]), model.predict(frame)
-    np.testing.assert_array_equal(ensemble.what_if(frame, "x", times=[2, 1])[:, 1], expected)
+    for columns in "x", "y", ["x", "y"]:
+        curves = ensemble.what_if(frame, columns, times=[2, 1, 0.5])
+        np.testing.assert_array_equal(curves[:, 1], expected)
     for name, grid in ("x", np.arange(90, 99) / 10), ("y", np.arange(9.0)):
         own = np.searchsorted(grid.astype(np.float32), frame[name])
         curves = ensemble.what_if(frame, name, grid)
         np.testing.assert_array_equal(curves[frame.index, own], expected)
+
+
+def test_a_factor_of_one_leaves_a_column_of_any_type_as_it_is(registry):
+    class Spelling(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input, params=None):
+            column = model_input.x
+            return [zlib.crc32(f"{column.dtype} {each!r}".encode()) for each in column]
+
+    path = registry.save(mlflow.pyfunc, python_model=Spelling())
+    ensemble = load_ensemble([{"model": registry.register(path), "inputs": ["x"]}])
+    narrow = (np.array([1, 7], dtype) for dtype in (np.int8, np.uint8, np.int16, np.float32))
+    for column in *narrow, [2**53 + 1, 7], [True, False], ["007", "1.10"], pd.Categorical([3, 1]):
+        frame = pd.DataFrame({"x": column})
+        curves = ensemble.what_if(frame, "x", times=[1, 0.5, 1])
+        assert curves[:, 0].tolist() == curves[:, 2].tolist() == Spelling().predict(None, frame)
 
 
 def test_a_column_of_integers_takes_any_value_that_the_model_does(ensembles, registry):

@@ -45,6 +45,8 @@ class Crossing:
     def __init__(self, what_if: WhatIf, columns: Sequence[str]) -> None:
         known = ColumnNames(columns)
         self.varied = [name if name in columns else known.resolve(name) for name in what_if.column]
+        # The other readings of a varied column, and its markers, describe the values that it had.
+        self._companions = ColumnNames(each for name in self.varied for each in _companions(name))
         self.is_scaled = what_if.times is not None
         grid = pa.array(what_if.grid, from_pandas=True)
         # In a sorted grid, the values that a tree cannot tell apart are neighbours.
@@ -53,30 +55,48 @@ class Crossing:
         written = what_if.spellings
         self._spellings = pa.array(written, pa.string()).take(self.order) if written else None
 
-    def cross(self, items: Batch, values: slice, columns: Collection[str]) -> Batch:
+    def groups(self, schema: pa.Schema) -> list[np.ndarray]:
+        """Split the positions in the sorted grid into the groups that can share a block.
+
+        A factor of 1 must leave a row as it is. Multiplying does so only for plain floats: it makes
+        doubles of other types, and loses a CSV file's spelling. There the factor is a group apart.
+        """
+        positions = np.arange(len(self.order))
+        own = [field.type for field in schema if self._replaces(field.name)]
+        if not self.is_scaled or all(map(pa.types.is_floating, own)):
+            return [positions]
+        is_one = self.sorted_grid.to_numpy() == 1
+        return [group for group in (positions[~is_one], positions[is_one]) if len(group)]
+
+    def cross(self, items: Batch, values: np.ndarray, columns: Collection[str]) -> Batch:
         """Cross the items with some of the sorted grid. Of their other columns, keep `columns`."""
-        copies, names = len(self.order[values]), items.rows.schema.names
+        names = items.rows.schema.names
+        if self.is_scaled and (self.sorted_grid.to_numpy()[values] == 1).all():
+            kept, varied = [n for n in names if n in columns or self._replaces(n)], []
+        else:
+            kept = [n for n in names if n in columns and not self._replaces(n)]
+            varied = [name for name in names if name in self.varied]
         vary = self._scaled if self.is_scaled else self._set
-        # The other readings of a varied column, and its markers, describe values that are replaced.
-        stale = ColumnNames(each for name in self.varied for each in _companions(name))
-        kept = [n for n in names if n in columns and n not in self.varied and n not in stale]
-        rows = pa.concat_batches([items.rows.select(kept)] * copies)
-        for name in (name for name in names if name in self.varied):
+        rows = pa.concat_batches([items.rows.select(kept)] * len(values))
+        for name in varied:
             rows = rows.append_column(name, vary(items, name, values))
         present = set(rows.schema.names)
         return Batch(rows, {each: n for each, n in items.binding.items() if n in present})
 
-    def _set(self, items: Batch, name: str, values: slice) -> pa.Array:
+    def _replaces(self, column: str) -> bool:
+        return column in self.varied or column in self._companions
+
+    def _set(self, items: Batch, name: str, values: np.ndarray) -> pa.Array:
         own = items.rows.column(name)
         if pa.types.is_dictionary(own.type):
-            grid = _as_categories(self.sorted_grid[values], own, name)
+            grid = _as_categories(self.sorted_grid.take(values), own, name)
         elif self._spellings is not None and _is_read_as_text(items, name):
-            grid = self._spellings[values]
+            grid = self._spellings.take(values)
         else:  # The whole grid decides on the type, so that every block has the same.
-            grid = _in_the_columns_type(self.sorted_grid, own.type)[values]
+            grid = _in_the_columns_type(self.sorted_grid, own.type).take(values)
         return grid.take(np.arange(len(grid)).repeat(len(items)))
 
-    def _scaled(self, items: Batch, name: str, values: slice) -> pa.Array:
+    def _scaled(self, items: Batch, name: str, values: np.ndarray) -> pa.Array:
         readings = {each: own for each, own in items.binding.items() if is_reading(own)}
         wanted = Input(name, "double")
         try:
@@ -87,7 +107,7 @@ class Crossing:
                 f"{first_line(error.__cause__ or error)}. List its `values` instead."
             ) from error
         with np.errstate(over="ignore", invalid="ignore"):
-            products = np.multiply.outer(self.sorted_grid[values].to_numpy(), own).ravel()
+            products = np.multiply.outer(self.sorted_grid.to_numpy()[values], own).ravel()
         scaled, dtype = pa.array(products, from_pandas=True), items.rows.schema.field(name).type
         # Whether integers could hold the products would depend on the batch's other rows.
         return _in_the_columns_type(scaled, dtype) if pa.types.is_floating(dtype) else scaled
