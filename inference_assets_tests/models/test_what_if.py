@@ -10,8 +10,9 @@ import xgboost as xgb
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from inference_assets import load_ensemble
 from inference_assets.config.what_if import WhatIf
@@ -158,6 +159,25 @@ def test_a_factor_of_one_leaves_a_column_of_any_type_as_it_is(registry):
         frame = pd.DataFrame({"x": column})
         curves = ensemble.what_if(frame, "x", times=[1, 0.5, 1])
         assert curves[:, 0].tolist() == curves[:, 2].tolist() == Spelling().predict(None, frame)
+
+
+def test_a_model_of_text_gets_the_grid_as_a_csv_file_would_hold_it(registry, command, tmp_path):
+    training = pd.DataFrame({"x": ["1.1", "1.10", "2", "2.0"]})
+    encoded = make_pipeline(OneHotEncoder(), LinearRegression()).fit(training, [1, 2, 3, 4])
+    prices = dict(zip(training.x, encoded.predict(training), strict=True))
+    pickled = {"flavor": mlflow.sklearn, "serialization_format": "cloudpickle"}
+    signed = registry.add_function(lambda f: f.x.map(prices), example=training)
+    source, output = tmp_path / "rows.csv", tmp_path / "out.parquet"
+    for model in signed, registry.add(encoded, **pickled):
+        score = "score", source, "--model", model, "--output", output, "--what-if"
+        for cells in ["2"], ["2", "1.10"]:
+            source.write_text("\n".join(["x", *cells]))
+            assert command(*score, "x=1.1,1.10,2,2.0")[0] == 0
+            for curve in pd.read_parquet(output).what_if:
+                assert [point["prediction"] for point in curve] == list(prices.values())
+        assert command(*score, "x*=1")[0] == 0
+        curves = pd.read_parquet(output).what_if
+        assert [point["prediction"] for (point,) in curves] == [prices["2"], prices["1.10"]]
 
 
 def test_a_column_of_integers_takes_any_value_that_the_model_does(ensembles, registry):

@@ -13,8 +13,8 @@ from inference_assets.errors import DataError, first_line
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch, RowIndex
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.missing_markers import markers_name
-from inference_assets.models.inputs.readings import is_reading, readings_for, value_of
-from inference_assets.models.inputs.to_text import is_text
+from inference_assets.models.inputs.readings import is_reading, readings_for, text_of, value_of
+from inference_assets.models.inputs.to_text import Spellings, is_text
 
 
 class CrossedBatch(Batch):
@@ -52,8 +52,9 @@ class Crossing:
         # In a sorted grid, the values that a tree cannot tell apart are neighbours.
         self.order = pc.array_sort_indices(grid).to_numpy().astype(np.intp)
         self.sorted_grid = grid.take(self.order)
-        written = what_if.spellings
-        self._spellings = pa.array(written, pa.string()).take(self.order) if written else None
+        # A grid of labels is its own spelling, and one from Python has none.
+        written = None if is_text(grid.type) else what_if.spellings
+        self._spellings = pa.array([written[at] for at in self.order] if written else [], "string")
 
     def groups(self, schema: pa.Schema) -> list[np.ndarray]:
         """Split the positions in the sorted grid into the groups that can share a block.
@@ -80,8 +81,13 @@ class Crossing:
         rows = pa.concat_batches([items.rows.select(kept)] * len(values))
         for name in varied:
             rows = rows.append_column(name, vary(items, name, values))
+        binding = dict(items.binding)
+        for name in (name for name in varied if self._needs_spelling_beside(items, name)):
+            text = self._spellings.take(values.repeat(len(items)))
+            rows = rows.append_column(text_of(name), text)
+            binding[Input(text_of(name))] = text_of(name)
         present = set(rows.schema.names)
-        return Batch(rows, {each: n for each, n in items.binding.items() if n in present})
+        return Batch(rows, {each: n for each, n in binding.items() if n in present})
 
     def _replaces(self, column: str) -> bool:
         return column in self.varied or column in self._companions
@@ -90,7 +96,7 @@ class Crossing:
         own = items.rows.column(name)
         if pa.types.is_dictionary(own.type):
             grid = _as_categories(self.sorted_grid.take(values), own, name)
-        elif self._spellings is not None and _is_read_as_text(items, name):
+        elif is_text(own.type) and self._is_read_as_written(items, name):
             grid = self._spellings.take(values)
         else:  # The whole grid decides on the type, so that every block has the same.
             grid = _in_the_columns_type(self.sorted_grid, own.type).take(values)
@@ -112,18 +118,36 @@ class Crossing:
         # Whether integers could hold the products would depend on the batch's other rows.
         return _in_the_columns_type(scaled, dtype) if pa.types.is_floating(dtype) else scaled
 
+    def _needs_spelling_beside(self, items: Batch, name: str) -> bool:
+        """Tell whether a CSV file's numbers need the grid's text beside them, as their own is.
 
-def _is_read_as_text(items: Batch, name: str) -> bool:
-    """Tell whether a model or a condition gets this column's text just as it is.
+        Whole numbers have no such reading until the file holds one that does not spell itself.
+        """
+        dtype = items.rows.schema.field(name).type
+        may_be_csv = Input(text_of(name)) in items.binding or pa.types.is_integer(dtype)
+        return may_be_csv and not is_text(dtype) and self._is_read_as_written(items, name)
 
-    An input that lists its labels finds the one that a number means.
-    """
-    uses = {
-        each.use for each, own in items.binding.items() if own == name and each.known_labels is None
-    }
-    holds_numbers = Input(value_of(name)) in items.binding  # as a CSV file's 1,5 is stored
-    takes_text = "text" in uses or ("any" in uses and not holds_numbers)
-    return takes_text and is_text(items.rows.schema.field(name).type)
+    def _is_read_as_written(self, items: Batch, name: str) -> bool:
+        """Tell whether a model or a condition needs the grid's text, and not its numbers."""
+        if not len(self._spellings):
+            return False
+        # A CSV file's 1,5 is stored as text, with its number beside it.
+        holds_numbers = Input(value_of(name)) in items.binding
+        holds_text = is_text(items.rows.schema.field(name).type) and not holds_numbers
+        return any(
+            self._loses_a_label(each.known_labels) if each.use == "text" else holds_text
+            for each, own in items.binding.items()
+            if own == name and each.use in ("text", "any")
+        )
+
+    def _loses_a_label(self, labels: pa.Array | None) -> bool:
+        """A number finds the label that it means, unless none are listed or two mean the same."""
+        if labels is None:
+            return True
+        if not pa.types.is_string(labels.type):
+            return False
+        is_other = pc.not_equal(Spellings(labels).of(self.sorted_grid), self._spellings)
+        return bool(pc.and_(is_other, pc.is_in(self._spellings, labels)).true_count)
 
 
 def _in_the_columns_type(values: pa.Array, dtype: pa.DataType) -> pa.Array:
