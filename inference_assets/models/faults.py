@@ -17,6 +17,8 @@ from inference_assets.models.inputs.batch import RowIndex
 
 T = TypeVar("T")
 
+NO_MEMBER = "no member applies to this row"
+
 _ROW_ERRORS = (PredictError, DataError)
 _LONGEST_REASON = 500
 # A shorter value, such as 1 or nan, is more likely to be a word of the message itself.

@@ -14,10 +14,13 @@ import pyarrow as pa
 
 from inference_assets.errors import ConfigError, DataError, did_you_mean, first_line
 from inference_assets.models.batch_scorer import BatchScorer
+from inference_assets.models.faults import NO_MEMBER, Faults
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch
 from inference_assets.models.inputs.binding import Input, input_columns
 from inference_assets.models.inputs.crossed import CrossedBatch, Crossing
+from inference_assets.models.output import covered_by
 from inference_assets.models.parallel import ROWS_A_BATCH
+from inference_assets.models.pyfunc.finite import NOT_FINITE
 from inference_assets.models.pyfunc.output_types import NUMBER, conform, is_number
 from inference_assets.models.unseen import UnseenLabels, count_unseen
 from inference_assets.trees.layout import MOST_CURVE_VALUES
@@ -70,16 +73,36 @@ def check_grid(crossing: Crossing, binding: dict[Input, str]) -> None:
 
 
 def draw_curves(
-    ensemble: BatchScorer, crossing: Crossing, items: Batch, dtype: pa.DataType | None = None
+    ensemble: BatchScorer,
+    crossing: Crossing,
+    batch: Batch,
+    faults: Faults | None = None,
+    dtype: pa.DataType | None = None,
 ) -> Curves:
-    """Return the items' curves. If a member fails on any row, this raises."""
-    curves = Curves(np.empty((len(items), len(crossing.order))))
-    for rows, grid, crossed in crossed_blocks(ensemble, crossing, items):
-        scores = ensemble.score(crossed, None, dtype)
-        curves.values[rows, grid] = as_lines(scores.values, len(grid)).T
+    """Return the rows' curves. Without `faults`, this raises if a member fails on any row.
+
+    `faults` are those of the batch, which was just scored. Only the rows that got a prediction are
+    crossed, and those whose curve fails are rejected there.
+    """
+    values = len(crossing.order)
+    curves = Curves(np.full((len(batch), values), np.nan))
+    sound, crossed_faults = np.arange(len(batch)), None
+    if faults is not None:
+        applied = ensemble.outputs[0].applied(ensemble.router(batch))
+        sound = np.flatnonzero(covered_by(applied, len(batch)) & ~faults.failed)
+        crossed_faults = faults.for_curves(values)
+    items = batch if len(sound) == len(batch) else Batch(batch.rows.take(sound), batch.binding)
+    for rows, grid, crossed in _crossed_blocks(ensemble, crossing, items):
+        scores = ensemble.score(crossed, crossed_faults, dtype)
+        lines = _as_lines(scores.values, len(grid))
+        curves.values[rows if items is batch else sound[rows, np.newaxis], grid] = lines.T
         curves.unseen_labels.add(scores.unseen_labels)
         curves.row_dependent = scores.row_dependent
-        if isinstance(crossed, CrossedBatch):
+        if faults is not None and crossed_faults is not None:
+            for failed, reason in _failed_points(crossed_faults, scores.covered, lines):
+                is_failed = failed.reshape(lines.shape).any(axis=0)
+                faults.reject(sound[rows][is_failed], f"at a value of what_if, {reason}")
+        elif isinstance(crossed, CrossedBatch):
             curves.unseen_labels.add(_unseen_among_items(ensemble, crossed))
     return curves
 
@@ -91,7 +114,7 @@ def curves_of_piece(
     return [draw_curves(ensemble, crossing, Batch(rows, binding)) for rows in batches]
 
 
-def crossed_blocks(
+def _crossed_blocks(
     ensemble: BatchScorer, crossing: Crossing, items: Batch
 ) -> Iterator[tuple[slice, np.ndarray, Batch]]:
     """Yield some items, the places of some values in the grid, and the rows that they make."""
@@ -127,7 +150,7 @@ def _rows_a_block(ensemble: BatchScorer, copied: pa.RecordBatch, is_narrow: bool
     return max(1, min(most, _BYTES_A_BLOCK * len(copied) // max(1, copied.nbytes)))
 
 
-def as_lines(predictions: pa.Array, values: int) -> np.ndarray:
+def _as_lines(predictions: pa.Array, values: int) -> np.ndarray:
     """Return a block's predictions as values by items."""
     if pa.types.is_list(predictions.type):
         with suppress(TypeError):  # `predict` too takes a list of one number for that number.
@@ -135,6 +158,16 @@ def as_lines(predictions: pa.Array, values: int) -> np.ndarray:
     _check_is_one_number(predictions.type)
     numbers: np.ndarray = predictions.cast(NUMBER, safe=False).to_numpy(zero_copy_only=False)
     return numbers.reshape(values, -1)
+
+
+def _failed_points(
+    faults: Faults, covered: np.ndarray, predictions: np.ndarray
+) -> Iterator[tuple[np.ndarray, str]]:
+    """Yield masks of a block's crossed rows that have no sound prediction, each with its reason."""
+    for code, reason in enumerate(faults.reasons):
+        yield faults.failed & (faults.codes == code), reason
+    yield ~covered, NO_MEMBER
+    yield ~np.isfinite(predictions), NOT_FINITE
 
 
 def _unseen_among_items(ensemble: BatchScorer, crossed: CrossedBatch) -> UnseenLabels:

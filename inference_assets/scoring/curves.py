@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from inference_assets.config.features import WHAT_IF
@@ -15,22 +14,10 @@ from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.crossed import Crossing
-from inference_assets.models.output import covered_by
-from inference_assets.models.pyfunc.finite import NOT_FINITE
 from inference_assets.models.unseen import UnseenLabels, known_to_none
-from inference_assets.models.what_if import (
-    Curves,
-    as_lines,
-    check_columns_and_type,
-    check_grid,
-    crossed_blocks,
-    draw_curves,
-)
-from inference_assets.scoring.verdicts import NO_MEMBER
+from inference_assets.models.what_if import Curves, check_columns_and_type, check_grid, draw_curves
 
 T = TypeVar("T")
-
-_AT_A_VALUE = "at a value of what_if, "
 
 
 def check_what_if(
@@ -64,25 +51,10 @@ def task_curves(
 ) -> Curves:
     """Return the curves of a batch that was just scored, and reject the rows whose curve fails."""
     crossing = Crossing(what_if, batch.rows.schema.names)
-    if faults is None:
-        return draw_curves(ensemble, crossing, batch, dtype)
-    applied = ensemble.outputs[0].applied(ensemble.router(batch))
-    sound = np.flatnonzero(covered_by(applied, len(batch)) & ~faults.failed)
-    items = batch if len(sound) == len(batch) else Batch(batch.rows.take(sound), batch.binding)
-    own_faults = faults.for_curves(len(what_if.grid))
-    curves = Curves(np.full((len(batch), len(what_if.grid)), np.nan))
-    varied = {each.name for each, name in batch.binding.items() if name in crossing.varied}
-    for rows, grid, crossed in crossed_blocks(ensemble, crossing, items):
-        scores = ensemble.score(crossed, own_faults, dtype)
-        lines = as_lines(scores.values, len(grid))
-        curves.values[sound[rows, np.newaxis], grid] = lines.T
-        curves.unseen_labels.add(_named_apart(scores.unseen_labels, varied))
-        for code, reason in enumerate(own_faults.reasons):
-            failed = (own_faults.failed & (own_faults.codes == code)).reshape(lines.shape)
-            faults.reject(sound[rows][failed.any(axis=0)], _AT_A_VALUE + reason)
-        is_covered = scores.covered.reshape(lines.shape).all(axis=0)
-        faults.reject(sound[rows][~is_covered], _AT_A_VALUE + NO_MEMBER)
-        faults.reject(sound[rows][~np.isfinite(lines).all(axis=0)], _AT_A_VALUE + NOT_FINITE)
+    curves = draw_curves(ensemble, crossing, batch, faults, dtype)
+    if faults is not None:
+        varied = {each.name for each, name in batch.binding.items() if name in crossing.varied}
+        curves.unseen_labels = _named_apart(curves.unseen_labels, varied)
     return curves
 
 

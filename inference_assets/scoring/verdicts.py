@@ -4,9 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.models.batch_scorer import Scores
-from inference_assets.models.faults import Faults
-
-NO_MEMBER = "no member applies to this row"
+from inference_assets.models.faults import NO_MEMBER, Faults
 
 
 def verdicts(scores: Scores, faults: Faults | None) -> tuple[pa.Array, pa.Array]:
