@@ -12,14 +12,13 @@ from inference_assets.config.schema import Config
 from inference_assets.config.what_if import WhatIf
 from inference_assets.engine.frame import Frame
 from inference_assets.models.ensemble import Ensemble
-from inference_assets.scoring.curves import check_what_if
 from inference_assets.scoring.details import Details
 from inference_assets.scoring.probing import output_type
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.evaluation.late_labels import late_labels
 from inference_assets.steps.predictions.audit import validate_checks
 from inference_assets.steps.predictions.labels import LABEL, label_column, refuse_an_unfit_label
-from inference_assets.steps.predictions.rows import as_checked, product_rows, refuse_other_curves
+from inference_assets.steps.predictions.rows import as_checked, product_rows, validate_curves
 
 
 @dataclass
@@ -43,10 +42,8 @@ class PredictionsTrial:
             yield finding(f"{product}: labels", self._try_labels, "Correct labels.source.")
 
     def _try_what_if(self, what_if: WhatIf) -> str:
-        columns = self.rows.columns
-        check_what_if(self.ensemble, what_if, self.ensemble.bind(columns), columns, self._output)
         predictions = self.engine.storage(self.config).predictions(self.product)
-        refuse_other_curves(predictions, Details(what_if=what_if))
+        validate_curves(self.ensemble, what_if, self.rows.columns, self._output, predictions)
         return f"Each row gets a curve of {len(what_if.grid):,} values."
 
     def _try_checks(self) -> str:

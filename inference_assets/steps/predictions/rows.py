@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from inference_assets.config.features import PREDICTION, WHAT_IF, Features
+from inference_assets.config.what_if import WhatIf
 from inference_assets.engine.frame import Frame
 from inference_assets.engine.table import Table
 from inference_assets.engine.types import Types, changed_types, type_name
@@ -13,6 +14,7 @@ from inference_assets.lake.slices import BUCKET
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.binding import Input, find_columns, input_columns
 from inference_assets.models.inputs.readings import use_of
+from inference_assets.scoring.curves import check_what_if
 from inference_assets.scoring.details import Details
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.labels import LABEL, label_column
@@ -97,9 +99,17 @@ def as_checked(rows: Frame, features: Features, output: pa.DataType, details: De
     return rows.select(features.output_columns).with_columns(nulls)
 
 
-def refuse_other_curves(predictions: Table, details: Details) -> None:
-    """One column cannot hold a grid of numbers on some dates and a grid of labels on others."""
-    for was, now in changed_types({WHAT_IF: details.types[WHAT_IF]}, predictions.types).values():
+def validate_curves(
+    ensemble: Ensemble,
+    what_if: WhatIf,
+    columns: Sequence[str],
+    output: pa.DataType,
+    predictions: Table,
+) -> None:
+    """Refuse curves that the models cannot draw, or that the product's table cannot hold."""
+    check_what_if(ensemble, what_if, ensemble.bind(columns), columns, output)
+    # One column cannot hold a grid of numbers on some dates and a grid of labels on others.
+    for was, now in changed_types(Details(what_if=what_if).types, predictions.types).values():
         raise DataError(
             f"{WHAT_IF} now gives {type_name(now)}, but {predictions.location} holds "
             f"{type_name(was)}. Give the product another `name`, and so a new table, or change "

@@ -20,7 +20,6 @@ from inference_assets.models.pyfunc.output_types import extends, storable
 from inference_assets.models.pyfunc.probe import ROWS_SCORED_ALIKE
 from inference_assets.models.routes import refuse_other_cases
 from inference_assets.scoring.coverage import coverage_warnings
-from inference_assets.scoring.curves import check_what_if
 from inference_assets.scoring.details import Details
 from inference_assets.scoring.probing import output_type
 from inference_assets.steps import checks
@@ -42,8 +41,8 @@ from inference_assets.steps.predictions.rows import (
     as_checked,
     lacking_inputs,
     lay_out_again,
-    refuse_other_curves,
     text_columns,
+    validate_curves,
 )
 from inference_assets.steps.predictions.scoring import DateInputs, JobBuilder
 from inference_assets.steps.predictions.staging import Staging
@@ -145,8 +144,7 @@ class PredictionsStep:
             refuse_an_unfit_label(rows.types[LABEL], output, self._ensemble.bundle.outputs, label)
         if what_if := models.details.what_if:
             columns = list(dict(self._census.columns))
-            check_what_if(self._ensemble, what_if, self._ensemble.bind(columns), columns, output)
-            refuse_other_curves(self.predictions, models.details)
+            validate_curves(self._ensemble, what_if, columns, output, self.predictions)
         if self.declared.checks:
             checked = as_checked(rows, self.features, output, models.details)
             validate_checks(checked, self.declared.checks)
