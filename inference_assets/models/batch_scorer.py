@@ -13,6 +13,7 @@ from inference_assets.config.scoring import Scoring
 from inference_assets.cores import on_threads
 from inference_assets.errors import ModelError
 from inference_assets.models.bundle.contents import Bundle
+from inference_assets.models.combining import Applied
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch
 from inference_assets.models.inputs.binding import Input, bind
@@ -20,8 +21,10 @@ from inference_assets.models.inputs.readings import value_of
 from inference_assets.models.members import Members
 from inference_assets.models.output import Output, as_struct, covered_by
 from inference_assets.models.packed import PackedMembers
+from inference_assets.models.pyfunc.finite import not_finite
 from inference_assets.models.pyfunc.native import NativeMembers
 from inference_assets.models.routes import Route, Router, routes_of
+from inference_assets.models.std import STD_NOT_FINITE
 from inference_assets.models.unseen import UnseenLabels, count_unseen
 
 # A network's activations take far more memory than its input.
@@ -38,6 +41,17 @@ class Scores:
     # Named output -> rows that have a prediction, but no member for it.
     unserved: Counter[str]
     # The members that the probe has found to change their answers with the batch.
+    row_dependent: list[str]
+    # The members' standard deviation, in the type of the values, if it was asked for.
+    std: pa.Array | None = None
+
+
+@dataclass(frozen=True)
+class MemberScores:
+    # By position in the manifest, for the members that apply to any of the rows.
+    values: dict[int, pa.Array]
+    row_count: int
+    unseen_labels: UnseenLabels
     row_dependent: list[str]
 
 
@@ -132,31 +146,53 @@ class BatchScorer:
         return on_threads(prepare, batches, scoring.loader_workers, scoring.prefetch)
 
     def score(
-        self, batch: Batch, faults: Faults | None = None, dtype: pa.DataType | None = None
+        self,
+        batch: Batch,
+        faults: Faults | None = None,
+        dtype: pa.DataType | None = None,
+        std: bool = False,
     ) -> Scores:
         """With `faults`, a row that a member fails on is recorded there, and does not raise.
 
         With no `dtype`, the values have the type that the members give.
         """
-        # A limit on tasks is set for the sake of a service, where every call is paid for.
-        self.native.probes = not self.scoring.max_tasks
-        members, router = self.begin(batch, faults), self.router(batch)
+        members, router = self._begin_scoring(batch, faults), self.router(batch)
         is_named, every_applied = self.outputs[0].plan.name is not None, []
-        types = {field.name.casefold(): field.type for field in dtype} if is_named and dtype else {}
         values, covered = dict[str, pa.Array](), dict[str, np.ndarray]()
+        stds = dict[str, pa.Array]()
         for output in self.outputs:
             applied, name = output.applied(router), str(output.plan.name)
             every_applied += applied
             covered[name] = covered_by(applied, len(batch))
-            own_type = types.get(name.casefold()) if is_named else dtype
-            values[name] = output.values(members, applied, own_type)
+            own_type = dtype and output.type_within(dtype)
+            if std:
+                values[name], stds[name] = output.values_and_std(members, applied, own_type)
+            else:
+                values[name] = output.values(members, applied, own_type)
             output.reject_unsound(members, values[name], covered[name])
         any_covered = reduce(np.logical_or, covered.values())
         unserved = {name: any_covered & ~own for name, own in covered.items() if is_named}
         prediction = as_struct(values, any_covered, dtype) if is_named else values[name]
-        row_dependent = [uri for uri, changes in self.native.probed.items() if changes]
-        unseen = count_unseen(batch, every_applied, self.bundle.inputs)
-        return Scores(prediction, any_covered, unseen, _counted(unserved), row_dependent)
+        spread = as_struct(stds, any_covered, dtype) if std and is_named else stds.get(name)
+        if spread is not None and faults is not None:
+            faults.reject(not_finite(spread), STD_NOT_FINITE)
+        unseen, row_dependent = self._findings(batch, every_applied)
+        return Scores(prediction, any_covered, unseen, _counted(unserved), row_dependent, spread)
+
+    def score_members(self, batch: Batch) -> MemberScores:
+        """Score as `score` does without faults, but keep each member's values apart."""
+        members, router = self._begin_scoring(batch, None), self.router(batch)
+        values, every_applied = dict[int, pa.Array](), []
+        for output in self.outputs:
+            every_applied += (applied := output.applied(router))
+            values.update(output.of_each_member(members, applied))
+        return MemberScores(values, len(batch), *self._findings(batch, every_applied))
+
+    def check_std(self, dtype: pa.DataType) -> None:
+        """Raise unless predictions of this type have a standard deviation."""
+        for output in self.outputs:
+            if (own_type := output.type_within(dtype)) is not None:
+                output.std_shape(own_type)
 
     def router(self, batch: Batch) -> Router:
         return Router(batch, self.bundle.manifest)
@@ -173,6 +209,16 @@ class BatchScorer:
         """Score every row with a route's members, whatever its condition, to time them."""
         (output,) = (each for each in self.outputs if each.plan.name == route.output)
         output.values(self.begin(batch, faults), [(route, ALL_ROWS)], None)
+
+    def _begin_scoring(self, batch: Batch, faults: Faults | None) -> Members:
+        # A limit on tasks is set for the sake of a service, where every call is paid for.
+        self.native.probes = not self.scoring.max_tasks
+        return self.begin(batch, faults)
+
+    def _findings(self, batch: Batch, applied: Applied) -> tuple[UnseenLabels, list[str]]:
+        """Return the batch's unseen labels, and the members whose answers depend on a batch."""
+        row_dependent = [uri for uri, changes in self.native.probed.items() if changes]
+        return count_unseen(batch, applied, self.bundle.inputs), row_dependent
 
     @cached_property
     def _needs(self) -> dict[Input, str]:

@@ -45,11 +45,17 @@ def median(members: Members, applied: Applied, shape: Shape, exact: bool) -> np.
 def kept(members: Members, applied: Applied, dtype: pa.DataType | None) -> pa.Array:
     """Each row has one member, whose output is the value."""
     given = (own for route, rows in applied for _, own in members.columns(route, rows, dtype))
-    parts = [part for own in given for part in own]
+    return joined([part for own in given for part in own], len(members.batch), dtype)
+
+
+def joined(
+    parts: list[tuple[RowIndex, pa.Array]], count: int, dtype: pa.DataType | None
+) -> pa.Array:
+    """Put each part's values at its rows, in a column that is null at all the others."""
     dtype = dtype or common_type([column for _, column in parts], [])
     if len(parts) == 1 and parts[0][0] is ALL_ROWS:
         return conform(parts[0][1], dtype)
-    every_row = np.arange(len(members.batch))
+    every_row = np.arange(count)
     places, taken = np.full(len(every_row), -1), 0
     for rows, column in parts:
         places[rows], taken = taken + every_row[: len(column)], taken + len(column)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,9 @@ from inference_assets.models.pyfunc.native import NativeMembers
 from inference_assets.models.pyfunc.outputs import as_column, as_numbers
 from inference_assets.models.pyfunc.probabilities import probabilities
 from inference_assets.models.routes import Route
+
+if TYPE_CHECKING:
+    from inference_assets.trees.packed import Observer
 
 T = TypeVar("T")
 
@@ -33,6 +36,8 @@ class Members:
     native: NativeMembers
     batch: Batch
     faults: Faults | None
+    # It sees the numbers of each member, for its route's rows, on their way to being combined.
+    observe: "Observer | None" = None
 
     def numbers(
         self, route: Route, rows: RowIndex, shape: tuple[int, ...], exact: bool
@@ -44,19 +49,22 @@ class Members:
 
         for member, parts in self._converted(route, rows, convert, _as_one_line):
             if len(parts) == 1 and parts[0][0] is rows:
-                yield member, parts[0][1]
-                continue
-            values = np.full((len(self.batch), *shape), np.nan)
-            for part, numbers in parts:
-                values[part] = numbers
-            yield member, values[rows]
+                values = parts[0][1]
+            else:
+                whole = np.full((len(self.batch), *shape), np.nan)
+                for part, numbers in parts:
+                    whole[part] = numbers
+                values = whole[rows]
+            if self.observe:
+                self.observe(member, slice(None), values)
+            yield member, values
 
     def weighted_sum(
         self, route: Route, rows: RowIndex, shape: tuple[int, ...], exact: bool
     ) -> Any:
         runners, models, total = self.bundle.runners, self.bundle.manifest.models, 0.0
         if plain := tuple(member for member in route.packed if runners[member].is_plain):
-            total += self.packed.weighted_sum(self.batch, plain, rows, self.faults)
+            total += self.packed.weighted_sum(self.batch, plain, rows, self.faults, self.observe)
             route = replace(route, packed=tuple(m for m in route.packed if runners[m].head))
         for member, values in self.numbers(route, rows, shape, exact):
             total += models[member].weight * values

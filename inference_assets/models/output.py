@@ -1,19 +1,22 @@
 """One output of an ensemble: its type, and its values for a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.errors import ModelError
 from inference_assets.models import combining
 from inference_assets.models.bundle.contents import Bundle, OutputPlan
-from inference_assets.models.combining import Applied
+from inference_assets.models.combining import Applied, Shape
 from inference_assets.models.members import Members
 from inference_assets.models.pyfunc.finite import NOT_FINITE, not_finite
 from inference_assets.models.pyfunc.output_types import NUMBER, common_type, is_number
 from inference_assets.models.routes import Route, Router
+from inference_assets.models.std import RunningStd
 
 
 class Output:
@@ -58,23 +61,65 @@ class Output:
         name = self.plan.name
         return predictions if name is None else pc.struct_field(predictions, [name])
 
+    def type_within(self, dtype: pa.DataType) -> pa.DataType | None:
+        """Return this output's part of a prediction's type."""
+        if (name := self.plan.name) is None:
+            return dtype
+        return next((each.type for each in dtype if each.name.casefold() == name.casefold()), None)
+
     def applied(self, router: Router) -> Applied:
         return [(route, rows) for route in self.routes if (rows := router.rows(route)) is not None]
 
     def values(self, members: Members, applied: Applied, dtype: pa.DataType | None) -> pa.Array:
         """Null where no member applies. With no `dtype`, in the type that the members give."""
-        plan = self.plan.stored_as(dtype := dtype or self._own_type)
+        dtype = dtype or self._own_type
         if self._votes:
             return combining.voted(members, applied, dtype)
-        if dtype is None or not (
-            dtype == NUMBER or plan.must_combine or (plan.is_by_class and pa.types.is_struct(dtype))
-        ):
+        if dtype is None or (shape := self._shape_of_numbers(dtype)) is None:
             return combining.kept(members, applied, dtype)
         combine = combining.median if self._combine == "median" else combining.weighted
-        shape = () if dtype == NUMBER or plan.pair else (plan.width,)
         with np.errstate(invalid="ignore", over="ignore"):
-            numbers = combine(members, applied, shape, not plan.must_combine)
+            numbers = combine(members, applied, shape, not self.plan.must_combine)
         return self._as_column(numbers, ~covered_by(applied, len(numbers)), dtype)
+
+    def values_and_std(
+        self, members: Members, applied: Applied, dtype: pa.DataType | None
+    ) -> tuple[pa.Array, pa.Array]:
+        """Return `values`, and in the same type the standard deviation of each number in them."""
+        dtype = dtype or self._own_type or NUMBER
+        std = RunningStd(members, applied, self.std_shape(dtype))
+        values = self.values(replace(members, observe=std.add), applied, dtype)
+        with np.errstate(invalid="ignore", over="ignore"):
+            numbers = std.result()
+        is_null = ~covered_by(applied, len(numbers))
+        return values, self._as_column(numbers, is_null, dtype, is_std=True)
+
+    def std_shape(self, dtype: pa.DataType) -> Shape:
+        """Return the shape of a row's standard deviation, or raise if the output has none."""
+        whose = f"the output {self.plan.name!r}" if self.plan.name else "this ensemble"
+        if self._combine == "vote" or self.plan.gives == "label":
+            raise ModelError(
+                f"`std` needs numbers, and {whose} gives labels. Leave `std` out, or combine "
+                "probabilities, with `predict: probability` on the members."
+            )
+        if (shape := self._shape_of_numbers(dtype)) is None:
+            raise ModelError(
+                f"`std` needs numbers that members combine, and {whose} keeps one member's own "
+                f"{dtype} for each row. Leave `std` out."
+            )
+        return shape
+
+    def of_each_member(self, members: Members, applied: Applied) -> Iterator[tuple[int, pa.Array]]:
+        """Yield each member's values as `values` reads them, with null where it does not apply."""
+        count, dtype = len(members.batch), self._own_type
+        for route, rows in applied:
+            if dtype is None or (shape := self._shape_of_numbers(dtype)) is None:
+                for member, parts in members.columns(route, rows, dtype):
+                    yield member, combining.joined(parts, count, dtype)
+                continue
+            for member, numbers in members.numbers(route, rows, shape, not self.plan.must_combine):
+                column = self._as_column(numbers, np.zeros(len(numbers), bool), dtype)
+                yield member, combining.joined([(rows, column)], count, dtype)
 
     def reject_unsound(self, members: Members, values: pa.Array, covered: np.ndarray) -> None:
         """Combined values, and single numbers. Other outputs were judged as they were given."""
@@ -82,20 +127,30 @@ class Output:
         if members.faults and (pa.types.is_floating(values.type) or (is_ours and not self._votes)):
             members.faults.reject(not_finite(values, nulls_too=True) & covered, NOT_FINITE)
 
+    def _shape_of_numbers(self, dtype: pa.DataType) -> Shape | None:
+        """Return the shape of a row's numbers, or None if a member's output is kept as it is."""
+        plan = self.plan.stored_as(dtype)
+        if dtype == NUMBER or plan.must_combine or (plan.is_by_class and pa.types.is_struct(dtype)):
+            return () if dtype == NUMBER or plan.pair else (plan.width,)
+        return None
+
     def _earlier_classes(self, stored: pa.DataType | None) -> list[str]:
         """The fields of earlier predictions, unless they stood for something else."""
         names = stored.names if stored is not None and pa.types.is_struct(stored) else []
         own = {name.casefold() for name in self.plan.stored_as(stored).class_names}
         return names if own & {name.casefold() for name in names} else []
 
-    def _as_column(self, numbers: np.ndarray, is_null: np.ndarray, dtype: pa.DataType) -> pa.Array:
+    def _as_column(
+        self, numbers: np.ndarray, is_null: np.ndarray, dtype: pa.DataType, is_std: bool = False
+    ) -> pa.Array:
         if dtype == NUMBER:
             return pa.array(numbers, mask=is_null)
         if pa.types.is_list(dtype):
             offsets = np.arange(len(numbers) + 1, dtype=np.int32) * self.plan.width
             items = pa.array(numbers.ravel(), mask=is_null.repeat(self.plan.width))
             return pa.ListArray.from_arrays(offsets, items, dtype, mask=pa.array(is_null))
-        shares = (1 - numbers, numbers) if self.plan.pair else numbers.T
+        # The probabilities of two classes add up to 1, and so they deviate alike.
+        shares = (numbers if is_std else 1 - numbers, numbers) if self.plan.pair else numbers.T
         names = map(str.casefold, self.plan.stored_as(dtype).class_names)
         by_name = dict(zip(names, shares, strict=True))
         unknown = np.zeros(len(numbers))  # a class that only earlier members knew
