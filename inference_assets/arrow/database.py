@@ -96,22 +96,38 @@ def run(rows: pa.RecordBatchReader, sql: str, has_user_sql: bool) -> pa.Table:
 
 
 def run_in_rounds(rows: pa.RecordBatchReader, keys: str, per_key: str, then: str) -> pa.Table:
-    """Group the rows by key into the table `results`, one part of the keys at a time.
+    """Group the rows by key into the table `results`, which the query `then` reads."""
+    with _current().cursor(in_zone=True, is_private=True) as cursor:
+        _register(cursor, rows).execute("CREATE TABLE kept AS FROM rows")
+        group_in_rounds(cursor, keys, per_key)
+        return cursor.sql(then).to_arrow_table()
+
+
+def group_in_rounds(cursor: "DuckDBPyConnection", keys: str, per_key: str) -> None:
+    """Group the table `kept` into the table `results`, one part of the keys at a time.
 
     DuckDB spills an aggregate's groups in a fixed number of parts, each of which must fit.
     """
-    with _current().cursor(in_zone=True, is_private=True) as cursor:
-        _register(cursor, rows).execute("CREATE TABLE kept AS FROM rows")
-        ((count,),) = cursor.sql("SELECT count(*) FROM kept").fetchall()
-        rounds = count // ROWS_A_ROUND + 1
-        first, *others = (
-            f"SELECT {per_key} FROM kept WHERE hash({keys}) % {rounds} = {n} GROUP BY {keys}"
-            for n in range(rounds)
-        )
-        cursor.execute(f"CREATE {'TABLE' if others else 'VIEW'} results AS {first}")
-        for each in others:
-            cursor.execute(f"INSERT INTO results {each}")
-        return cursor.sql(then).to_arrow_table()
+    ((count,),) = cursor.sql("SELECT count(*) FROM kept").fetchall()
+    rounds = count // ROWS_A_ROUND + 1
+    first, *others = (
+        f"SELECT {per_key} FROM kept WHERE hash({keys}) % {rounds} = {n} GROUP BY {keys}"
+        for n in range(rounds)
+    )
+    cursor.execute(f"CREATE {'TABLE' if others else 'VIEW'} results AS {first}")
+    for each in others:
+        cursor.execute(f"INSERT INTO results {each}")
+
+
+@contextmanager
+def joining(
+    rows: pa.RecordBatchReader, others: pa.RecordBatchReader
+) -> Iterator["DuckDBPyConnection"]:
+    """Open a private database with the tables `rows` and `others`, which can be read once."""
+    with _current().cursor(is_private=True) as cursor:
+        # Without this, a sorted result may be streamed out of order.
+        cursor.execute("SET preserve_insertion_order = true")
+        yield _register(_register(cursor, rows), others, "others")
 
 
 def has_equal_hashes(rows: pa.RecordBatchReader, row_hash: str, count: int) -> bool:
@@ -160,9 +176,11 @@ def _current() -> Session:
     return next(reversed(_sessions), None) or Session()
 
 
-def _register(cursor: "DuckDBPyConnection", rows: pa.RecordBatchReader) -> "DuckDBPyConnection":
+def _register(
+    cursor: "DuckDBPyConnection", rows: pa.RecordBatchReader, name: str = "rows"
+) -> "DuckDBPyConnection":
     # Given the reader itself, DuckDB would read ahead without bound.
-    return cursor.register("rows", cursor.from_arrow(rows.__arrow_c_stream__()))
+    return cursor.register(name, cursor.from_arrow(rows.__arrow_c_stream__()))
 
 
 def _has_equal_neighbours(values: np.ndarray) -> bool:

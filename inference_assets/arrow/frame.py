@@ -6,15 +6,15 @@ must reach our readers, which skip files by them.
 
 import datetime as dt
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial, reduce
 from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference_assets.arrow import database
+from inference_assets.arrow import database, joins
 from inference_assets.arrow.dates import between, dates_of, has_time, within_or_undated
 from inference_assets.arrow.keys import key_matcher
 from inference_assets.arrow.parsing import is_unparsed, parsed_as, unusual_spellings
@@ -26,6 +26,7 @@ from inference_assets.arrow.stream import (
     Filter,
     Scan,
     batch_of,
+    reader_of,
 )
 from inference_assets.arrow.texts import parsed, to_text
 from inference_assets.arrow.types import conformed, merged
@@ -33,7 +34,7 @@ from inference_assets.config.column_names import ColumnNames
 from inference_assets.cores import on_threads
 from inference_assets.engine.changes import Change, Copy, Parse, Spelling, Widen
 from inference_assets.engine.dialect import DUCKDB, NAMELESS
-from inference_assets.engine.frame import Frame
+from inference_assets.engine.frame import BatchFunction, Frame
 from inference_assets.engine.types import Types, rounding
 from inference_assets.errors import DataError, first_line
 from inference_assets.sources.dates import BAD_DATE, NOT_BLANK
@@ -111,25 +112,25 @@ class ArrowFrame(Frame):
 
         return ArrowFrame(self.types, read)
 
-    @contextmanager
-    def reader(self) -> Iterator[pa.RecordBatchReader]:
-        """Give the rows to DuckDB, which would turn an error in reading into text of its own."""
-        raised: list[BaseException] = []
+    def map_batches(self, function: BatchFunction, types: Types) -> "ArrowFrame":
+        def read(scan: Scan) -> Batches:
+            for batch in filter(len, self.read(scan._replace(names=self.columns, hints=()))):
+                mapped = function(batch)
+                yield batch_of(scan, [mapped[name] for name in scan.names], mapped)
 
-        def batches() -> Batches:
-            try:
-                yield from (batch.cast(schema) for batch in rows.batches())
-            except (Exception, KeyboardInterrupt) as error:
-                raised.append(error)
-                raise
+        return ArrowFrame(types, read)
 
+    def unmatched(self, other: Frame | None, on: Sequence[str]) -> "ArrowFrame":
+        known = joins.Side(self.types, lambda _: iter(())) if other is None else _side(other)
+        return ArrowFrame(self.types, partial(joins.unmatched, _side(self), known, on))
+
+    def with_matches(self, other: Frame, on: str, name: str) -> "ArrowFrame":
+        types = self.types | {name: joins.matches_type(other.types, on)}
+        return ArrowFrame(types, partial(joins.with_matches, _side(self), _side(other), on, name))
+
+    def reader(self) -> AbstractContextManager[pa.RecordBatchReader]:
         rows = self.rename({"": NAMELESS}) if "" in self.types else self
-        schema = pa.schema(rows.types)
-        try:
-            yield pa.RecordBatchReader.from_batches(schema, batches())
-        finally:
-            if raised:
-                raise raised[0] from raised[0].__cause__
+        return reader_of(rows.batches(), pa.schema(rows.types))
 
     def to_native(self) -> pa.Table:
         return pa.Table.from_batches(self.batches(), pa.schema(self.types))
@@ -298,6 +299,10 @@ def in_types(rows: ArrowFrame, types: Mapping[str, pa.DataType]) -> ArrowFrame:
         if rows.types.get(name) != dtype
     }
     return rows.derive(columns).select(types)
+
+
+def _side(rows: Frame) -> joins.Side:
+    return joins.Side(rows.types, arrow_frame(rows).read)
 
 
 def _meets_any(

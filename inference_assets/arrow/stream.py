@@ -1,6 +1,7 @@
 """What an `ArrowFrame` asks of a reader: some columns, a batch at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -83,6 +84,25 @@ class BatchSize:
     @staticmethod
     def _fitting(row_bytes: float, most: int) -> int:
         return int(max(1, min(most, BATCH_BYTES / max(row_bytes, 1))))
+
+
+@contextmanager
+def reader_of(batches: Batches, schema: pa.Schema) -> Iterator[pa.RecordBatchReader]:
+    """Give the rows to DuckDB, which would turn an error in reading into text of its own."""
+    raised: list[BaseException] = []
+
+    def typed() -> Batches:
+        try:
+            yield from (batch.cast(schema) for batch in batches)
+        except (Exception, KeyboardInterrupt) as error:
+            raised.append(error)
+            raise
+
+    try:
+        yield pa.RecordBatchReader.from_batches(schema, typed())
+    finally:
+        if raised:
+            raise raised[0] from raised[0].__cause__
 
 
 def batch_of(scan: Scan, columns: Sequence[pa.Array], like: pa.RecordBatch) -> pa.RecordBatch:

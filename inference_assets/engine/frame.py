@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from inference_assets.engine.dialect import Dialect
     from inference_assets.sources.text_kinds import Survey
 
+BatchFunction = Callable[[pa.RecordBatch], pa.RecordBatch]
+
 
 class ExpressionError(ConfigError):
     """A user's SQL cannot be run. The message is the engine's own."""
@@ -55,6 +57,24 @@ class Frame(ABC):
     @abstractmethod
     def union(self, *others: "Frame") -> Self:
         """Match columns by name, with nulls in a column or a field that some frames lack."""
+
+    @abstractmethod
+    def map_batches(self, function: BatchFunction, types: Mapping[str, pa.DataType]) -> Self:
+        """Replace each batch with any number of rows, whose columns have just these types.
+
+        The function must be picklable, and is called again whenever the frame is read.
+        """
+
+    @abstractmethod
+    def unmatched(self, other: "Frame | None", on: Sequence[str]) -> Self:
+        """Keep one row for each distinct value of `on` that `other` lacks."""
+
+    @abstractmethod
+    def with_matches(self, other: "Frame", on: str, name: str) -> Self:
+        """Add a list of the rows of `other` with the same `on`, as structs of its other columns.
+
+        The list is in no order, and null if there are none. On Arrow, the rows keep their order.
+        """
 
     @abstractmethod
     def head(self, count: int) -> pa.RecordBatch:

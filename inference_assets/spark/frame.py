@@ -1,8 +1,8 @@
 """A Spark DataFrame as a `Frame`."""
 
 import datetime as dt
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial, reduce
 from operator import and_, or_
 from typing import Any, cast
 
@@ -14,9 +14,10 @@ from pyspark.sql.types import StructType
 
 from inference_assets.engine.changes import Change, Copy, Parse, Spelling, Widen
 from inference_assets.engine.dialect import SPARK
-from inference_assets.engine.frame import ExpressionError, Frame
-from inference_assets.engine.types import rounding
+from inference_assets.engine.frame import BatchFunction, ExpressionError, Frame
+from inference_assets.engine.types import Types, rounding
 from inference_assets.errors import first_line
+from inference_assets.scoring.task import numbered_names
 from inference_assets.sources.dates import AFTER_MIDNIGHT, BAD_DATE, NOT_BLANK, TEXT_AS_DATE
 from inference_assets.sources.text_kinds import Survey
 from inference_assets.spark import sampling
@@ -29,6 +30,7 @@ from inference_assets.spark.columns import (
     with_columns,
 )
 from inference_assets.spark.parsing import is_unparsed, parsed_as, survey, unusual_spellings
+from inference_assets.spark.shipping import ship_code
 from inference_assets.spark.types import arrow_type, spark_type, types_of
 
 _BAD_VALUE = (
@@ -65,6 +67,32 @@ class SparkFrame(Frame):
         for other in others:
             rows = rows.unionByName(dataframe(other), allowMissingColumns=True)
         return SparkFrame(rows)
+
+    def map_batches(self, function: BatchFunction, types: Types) -> "SparkFrame":
+        ship_code(self.native.sparkSession)
+        outputs = pa.struct(dict(zip(numbered_names(len(types)), types.values(), strict=True)))
+        mapped = self.native.toDF(*numbered_names(len(self.columns))).mapInArrow(
+            partial(_mapped, function, self.columns, list(types)),
+            cast(StructType, spark_type(outputs)),
+        )
+        return SparkFrame(mapped.toDF(*types))
+
+    def unmatched(self, other: Frame | None, on: Sequence[str]) -> "SparkFrame":
+        # This comes first, so that a value which most rows share is not sent to one task.
+        distinct = self.native.dropDuplicates(list(on))
+        if other is None:
+            return SparkFrame(distinct)
+        own = {name: f"_key_{place}" for place, name in enumerate(on)}
+        keys = selected(dataframe(other), on).toDF(*own.values())
+        is_equal = reduce(and_, (column(name) == F.col(own[name]) for name in on))
+        return SparkFrame(distinct.join(keys, is_equal, "left_anti"))
+
+    def with_matches(self, other: Frame, on: str, name: str) -> "SparkFrame":
+        fields = (column(each).alias(each) for each in other.columns if each != on)
+        by_key = dataframe(other).groupBy(column(on).alias("_key_0"))
+        matches = by_key.agg(F.collect_list(F.struct(*fields)).alias(name))
+        joined = self.native.join(matches, column(on) == F.col("_key_0"), "left")
+        return SparkFrame(selected(joined, [*self.columns, name]))
 
     def head(self, count: int) -> pa.RecordBatch:
         return sampling.first_rows(self.native, count)
@@ -186,6 +214,18 @@ def frame_of_keys(spark: SparkSession, keys: pa.Table) -> DataFrame:
     """Its columns are named by position, so that a join with the rows has no name twice."""
     keys = keys.rename_columns([f"_key_{place}" for place in range(keys.num_columns)])
     return spark.createDataFrame(keys, cast(StructType, spark_type(pa.struct(keys.schema))))
+
+
+def _mapped(
+    function: BatchFunction,
+    inputs: list[str],
+    outputs: list[str],
+    batches: Iterable[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    """Columns cross to Python and back under numbers, and the function knows them by name."""
+    for batch in filter(len, batches):
+        mapped = function(batch.rename_columns(inputs))
+        yield mapped.select(outputs).rename_columns(numbered_names(len(outputs)))
 
 
 def _column(rows: DataFrame, name: str, change: Change) -> Column:
