@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, field_validator
 from inference_assets.config.conditions import Condition
 from inference_assets.config.ensemble import EnsembleConfig
 from inference_assets.config.quality import ProductQuality
+from inference_assets.config.replacing import Challenger
 from inference_assets.config.scoring import Scoring
 from inference_assets.config.section import Section, Text
 from inference_assets.config.what_if import WrittenWhatIf
@@ -30,7 +31,7 @@ class Explain(Section):
 
 class Product(Section):
     ensemble: EnsembleConfig
-    challengers: dict[Name, EnsembleConfig] = {}
+    challengers: dict[Name, Challenger] = {}
     explain: Explain | None = None
     what_if: WrittenWhatIf | None = None
     checks: dict[Name, Condition] = {}
@@ -40,12 +41,12 @@ class Product(Section):
     name: Text | None = None
     label: Text | None = None
 
-    def declared(self, challenger: str | None = None) -> EnsembleConfig:
+    def declared(self, challenger: str | None = None) -> Challenger:
         return self.ensemble if challenger is None else self.challengers[challenger]
 
     @field_validator("challengers")
     @classmethod
-    def _check_names(cls, challengers: dict[str, EnsembleConfig]) -> dict[str, EnsembleConfig]:
+    def _check_names(cls, challengers: dict[str, Challenger]) -> dict[str, Challenger]:
         if len({CHAMPION, "dagster", *map(str.lower, challengers)}) < len(challengers) + 2:
             raise ValueError("one is called champion or dagster, or two differ in case. Rename it.")
         return challengers

@@ -7,7 +7,7 @@ from typing import Any
 from inference_assets.errors import ConfigError
 
 _SOURCE = r"(features|labels)/source/(tables/[^/]*/)?(path|table|sql|dates_sql|options/(?i:url))"
-_MEMBER = r"products/[^/]*/(ensemble|challengers/[^/]*)/members/\d+(/model)?"
+_MEMBER = r"products/[^/]*/(ensemble|challengers/[^/]*)/(members/\d+|replace/[^/]*)(/model)?"
 _TAKES_VARIABLES = re.compile(
     rf"(storage|state_dir|mlflow|compute|clusters)(/.*)?|quality/experiment|{_SOURCE}|{_MEMBER}",
     re.DOTALL,

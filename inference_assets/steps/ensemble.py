@@ -106,6 +106,7 @@ class _Pinning:
             report.warnings.append("This ensemble cannot be explained, so `reasons` is null.")
         if pin and manifest != held:
             self.new_pins[Owner(product)] = pin
+            models.put_in_force(Owner(product), pin)
         if pin and pin.rolled_back_from:
             report.metadata["rolled_back_from"] = pin.rolled_back_from
         self.new_pins |= inline.new_pins(models, product, product in request.refreshed)

@@ -1,17 +1,25 @@
 """The products' models on a date: those that are pinned, and those that the members name now."""
 
 import datetime as dt
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
 from inference_assets.config.databricks import Databricks
+from inference_assets.config.ensemble import EnsembleConfig, Member
+from inference_assets.config.replacing import Replacing
 from inference_assets.config.schema import Config
 from inference_assets.errors import ConfigError, ModelError, some_of
 from inference_assets.lake.pins import Owner, Pin, pinned_dates, pins_on
 from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.registry.apart import Resolver
-from inference_assets.models.registry.manifest import Manifest
+from inference_assets.models.registry.manifest import Manifest, PinnedModel
+from inference_assets.models.registry.replacing import (
+    members_beside,
+    models_by_uri,
+    with_replacements,
+)
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.repinning import with_pinned_versions
 
@@ -33,13 +41,37 @@ class Ensembles:
         return next(reversed(self.pins.get(Owner(product, challenger), [])), None)
 
     def pinned(self, product: str, challenger: str | None = None) -> Manifest | None:
-        """None if there is no pin, or the members have changed in the config since."""
-        pin, declared = self.last_pin(product, challenger), self.config.products[product]
-        return pin.manifest if pin and pin.config_id == declared.declared(challenger).id else None
+        """Return None if there is no pin, or the members have changed in the config since.
+
+        Those of a challenger with `replace` also change when the champion's pin does.
+        """
+        pin = self.last_pin(product, challenger)
+        is_current = pin and pin.config_id == self._config_id(product, challenger)
+        return pin.manifest if pin and is_current else None
+
+    def _config_id(self, product: str, challenger: str | None) -> str:
+        declared = self.config.products[product].declared(challenger)
+        if isinstance(declared, Replacing):
+            return declared.id_beside(self.in_force(product).id)
+        return declared.id
 
     def resolved(self, product: str, challenger: str | None = None) -> Manifest:
         """What the members name now. A date that is pinned never gets here, or imports MLflow."""
-        return self._resolver.pin(self.config.products[product].declared(challenger))
+        declared = self.config.products[product].declared(challenger)
+        if isinstance(declared, Replacing):
+            return self._replaced(product, declared, {})
+        return self._resolver.pin(declared)
+
+    def _replaced(
+        self, product: str, declared: Replacing, kept: Mapping[str, PinnedModel]
+    ) -> Manifest:
+        """Only the replacements are resolved, and not those that `kept` has by their URI."""
+
+        def resolve(uri: str) -> PinnedModel:
+            alone = EnsembleConfig(members=(Member(model=uri),))
+            return kept.get(uri) or self._resolver.pin(alone).models[0]
+
+        return with_replacements(self.in_force(product), declared, resolve)
 
     @cached_property
     def _resolver(self) -> Resolver:
@@ -48,8 +80,12 @@ class Ensembles:
 
     def to_pin(self, product: str, challenger: str | None = None) -> Manifest:
         """Resolve the members, and keep the date's versions of those that have not changed."""
-        now, pin = self.resolved(product, challenger), self.last_pin(product, challenger)
+        pin = self.last_pin(product, challenger)
         declared = self.config.products[product].declared(challenger)
+        if isinstance(declared, Replacing):
+            kept = models_by_uri(pin.members or (), pin.manifest) if pin else {}
+            return self._replaced(product, declared, kept)
+        now = self.resolved(product, challenger)
         return with_pinned_versions(now, pin, declared) if pin else now
 
     def in_force(self, product: str, challenger: str | None = None) -> Manifest:
@@ -77,7 +113,15 @@ class Ensembles:
         replaced = old.manifest.id if old and is_rollback else None
         number = old.number + 1 if old else 1
         own = declared.declared(owner.challenger)
-        return Pin(manifest, own.id, number, replaced, own.members)
+        if isinstance(own, Replacing):
+            members = members_beside(self.in_force(owner.product), own)
+        else:
+            members = own.members
+        return Pin(manifest, self._config_id(*owner), number, replaced, members)
+
+    def put_in_force(self, owner: Owner, pin: Pin) -> None:
+        """Use a pin that is about to be stored, so that challengers follow the new champion."""
+        self.pins.setdefault(owner, []).append(pin)
 
     def top_reason_count(self, product: str, ensemble: Ensemble, pin: Pin | None) -> int | None:
         """Refuses a member that has none, unless that would stop a rollback."""

@@ -5,9 +5,11 @@ from functools import partial
 
 from inference_assets.advice.doctor.findings import Finding, finding, has_failed
 from inference_assets.config.ensemble import Member
+from inference_assets.config.replacing import Replacing
 from inference_assets.config.schema import Config, Mlflow
 from inference_assets.errors import some_of
 from inference_assets.models.registry.manifest import Manifest
+from inference_assets.models.registry.replacing import with_replacements
 from inference_assets.models.registry.resolving import Registry
 from inference_assets.models.registry.stores import lacking_store, using
 
@@ -30,6 +32,15 @@ def member_findings(
         def together(check: Callable[[str, Manifest], str], product: str) -> str:
             return check(product, registry.pin(config.products[product].ensemble))
 
+        def replaced(product: str, challenger: Replacing) -> str:
+            champion = registry.pin(config.products[product].ensemble)
+            own = with_replacements(
+                champion, challenger, lambda uri: registry.models_of([Member(model=uri)])[0]
+            )
+            changes = zip(champion.models, own.models, strict=True)
+            new = [model.uri for old, model in changes if model != old]
+            return f"It is the champion with {some_of(new, 3) or 'the same versions'}."
+
         for product, declared in config.products.items():
             checks = (partial(resolved, member) for member in declared.ensemble.members)
             found = [finding(f"{product}: member", check, _REMEDY) for check in checks]
@@ -37,8 +48,10 @@ def member_findings(
             if check_models and not has_failed(found):
                 yield finding(f"{product}: models", partial(together, check_models, product))
             for name, challenger in declared.challengers.items():
-                for member in challenger.members:
-                    one = finding(
-                        f"{product}: challenger {name}", partial(resolved, member), _REMEDY
-                    )
+                if isinstance(challenger, Replacing):
+                    own_checks = [partial(replaced, product, challenger)]
+                else:
+                    own_checks = [partial(resolved, member) for member in challenger.members]
+                for own_check in own_checks:
+                    one = finding(f"{product}: challenger {name}", own_check, _REMEDY)
                     yield one.model_copy(update={"state": "warning"}) if has_failed([one]) else one
