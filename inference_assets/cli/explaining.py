@@ -6,6 +6,7 @@ from rich import box
 from rich.table import Column, Table
 
 from inference_assets.cli.printing import console, print_warning
+from inference_assets.config.params import with_params
 
 _CONTRIBUTIONS_SHOWN = 10
 
@@ -16,7 +17,8 @@ def print_explanation(found: dict[str, Any]) -> None:
     console.print(f"Ensemble {found['ensemble_id']}, combined by {found['combine']}.")
     members = _table("member", "version", "weight", "prediction")
     for each in found["members"]:
-        name = each["model"] + (f" ({each['output']})" if "output" in each else "")
+        name = with_params(each["model"], each.get("params", {}))
+        name += f" ({each['output']})" if "output" in each else ""
         members.add_row(name, *(_shown(each[n]) for n in ("version", "weight", "prediction")))
     inputs = _table("input", "value")
     for name, value in found["inputs"].items():

@@ -32,6 +32,8 @@ _ENDS_OF_A_URLS_PARTS = re.compile(r"[/?#@:]")
 _SHORTEST_PIECE = 4
 # A shorter secret is masked only as a whole word. Otherwise it would blot out other words.
 _SHORTEST_WITHIN_WORDS = 8
+# Language models have params such as `eos_token` and `token_limit`, whose values are not like this.
+_LIKE_A_TOKEN = re.compile(r"(?i)(bearer )?[\w.~+/=:-]{16,}")
 
 
 class Secrets:
@@ -91,6 +93,16 @@ def secret_settings(settings: Mapping[str, T]) -> dict[str, T]:
 
 def public_settings(settings: Mapping[str, T]) -> dict[str, T]:
     return {name: value for name, value in settings.items() if not _secrets_in(name, value)}
+
+
+def is_secret_param(name: str, value: object) -> bool:
+    """Whether a member's param holds a secret, by its name, its form or the environment."""
+    if isinstance(value, Mapping):
+        return any(is_secret_param(str(key), inner) for key, inner in value.items())
+    if isinstance(value, list | tuple):
+        return any(is_secret_param(name, inner) for inner in value)
+    is_a_word = "token" in name.lower() and not _LIKE_A_TOKEN.fullmatch(str(value))
+    return bool(_secrets_in("" if is_a_word else name, value)) or Secrets.of().mask(value) != value
 
 
 def _secrets_in(name: str, value: object) -> list[str]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from inference_assets.config.ensemble import Member
+from inference_assets.config.params import with_params
 from inference_assets.engine.table import Table
 from inference_assets.lake.small_table import Filter, SmallTable
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
@@ -95,12 +96,14 @@ def champions_over_time(table: Table, product: str) -> list[tuple[dt.date, dt.da
 
 def pinned_versions(table: Table, dates: Mapping[str, dt.date]) -> dict[str, dict[str, str]]:
     """Give each ensemble's versions by model, from its id and a date that it was pinned for."""
-    columns = ["ensemble_id", "model_name", "model_version", "model_uri", "format_version"]
+    of_a_model = ["model_name", "model_version", "model_uri", "params"]
+    columns = ["ensemble_id", *of_a_model, "format_version"]
     filters: list[Filter] = [("run_date", "in", [*{*dates.values()}])]
     filters += [("ensemble_id", "in", [*dates])]
     found = defaultdict[str, dict[str, set[str]]](lambda: defaultdict(set))
     for row in SmallTable(table, _FORMAT_VERSION).read(filters, columns):
-        found[row["ensemble_id"]][row["model_name"]].add(row["model_version"] or row["model_uri"])
+        version, params = row["model_version"] or row["model_uri"], row["params"] or "{}"
+        found[row["ensemble_id"]][row["model_name"]].add(with_params(version, json.loads(params)))
     return {
         ensemble: {name: ", ".join(sorted(versions)) for name, versions in models.items()}
         for ensemble, models in found.items()

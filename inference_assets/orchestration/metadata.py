@@ -4,6 +4,7 @@ from typing import Any
 
 import dagster as dg
 
+from inference_assets.config.section import as_list
 from inference_assets.steps.messages import Report
 
 _DETAILS = "details"
@@ -66,5 +67,6 @@ def _shown(value: Any) -> Any:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, dict):
-        return "; ".join(f"{key} = {', '.join(map(str, items))}" for key, items in value.items())
+        texts = {key: ", ".join(map(str, as_list(items))) for key, items in value.items()}
+        return "; ".join(f"{key} = {text}" for key, text in texts.items())
     return "" if value is None else value

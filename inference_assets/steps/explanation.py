@@ -143,6 +143,7 @@ def _members(ensemble: Ensemble, batch: Batch) -> list[dict[str, Any]]:
     return [
         {"model": model.name, "version": model.version, "weight": model.weight}
         | ({"output": model.output} if model.output else {})
+        | ({"params": model.params} if model.params else {})
         | {PREDICTION: values[position]}
         for position, model in enumerate(ensemble.bundle.manifest.models)
         if position in values

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from inference_assets.config.ensemble import EnsembleConfig, Member
 from inference_assets.config.member_uri import REGISTERED
+from inference_assets.config.params import with_params
 from inference_assets.lake.pins import Pin
 from inference_assets.models.registry.manifest import Manifest, PinnedModel
 from inference_assets.models.registry.patterns import NamePattern
@@ -25,13 +26,15 @@ def with_pinned_versions(now: Manifest, pin: Pin, declared: EnsembleConfig) -> M
             kept.append(model)
         elif pinned := _counterpart(model, pin.manifest):
             kept.append(model.model_copy(update=pinned.model_dump(include=_VERSION_FIELDS)))
+        elif any(each.name == model.name for each in pin.manifest.models):
+            kept.append(model)  # It is pinned at several versions, and so is not a new model.
         elif not all(member in before and _has_models(member, pin.manifest) for member in own):
             kept.append(model)
     return now.model_copy(update={"models": tuple(kept)}) if kept else now
 
 
 def version_changes(pinned: Manifest, now: Manifest) -> Iterator[tuple[str, str, str]]:
-    """Yield each model that differs, with its versions in both."""
+    """Yield each model that differs, with its versions and their params in both."""
     before, after = _versions(pinned), _versions(now)
     for name in sorted(before.keys() | after.keys()):
         old, new = before.get(name, {}), after.get(name, {})
@@ -43,7 +46,9 @@ def version_changes(pinned: Manifest, now: Manifest) -> Iterator[tuple[str, str,
 def _versions(manifest: Manifest) -> dict[str, dict[str, str]]:
     versions: dict[str, dict[str, str]] = {}
     for model in manifest.models:
-        versions.setdefault(model.name, {})[model.content_id] = model.version or model.uri
+        key = with_params(model.content_id, model.params)
+        shown = with_params(model.version or model.uri, model.params)
+        versions.setdefault(model.name, {})[key] = shown
     return versions
 
 
@@ -63,10 +68,10 @@ def _has_models(member: Member, manifest: Manifest) -> bool:
 
 
 def _counterpart(model: PinnedModel, manifest: Manifest) -> PinnedModel | None:
-    """One name can be pinned at two versions, for different outputs or rows."""
+    """One name can be pinned at two versions, for different outputs, rows or params."""
     namesakes = [each for each in manifest.models if each.name == model.name]
     alike = [each for each in namesakes if (each.output, each.when) == (model.output, model.when)]
-    candidates = alike or namesakes
+    candidates = [each for each in alike if each.params == model.params] or alike or namesakes
     return candidates[0] if len({each.content_id for each in candidates}) == 1 else None
 
 

@@ -33,7 +33,7 @@ def costliest_members(rows: DataFrame, ensemble: Ensemble, seen: Survey) -> list
     bundle, total = ensemble.bundle, sum(seconds.values()) or 1
     return [
         MemberCost(
-            model=bundle.manifest.models[member].uri,
+            model=bundle.manifest.models[member].label,
             engine=bundle.runners[member].runs_on,
             share=seconds[member] / total,
         )

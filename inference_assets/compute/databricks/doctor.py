@@ -27,6 +27,7 @@ from inference_assets.config.schema import Config, Mlflow
 from inference_assets.errors import ConfigError, SetupError, did_you_mean
 from inference_assets.models.bundle.environment import requirement_lines
 from inference_assets.models.inputs.binding import Input, bind
+from inference_assets.models.pyfunc.params import typed_params
 from inference_assets.models.registry.manifest import Manifest
 from inference_assets.models.registry.stores import download
 from inference_assets.steps.messages import DoctorRequest
@@ -199,6 +200,9 @@ class _Visit:
         folders = {m.uri: download(m, Path(self._config.state_dir)) for m in manifest.models}
         needs = {uri: requirement_lines(folder) for uri, folder in folders.items()}
         warnings = libraries(needs, self._settings.requirements).warnings
+        for model in manifest.models:
+            if model.params:
+                typed_params(model.uri, Model.load(folders[model.uri]), model.params)
         for model in manifest.models if self._columns else ():
             schema = Model.load(folders[model.uri]).get_input_schema()
             is_named = schema and schema.has_input_names() and not schema.is_tensor_spec()

@@ -15,7 +15,7 @@ from inference_assets.trees.model import Head
 from inference_assets.trees.readers.lightgbm_labels import are_numbers
 
 # Raise this when the folder's contents or meaning change. Bundles are a cache, and are rebuilt.
-BUNDLE_FORMAT = 11
+BUNDLE_FORMAT = 12
 TREES = "trees"
 SHAP_TREES = "shap"
 MODELS = "models"

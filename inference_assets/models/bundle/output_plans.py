@@ -16,10 +16,10 @@ def plan_output(
 ) -> tuple[OutputPlan, dict[str, Columns]]:
     """Also where each member has the probabilities of the output's classes."""
     own = [(manifest.models[member], every_target[member]) for member in manifest.outputs[name]]
-    targets = {model.uri: target for model, target in own}
+    targets = {model.label: target for model, target in own}
     must_combine = manifest.must_combine(name)
     is_chosen = manifest.combine == "vote" or any(model.predict for model, _ in own)
-    givers = {target.gives: model.uri for model, target in own}
+    givers = {target.gives: model.label for model, target in own}
     if is_chosen and {"probability", "label"} <= givers.keys():
         raise ModelError(
             f"{givers['probability']} gives probabilities and {givers['label']} gives labels, "

@@ -67,7 +67,7 @@ def build_bundle(manifest: Manifest, download: Callable[[PinnedModel], Path], fo
         plan, class_columns = plan_output(manifest, name, targets)
         plans.append(plan)
         for member in members:
-            runners[member].class_columns = class_columns.get(manifest.models[member].uri)
+            runners[member].class_columns = class_columns.get(manifest.models[member].label)
     readings = _share_readings(candidates)
     if candidates := [each for each in candidates if each[0].reason is None]:
         _pack_and_verify(candidates, readings, folder / TREES)
@@ -88,12 +88,13 @@ def build_bundle(manifest: Manifest, download: Callable[[PinnedModel], Path], fo
 def _read(
     pinned: PinnedModel, files: Path, votes: bool, folder: Path
 ) -> tuple[Runner, tuple[Input, ...], Target, Candidate | None]:
-    model = LoggedModel(pinned.uri, files, threads=1)
+    model = LoggedModel(pinned.uri, files, threads=1).with_params(pinned)
     predict = pinned.predict or ("label" if votes and can_classify(model.native) else None)
     model = model.giving(predict)
     inputs = with_example_types(files, model_inputs(model, pinned.inputs, pinned.image))
     inputs = with_text_for_encoders(model, inputs)
-    target = target_of(model.estimator, model.method, output_width(model))
+    estimator = None if model.may_give_another_output else model.estimator
+    target = target_of(estimator, model.method, output_width(model))
     runner = Runner(
         inputs=(),
         predict=predict,
@@ -103,11 +104,14 @@ def _read(
         output_schema=_serialized(model_output(model)),
         requirements=tuple(requirement_lines(files)),
         is_revised=bool(model.flavor or model.takes_pools or missing_text(model.estimator))
-        or any(encoders_behind_own_code(model.estimator, inputs)),
+        or any(encoders_behind_own_code(model.estimator, inputs))
+        or bool(predict and model.tree_range),
     )
     try:
         if model.native is None or inputs[0].tensor:
             raise UnsupportedModel(f"it is loaded by {model.loader}, not by a tree library")
+        if pinned.params:
+            raise UnsupportedModel("it has `params`, which only its own library reads")
         if runner.has_trees and is_wrapper(model.parts.estimator):
             _save_wrapped(model, folder / WRAPPED / pinned.content_id)
             runner.has_stand_ins = True

@@ -100,8 +100,7 @@ def _optional(spec: Any, declared: Any, path: FieldPath) -> Iterator[FieldPath]:
 
 def model_output(model: LoggedModel) -> pa.DataType:
     """The null type stands for what the signature does not say."""
-    # MLflow infers a signature from `predict`, whichever method the model was logged to call.
-    specs = model.output_schema.inputs if model.output_schema and model.method == "predict" else []
+    specs = _output_specs(model)
     types = [storable(_declared(spec)) for spec in specs]
     if len(specs) <= 1:
         return types[0] if types else pa.null()
@@ -112,9 +111,15 @@ def model_output(model: LoggedModel) -> pa.DataType:
 
 def output_width(model: LoggedModel) -> int | None:
     """The length of the vector that its signature says it returns."""
-    specs = model.output_schema.inputs if model.output_schema and model.method == "predict" else []
+    specs = _output_specs(model)
     shape: Any = getattr(specs[0], "shape", ()) if len(specs) == 1 else ()
     return int(shape[1]) if len(shape) == 2 and shape[1] > 1 else None
+
+
+def _output_specs(model: LoggedModel) -> list[Any]:
+    """MLflow infers a signature from `predict` with its default params, whatever is called."""
+    is_described = model.method == "predict" and not model.may_give_another_output
+    return model.output_schema.inputs if model.output_schema and is_described else []
 
 
 def _declared(spec: Any) -> pa.DataType:

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
-from copy import copy
+from copy import copy, deepcopy
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,11 +22,13 @@ from inference_assets.errors import ModelError, PredictError, SetupError, first_
 from inference_assets.models.bundle.environment import mismatch, requirement_lines
 from inference_assets.models.flavors.loaders import flavor_of
 from inference_assets.models.inputs.binding import Input
-from inference_assets.models.pyfunc.methods import method_for
+from inference_assets.models.pyfunc.methods import Keywords, method_for
 from inference_assets.models.pyfunc.networks import Tensors, network_of, on_gpu
 from inference_assets.models.pyfunc.own_code import OwnCode
+from inference_assets.models.pyfunc.params import refuse_unread, typed_params
 from inference_assets.models.pyfunc.parts import library_of
 from inference_assets.models.pyfunc.wrappers import estimators_in, unwrap
+from inference_assets.models.registry.manifest import PinnedModel
 from inference_assets.models.workers.watchdog import running
 
 T = TypeVar("T")
@@ -34,6 +36,8 @@ T = TypeVar("T")
 Convert = Callable[[Any, int, str], T]
 
 _LIBRARY_LOADERS = ("mlflow.lightgbm", "mlflow.xgboost", "mlflow.sklearn", "mlflow.catboost")
+# The one param of XGBoost that leaves the meaning of its output as it is.
+_TREE_RANGE = "iteration_range"
 
 
 class LoggedModel:
@@ -79,7 +83,9 @@ class LoggedModel:
             self.estimator = wrapper.get_raw_model()
         # For each list of inputs, the way to call it that `predict_rows` has chosen.
         self.predictors: dict[tuple[Input, ...], Callable[..., Any]] = {}
-        self._variants: dict[Predict | Path, LoggedModel] = {}
+        self._variants: dict[str | Path, LoggedModel] = {}
+        # Those of a member. MLflow adds the signature's defaults for the others.
+        self._params: dict[str, object] = {}
         # Whether a call has been seen to reach for a service.
         self.is_remote = False
         # If so, it can share its frame with other such models.
@@ -104,6 +110,32 @@ class LoggedModel:
         named = self.schema and self.schema.is_tensor_spec() and self.schema.has_input_names()
         return list(map(str, self.schema.input_names())) if named else []
 
+    @property
+    def may_give_another_output(self) -> bool:
+        """Whether a member's params may ask for something else, such as margins or a class."""
+        return bool(self._params.keys() - ({_TREE_RANGE} if self.native is not None else set()))
+
+    @property
+    def tree_range(self) -> Keywords:
+        """The trees that a member's or the signature's params limit an XGBoost model to."""
+        schema = self._model.metadata.get_params_schema()
+        if not schema or self.loader != "mlflow.xgboost":
+            return {}
+        params = {spec.name: spec.default for spec in schema.params} | self._params
+        return {_TREE_RANGE: params[_TREE_RANGE]} if params.get(_TREE_RANGE) else {}
+
+    def with_params(self, member: PinnedModel) -> "LoggedModel":
+        """Return the same model, called with the member's `params` and known by its label."""
+        if not member.params:
+            return self
+        if member.label not in self._variants:
+            params = typed_params(self.uri, self._model.metadata, member.params)
+            refuse_unread(self.uri, self._model, self.native, params)
+            variant = self._variants[member.label] = copy(self)
+            variant.uri, variant._params = member.label, params
+            variant.predictors, variant._variants = {}, {}
+        return self._variants[member.label]
+
     def giving(self, wanted: Predict | None) -> "LoggedModel":
         """The same model, with the output that a member's `predict` asks for."""
         if wanted is None:
@@ -111,7 +143,13 @@ class LoggedModel:
         if wanted not in self._variants:
             classifier = self.flavor.classifier() if self.flavor else None
             about = self.uri, classifier or self.native, self._model._predict_fn, wanted
-            variant = self._variants[wanted] = self._calling(*method_for(*about))
+            method = method_for(*about, self.tree_range)
+            if self.may_give_another_output:
+                raise ModelError(
+                    f"{self.uri} is asked for its {wanted}, by `predict` or a vote, and then takes "
+                    f"no param but {_TREE_RANGE}. Remove the others, or ask for neither."
+                )
+            variant = self._variants[wanted] = self._calling(*method)
             variant.estimator = classifier or self.estimator
         return self._variants[wanted]
 
@@ -139,7 +177,7 @@ class LoggedModel:
     def on_frame(self, frame: pd.DataFrame) -> Any:
         if self.flavor is not None:
             return self.on_values(frame)
-        return self.call(lambda given: self._model.predict(self._enforced(given)), frame)
+        return self.call(lambda given: self._predict(self._enforced(given)), frame)
 
     def on_values(self, values: Any) -> Any:
         """Past MLflow, which would make a frame of them."""
@@ -153,7 +191,7 @@ class LoggedModel:
             arrays = list(map(np.ascontiguousarray, arrays))
         by_name = len(names) > 1 or (names and self.network is None)
         tensors: Tensors = dict(zip(names, arrays, strict=True)) if by_name else arrays[0]
-        output = self.call(self.network or self._model.predict, tensors)
+        output = self.call(self.network or self._predict, tensors)
         return self.named(output) if self.network and isinstance(output, list | tuple) else output
 
     def named(self, output: Sequence[Any]) -> dict[Any, Any]:
@@ -162,6 +200,10 @@ class LoggedModel:
         if len(signed) != len(output) or not self.output_schema.has_input_names():
             signed = [f"output_{position}" for position in range(len(output))]
         return dict(zip(signed, output, strict=True))
+
+    def _predict(self, rows: object) -> Any:
+        # The model's own code may change the params that it gets.
+        return self._model.predict(rows, params=deepcopy(self._params) or None)
 
     def _enforce_only_nested(self) -> list[Any]:
         """Batch casts scalar columns already. MLflow would refuse categories and null integers."""
@@ -182,7 +224,8 @@ class LoggedModel:
         other = copy(self)
         other.method, other.function, other.output_schema = method, function, None
         other._model, other.predictors, other._variants = copy(self._model), {}, {}
-        other._model._predict_fn = function
+        # MLflow would warn in every call that the function takes no params.
+        other._model._predict_fn = lambda rows, params: function(rows)
         return other
 
     def call(self, predict: Callable[[Any], Any], given: Any) -> Any:

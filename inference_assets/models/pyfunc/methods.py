@@ -19,14 +19,20 @@ from inference_assets.models.pyfunc.parts import library_of
 from inference_assets.trees.links import Link, to_response
 
 Function = Callable[[Any], Any]
+Keywords = dict[str, object]
 
 
 def can_classify(native: Any) -> bool:
     return bool(booster_classes(native) or target_of(native, "predict").classes)
 
 
-def method_for(uri: str, native: Any, logged: Function, wanted: Predict) -> tuple[str, Function]:
-    """Its name, as `trees.read` knows it, and the function. `logged` is what MLflow would call."""
+def method_for(
+    uri: str, native: Any, logged: Callable[..., Any], wanted: Predict, tree_range: Keywords
+) -> tuple[str, Function]:
+    """Its name, as `trees.read` knows it, and the function. `logged` is what MLflow would call.
+
+    `tree_range` has the keyword that limits an XGBoost model to some of its trees, or is empty.
+    """
     if native is None:
         raise ModelError(
             f"{uri} is not a model of scikit-learn, LightGBM, XGBoost or CatBoost, nor a "
@@ -39,7 +45,7 @@ def method_for(uri: str, native: Any, logged: Function, wanted: Predict) -> tupl
         raise ModelError(f"{uri} is not a classifier, so it has no {wanted}. Remove `predict`.")
     name = "predict_proba" if wanted == "probability" else "predict"
     if booster_classes(native):
-        return _of_a_booster(native, logged, wanted)
+        return _of_a_booster(native, partial(logged, params=tree_range), wanted, tree_range)
     if library_of(native) == "catboost":
         kind = "Probability" if wanted == "probability" else "Class"
         return name, partial(native.predict, prediction_type=kind)
@@ -48,17 +54,19 @@ def method_for(uri: str, native: Any, logged: Function, wanted: Predict) -> tupl
             f"{uri} has no {name}. Remove `predict: {wanted}`, or train it inside a "
             "CalibratedClassifierCV."
         )
-    return name, getattr(native, name)
+    return name, partial(getattr(native, name), **tree_range)
 
 
-def _of_a_booster(booster: Any, logged: Function, wanted: Predict) -> tuple[str, Function]:
+def _of_a_booster(
+    booster: Any, logged: Function, wanted: Predict, tree_range: Keywords
+) -> tuple[str, Function]:
     objective = objective_of(booster)
 
     def probabilities(rows: Any) -> np.ndarray:
         if objective.name == "multi:softmax":
             import xgboost
 
-            margins = booster.predict(xgboost.DMatrix(rows), output_margin=True)
+            margins = booster.predict(xgboost.DMatrix(rows), output_margin=True, **tree_range)
             return to_response(Link.SOFTMAX, margins.T).T
         given = logged(rows)
         return np.column_stack([1 - given, given]) if given.ndim == 1 else given

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from inference_assets.config.ensemble import Combine, Predict
 from inference_assets.config.image import Image
-from inference_assets.config.params import ParamTexts
+from inference_assets.config.params import ParamTexts, with_params
 from inference_assets.digest import digest
 from inference_assets.errors import ModelError, combine_setting
 
@@ -36,6 +36,11 @@ class PinnedModel(BaseModel):
     params: ParamTexts = {}
     # Whether its answers are remembered, so that it is asked only about new inputs.
     reuse: bool = False
+
+    @property
+    def label(self) -> str:
+        """Its URI and its params, which tell it from another member of the same model."""
+        return with_params(self.uri, self.params)
 
 
 class Manifest(BaseModel):
@@ -85,11 +90,11 @@ def refuse_double_use(manifest: Manifest) -> None:
         )
     uses = defaultdict[tuple[str, str | None], list[PinnedModel]](list)
     for model in manifest.models:
-        uses[model.uri, model.output].append(model)
-    for (uri, _), models in uses.items():
+        uses[model.label, model.output].append(model)
+    for (label, _), models in uses.items():
         if len(models) > 1 and _overlap(models):
             raise ModelError(
-                f"Two members match {uri} and can apply to the same row. Narrow their names "
+                f"Two members match {label} and can apply to the same row. Narrow their names "
                 "or their `when`, or list the model once with a weight."
             )
 
