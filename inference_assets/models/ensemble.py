@@ -195,9 +195,13 @@ class Ensemble(BatchScorer):
         """
         if self.is_on_kernel:
             return on_threads(partial(work, self), tasks, cores)
-        processes = 1 if seconds < pool.WORTH_PROCESSES_SECONDS else self.scoring.usable(cores)
+        processes = self.processes_for(cores, seconds)
         job = partial(_run_in_worker, work, self.folder, self.scoring)
         return pool.on_workers(job, tasks, self.folder, self.scoring.timeout_seconds, processes)
+
+    def processes_for(self, cores: int, seconds: float) -> int:
+        """Return how many worker processes pay for work that takes `seconds` on one core."""
+        return 1 if seconds < pool.WORTH_PROCESSES_SECONDS else self.scoring.usable(cores)
 
     def _in_pieces(
         self, work: Callable[["Ensemble", pa.Table], list[T]], table: pa.Table, cores: int

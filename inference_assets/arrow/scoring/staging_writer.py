@@ -49,7 +49,8 @@ class StagingWriter:
         self._held: list[pa.RecordBatch] = []
         self._ranges: list[RowRange] = []
         self._held_bytes, self._holding, self._committing = 0, Lock(), Lock()
-        self._began = self._chunk_began = time.monotonic()
+        self._began: float | None = None
+        self._chunk_began = 0.0
         self._delta = DeltaTable(job.staging.table.location) if self.chunks else None
 
     def add(self, batches: Sequence[pa.RecordBatch], ranges: Sequence[RowRange] = ()) -> None:
@@ -59,6 +60,9 @@ class StagingWriter:
         # This is a copy, since a slice of the keys would keep every product's keys in memory.
         rows = pa.concat_batches(output)
         with self._holding:
+            # Loading the models is no work to save, and would give a small date a second commit.
+            if self._began is None:
+                self._began = self._chunk_began = time.monotonic()
             self._held += rows, record
             self._ranges += ranges
             self._held_bytes += rows.nbytes

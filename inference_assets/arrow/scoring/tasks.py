@@ -1,20 +1,22 @@
 """Cut a stream into tasks, and hand each to whichever core is free."""
 
-from collections.abc import Generator, Iterable
+import time
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from functools import partial
+from typing import TypeVar
 
 import pyarrow as pa
 
 from inference_assets.arrow.frame import ArrowFrame
+from inference_assets.arrow.scoring.pace import Pace, TaskTime
 from inference_assets.arrow.stream import BATCH_BYTES, BATCH_ROWS, Batches
 from inference_assets.models.ensemble import Ensemble
-from inference_assets.models.workers import pool
 from inference_assets.scoring.task import ScoringTask
-from inference_assets.scoring.timing import time_routes
 from inference_assets.trees.driver import BLOCK_ROWS
 
-# Long enough to outweigh the way to a process and back, and short enough to end together.
-_TASK_SECONDS = 1.0
+T = TypeVar("T")
+
 _KERNEL_ROWS_TIMES_MODELS = 4_000_000
 
 
@@ -31,18 +33,45 @@ def scored_in_order(
     Close it when leaving early, which ends the tasks that are still running.
     """
     batches, left = _after(rows.batches(is_ordered=True), skipped), count - skipped
-    if ensemble.is_on_kernel or not count:
-        size, seconds = kernel_task_rows(left, len(ensemble.bundle.runners), cores), 0.0
-    else:
-        timed = time_routes(rows, ensemble, task.details.what_if)
-        first, *others = ensemble.bundle.outputs
-        # Each route may apply to every row, unless the routes share the rows out.
-        row_seconds = sum(timed) if others or first.must_combine else max(timed)
-        size, seconds = max(1, int(_TASK_SECONDS / max(row_seconds, 1e-9))), row_seconds * left
-        if seconds >= pool.WORTH_PROCESSES_SECONDS:
-            size = min(size, -(-left // cores))
-    pieces = _pieces(batches, min(size, task.details.most_rows))
-    return ensemble.run_tasks(partial(_run, task), pieces, cores, seconds)
+    return run_in_order(ensemble, partial(_run, task), batches, left, cores, task.details.most_rows)
+
+
+def run_in_order(
+    ensemble: Ensemble,
+    work: Callable[[Ensemble, pa.RecordBatch], T],
+    batches: Iterable[pa.RecordBatch],
+    count: int,
+    cores: int,
+    most_rows: int = BATCH_ROWS,
+) -> Generator[T, None, None]:
+    """Cut `count` rows into tasks, and yield what the picklable `work` gives for each, in order.
+
+    Close it when leaving early, which ends the tasks that are still running.
+    """
+    cutter, most_rows = _Cutter(batches, count), min(most_rows, BATCH_ROWS)
+    if ensemble.is_on_kernel:
+        size = min(most_rows, kernel_task_rows(count, len(ensemble.bundle.runners), cores))
+        yield from ensemble.run_tasks(work, cutter.pieces(lambda: size), cores)
+        return
+    pace, processes_for = Pace(most_rows), partial(ensemble.processes_for, cores)
+
+    def seconds_left() -> float:
+        return (pace.row_seconds or 0) * cutter.rows_left
+
+    def pieces(processes: int) -> Batches:
+        """Stop where the next task must wait for this one's time, or more processes would pay."""
+        for piece in cutter.pieces(lambda: pace.next_rows(cutter.rows_left, processes)):
+            yield piece
+            if pace.row_seconds is None or processes_for(seconds_left()) > processes:
+                return
+
+    while not cutter.is_exhausted:
+        seconds = seconds_left()
+        tasks = pieces(processes_for(seconds))
+        with closing(ensemble.run_tasks(partial(_timed, work), tasks, cores, seconds)) as results:
+            for result, timing in results:
+                pace.record(timing)
+                yield result
 
 
 def kernel_task_rows(row_count: int, model_count: int, cores: int) -> int:
@@ -54,6 +83,17 @@ def _run(task: ScoringTask, ensemble: Ensemble, rows: pa.RecordBatch) -> list[pa
     return list(task.run(ensemble, [rows]))
 
 
+def _timed(
+    work: Callable[[Ensemble, pa.RecordBatch], T], ensemble: Ensemble, rows: pa.RecordBatch
+) -> tuple[T, TaskTime]:
+    native = ensemble.native
+    began, failed = time.perf_counter() - native.overhead_seconds, native.failed_calls
+    result = work(ensemble, rows)
+    seconds = time.perf_counter() - native.overhead_seconds - began
+    is_full = rows.nbytes >= BATCH_BYTES
+    return result, TaskTime(len(rows), seconds, is_full, native.failed_calls - failed)
+
+
 def _after(batches: Iterable[pa.RecordBatch], skipped: int) -> Batches:
     for batch in batches:
         if skipped < len(batch):
@@ -61,15 +101,27 @@ def _after(batches: Iterable[pa.RecordBatch], skipped: int) -> Batches:
         skipped = max(0, skipped - len(batch))
 
 
-def _pieces(batches: Iterable[pa.RecordBatch], size: int) -> Batches:
-    """Yield copies, since a slice would take all of its batch to another process."""
-    size, held, rows, weight = min(size, BATCH_ROWS), [], 0, 0
-    for batch in batches:
-        while len(batch):
+class _Cutter:
+    """Takes any number of rows at a time from a stream of batches."""
+
+    def __init__(self, batches: Iterable[pa.RecordBatch], count: int) -> None:
+        self.rows_left, self.is_exhausted = count, False
+        self._batches = filter(len, batches)
+        self._rest: pa.RecordBatch | None = None
+
+    def pieces(self, next_size: Callable[[], int]) -> Batches:
+        while (piece := self._take(next_size())) is not None:
+            yield piece
+
+    def _take(self, size: int) -> pa.RecordBatch | None:
+        """Return a copy, since a slice would take all of its batch to another process."""
+        held, rows, weight = [], 0, 0
+        while rows < size and weight < BATCH_BYTES:
+            if (batch := self._rest or next(self._batches, None)) is None:
+                self.is_exhausted = True
+                break
             held.append(part := batch.slice(0, size - rows))
-            batch, rows, weight = batch.slice(len(part)), rows + len(part), weight + part.nbytes
-            if rows == size or weight >= BATCH_BYTES:
-                yield pa.concat_batches(held)
-                held, rows, weight = [], 0, 0
-    if held:
-        yield pa.concat_batches(held)
+            self._rest = batch.slice(len(part))
+            rows, weight = rows + len(part), weight + part.nbytes
+        self.rows_left -= rows
+        return pa.concat_batches(held) if held else None

@@ -1,5 +1,7 @@
 """Run members, or their transformers, each by its own library."""
 
+import math
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -23,7 +25,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_ROWS_TO_PROBE_AMONG = 256
+# A pipeline is probed as a whole, on one row in 200 of a batch, within these limits.
+_FEWEST_PIPELINE_ROWS, _MOST_PIPELINE_ROWS = 64, 256
+# A fault may show only among many rows, so a batch this many times as large is probed again.
+_PROBE_AGAIN_FACTOR = 4
 
 
 class NativeMembers:
@@ -39,6 +44,10 @@ class NativeMembers:
         self.probes = False
         # For each member that was probed, by URI, whether its answers change with the batch.
         self.probed: dict[str, bool] = {}
+        self._probed_rows: dict[str, int] = {}
+        # Spent on first loads and on calls that failed, which say nothing of what a row costs.
+        self.overhead_seconds = 0.0
+        self.failed_calls = 0
 
     def loaded(self, member: int) -> "LoggedModel":
         # MLflow takes seconds to import.
@@ -47,7 +56,11 @@ class NativeMembers:
         pinned = self._bundle.manifest.models[member]
         folder = self._folder / MODELS / pinned.content_id
         load = partial(LoggedModel, pinned.uri, folder, self._threads, self._gpu)
-        return self.cache.get((self._folder, self._threads, self._gpu), folder, load, self._budget)
+        began, reloads = time.perf_counter(), self.cache.reloads
+        model = self.cache.get((self._folder, self._threads, self._gpu), folder, load, self._budget)
+        if self.cache.reloads == reloads:
+            self.overhead_seconds += time.perf_counter() - began
+        return model
 
     def transformed(
         self, batch: Batch, member: int, rows: RowIndex, faults: Faults | None
@@ -55,11 +68,12 @@ class NativeMembers:
         """What a pipeline's transformers give, in parts, without the rows that fail."""
         model = self.loaded(member).transformers
         parts = self._sound(model, batch, member, rows, faults, lambda given, *_: given.features)
-        if parts and self.probes and model.uri not in self.probed:
-            sound = np.concatenate([batch.positions(part) for part, _ in parts])
+        sound = np.concatenate([np.zeros(0, int), *(batch.positions(part) for part, _ in parts)])
+        sound = sound[: np.clip(len(sound) // 200, _FEWEST_PIPELINE_ROWS, _MOST_PIPELINE_ROWS)]
+        if parts and self._is_probe_due(model, len(sound)):
             with suppress(InferenceError):  # a row that the estimator refuses
                 read = partial(as_column, dtype=None)
-                self.predicted(batch, member, sound[:_ROWS_TO_PROBE_AMONG], None, read, lambda c: c)
+                self.predicted(batch, member, sound, None, read, lambda c: c)
         return parts
 
     def predicted(
@@ -84,16 +98,20 @@ class NativeMembers:
         def values(parts: list[tuple[RowIndex, T]]) -> list[tuple[RowIndex, Any]]:
             return [(part, values_of(each)) for part, each in parts]
 
-        if not self.probes or model.uri in self.probed or model.is_remote:
-            return call(rows, faults)
-        requests = requests_made().count
-        parts = call(rows, faults)
-        model.is_remote = requests_made().count > requests
-        if not model.is_remote:
+        parts, count = call(rows, faults), len(batch.positions(rows))
+        if self._is_probe_due(model, count):
             is_network = any(self._bundle.inputs[at].tensor for at in runner.inputs)
             changed = depends_on_batch(batch, values(parts), lambda r: values(call(r)), is_network)
-            self.probed |= {} if changed is None else {model.uri: changed}
+            if changed is not None:
+                self.probed[model.uri], self._probed_rows[model.uri] = changed, count
         return parts
+
+    def _is_probe_due(self, model: "LoggedModel", rows: int) -> bool:
+        """A service is never probed, since it may bill for every row."""
+        if not self.probes or model.is_remote or self.probed.get(model.uri):
+            return False
+        enough = _PROBE_AGAIN_FACTOR * self._probed_rows.get(model.uri, math.inf)
+        return model.uri not in self.probed or rows >= enough
 
     def _sound(
         self,
@@ -109,9 +127,18 @@ class NativeMembers:
         inputs = tuple(self._bundle.inputs[at] for at in self._bundle.runners[member].inputs)
 
         def call(part: RowIndex) -> list[tuple[RowIndex, T]]:
-            return self.backoff.call(
-                model.uri, partial(predict_rows, model, batch, inputs, part, convert)
-            )
+            began, requests = time.perf_counter(), requests_made().count
+            try:
+                return self.backoff.call(
+                    model.uri, partial(predict_rows, model, batch, inputs, part, convert)
+                )
+            except InferenceError:
+                self.failed_calls += 1
+                self.overhead_seconds += time.perf_counter() - began
+                raise
+            finally:
+                # A client may keep its connection, so only its first call is sure to show it.
+                model.is_remote |= requests_made().count > requests
 
         found = [call(rows)] if faults is None else faults.results(model.uri, call, rows)
         return [part for parts in found for part in parts]

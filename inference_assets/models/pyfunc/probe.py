@@ -19,6 +19,8 @@ ROWS_SCORED_ALIKE = "rows_scored_alike"
 _ROWS = 8
 _ROWS_ALONE = 2
 _REPEATS = 4
+# Chance cannot change this many of the rows, and then leave them all the same in every repeat.
+_TOO_MANY_FOR_CHANCE = 6
 # Of the largest number. A library may add up in another order for another size of batch.
 _TOLERANCE = 1e-5
 _NETWORK_TOLERANCE = 1e-2
@@ -59,20 +61,22 @@ def depends_on_batch(
     numbers = [abs(x) for x in _leaves(list(expected.values())).values() if isinstance(x, float)]
     margin = tolerance * max(filter(np.isfinite, numbers), default=0.0)
 
-    def differ(before: Parts, after: Parts, compared: np.ndarray) -> bool:
+    def changes(before: Parts, after: Parts, compared: np.ndarray) -> int:
         old, new = (dict(_answers(batch, parts, compared)) for parts in (before, after))
-        return any(_differ(old[row], new[row], margin) for row in old.keys() & new.keys())
+        return sum(_differ(old[row], new[row], margin) for row in old.keys() & new.keys())
 
     def is_random(group: np.ndarray, regrouped: Parts) -> bool:
-        """A model that draws labels can repeat a few by chance, so all the rows are tried too."""
-        if any(differ(regrouped, call(group), group) for _ in range(_REPEATS)):
+        """A model that draws labels can repeat a few by chance, so all rows may be tried too."""
+        if any(changes(regrouped, call(group), group) for _ in range(_REPEATS)):
             return True
+        if changes(first, regrouped, group) >= _TOO_MANY_FOR_CHANCE:
+            return False
         calls = ((part, batch.positions(part[0])) for part in first)
-        return any(differ([part], call(part[0]), positions) for part, positions in calls)
+        return any(changes([part], call(part[0]), positions) for part, positions in calls)
 
     for group in (rows, *rows[:_ROWS_ALONE, np.newaxis]):
         with suppress(InferenceError):  # A call that fails says nothing about the answers.
-            if differ(first, regrouped := call(group), group):
+            if changes(first, regrouped := call(group), group):
                 return not is_random(group, regrouped)
     return False
 
