@@ -161,12 +161,16 @@ def score(
             metavar="COLUMN=VALUES", help="Add a curve: Price=9,10,11 or 'Price,Ratio*=0.9,1,1.1'."
         ),
     ] = None,
+    std: Annotated[
+        bool, typer.Option("--std", help="Add the models' standard deviation, as prediction_std.")
+    ] = False,
 ) -> None:
     """Score files once, without a config. Exits with 3 if some rows could not be scored."""
     from inference_assets.cli.scoring import score_input
 
     lists = keep or [], option or [], accept or []
-    if not score_input(source, model, output, combine, *lists, timezone, parse_what_if(what_if)):
+    grid = parse_what_if(what_if)
+    if not score_input(source, model, output, combine, *lists, timezone, grid, std):
         raise typer.Exit(ExitCode.SOME_ROWS_REJECTED)
 
 

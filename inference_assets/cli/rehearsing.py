@@ -29,7 +29,7 @@ from inference_assets.arrow.table import ArrowTable
 from inference_assets.cli.printing import error_console
 from inference_assets.cli.running import Runner, run_settings
 from inference_assets.cli.summary import RunResult, materialized, print_problems
-from inference_assets.config.features import WHAT_IF
+from inference_assets.config.features import PREDICTION_STD, WHAT_IF
 from inference_assets.config.schema import Config
 from inference_assets.errors import DataError
 from inference_assets.lake.in_use import in_use
@@ -148,8 +148,9 @@ class _Rehearsals:
                 column.total_uncompressed_size
                 for group in groups
                 for column in map(group.column, range(group.num_columns))
-                # A challenger's rows are like the champion's, without the curves.
-                if not (each.challenger and column.path_in_schema.startswith(f"{WHAT_IF}."))
+                # A challenger's rows are like the champion's, without these columns.
+                if not each.challenger
+                or column.path_in_schema.split(".")[0] not in (WHAT_IF, PREDICTION_STD)
             )
             tables += size / scored[each.product] * prepared.rows[each.product]
         # Landing and laying out both pass the date's rows through the disk uncompressed.

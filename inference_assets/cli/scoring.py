@@ -28,6 +28,7 @@ from inference_assets.models.bundle.store import BundleStore
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.probe import describe_batch_dependence
 from inference_assets.models.workers.pool import start_a_worker_early
+from inference_assets.scoring.details import Details
 from inference_assets.sources.files import format_by_name
 from inference_assets.without_spark import keep_pyspark_out_of_mlflow
 
@@ -49,14 +50,16 @@ def score_input(
     accept: Sequence[str],
     timezone: str | None,
     what_if: WhatIf | None,
+    std: bool,
 ) -> bool:
     """Whether every row was scored."""
     with without_config(), _hints_on_errors():
         reader = format_of(_features(_source(name, options), timezone), timezone)
         _check_output(output, reader)
         ensemble = _load(models, combine, accept)
+        details = Details(what_if=what_if, std=std)
         with _progress(error_console) as on_progress:
-            outcome = score_to_file(reader, ensemble, output, keep, what_if, on_progress)
+            outcome = score_to_file(reader, ensemble, output, keep, details, on_progress)
     warnings = [
         *reader.notes,
         *outcome.guarded.warnings,

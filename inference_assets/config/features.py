@@ -11,6 +11,7 @@ from inference_assets.errors import did_you_mean
 
 # Columns that the product adds to its output tables.
 PREDICTION = "prediction"
+PREDICTION_STD = "prediction_std"
 ENSEMBLE_ID = "ensemble_id"
 REASON = "reason"
 ATTEMPT_ID = "attempt_id"

@@ -20,7 +20,14 @@ from inference_assets.config.automation import Automation
 from inference_assets.config.clusters import Cluster
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.compute import Compute, Local, kind_of
-from inference_assets.config.features import CHALLENGER, REASONS, WHAT_IF, Features, Source
+from inference_assets.config.features import (
+    CHALLENGER,
+    PREDICTION_STD,
+    REASONS,
+    WHAT_IF,
+    Features,
+    Source,
+)
 from inference_assets.config.labels import Labels
 from inference_assets.config.product import Product
 from inference_assets.config.quality import Level, Quality, why_not_adjustable
@@ -287,8 +294,14 @@ class Config(Section):
                 raise ValueError(
                     f"products.{name}.cluster: {product.cluster!r} is not under clusters.{remedy}"
                 )
+            for challenger in (key for key, each in product.challengers.items() if each.std):
+                raise ValueError(
+                    f"products.{name}.challengers.{challenger}.std: only the champion's "
+                    "predictions get a standard deviation. Remove it here."
+                )
             added = {
                 CHALLENGER: product.challengers,
+                PREDICTION_STD: product.ensemble.std,
                 REASONS: product.explain,
                 WHAT_IF: product.what_if,
             }

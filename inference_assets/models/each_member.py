@@ -27,14 +27,11 @@ def members_frame(
     ensemble: BatchScorer, frame: Any, parts: Sequence[MemberScores]
 ) -> "pd.DataFrame":
     """Join the batches' values into a column for each model, with the index of `frame`."""
-
     models, outputs = ensemble.bundle.manifest.models, {o.plan.name: o for o in ensemble.outputs}
     columns = []
     for member, model in enumerate(models):
-        output, seen = (
-            outputs[model.output],
-            [p.values[member] for p in parts if member in p.values],
-        )
+        output = outputs[model.output]
+        seen = [part.values[member] for part in parts if member in part.values]
         dtype = output.known_type() or output.found_type(seen, None)
         own = (part.values.get(member, pa.nulls(part.row_count)) for part in parts)
         columns.append(pa.chunked_array([conform(each, dtype) for each in own], dtype))

@@ -1,4 +1,4 @@
-"""The columns that a scored row may get besides its prediction: its reasons and its curve."""
+"""The columns that a scored row may get besides its prediction: a std, reasons and a curve."""
 
 import sys
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from inference_assets.config.features import PREDICTION, REASONS, WHAT_IF
+from inference_assets.config.features import PREDICTION, PREDICTION_STD, REASONS, WHAT_IF
 from inference_assets.config.what_if import WhatIf
 from inference_assets.models import explaining
 from inference_assets.models.batch_scorer import Scores
@@ -14,6 +14,7 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.scoring.curves import task_curves
+from inference_assets.scoring.verdicts import null_where_failed
 
 # A batch is cut so that its curves take about this much memory.
 _CURVE_BYTES_A_BATCH = 16 * 2**20
@@ -24,10 +25,21 @@ class Details:
     # How many reasons each prediction gets.
     top: int | None = None
     what_if: WhatIf | None = None
+    # Whether each prediction gets the standard deviation of its members.
+    std: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.types_for(pa.null()))
 
     @property
     def types(self) -> dict[str, pa.DataType]:
-        types = {REASONS: explaining.REASONS} if self.top else {}
+        return self.types_for(pa.float64())
+
+    def types_for(self, output: pa.DataType) -> dict[str, pa.DataType]:
+        """Return the columns that go with a prediction of the type `output`."""
+        types = {PREDICTION_STD: output} if self.std else {}
+        types |= {REASONS: explaining.REASONS} if self.top else {}
         return types | ({WHAT_IF: _curve_type(_grid_values(self.what_if))} if self.what_if else {})
 
     @property
@@ -50,8 +62,8 @@ class Details:
         faults: Faults | None,
         output: pa.DataType,
     ) -> list[pa.Array]:
-        """Make the columns of `types`. A curve may reject its row, or add to its unseen labels."""
-        curves, reasons = [], []
+        """Make the added columns. A curve may reject its row, or add to its unseen labels."""
+        std, curves, reasons = [], [], []
         if self.what_if:
             drawn = task_curves(ensemble, self.what_if, batch, faults, output)
             scores.unseen_labels.add(drawn.unseen_labels)
@@ -59,7 +71,9 @@ class Details:
             curves = [_as_lists(_grid_values(self.what_if), drawn.values, failed)]
         if self.top:
             reasons = [ensemble.explainer.contributions(batch, faults).largest(self.top)]
-        return [*reasons, *curves]
+        if scores.std is not None:  # This comes last, since the others may reject more rows.
+            std = [null_where_failed(scores.std, faults)]
+        return [*std, *reasons, *curves]
 
 
 def _grid_values(what_if: WhatIf) -> pa.Array:

@@ -14,4 +14,10 @@ def verdicts(scores: Scores, faults: Faults | None) -> tuple[pa.Array, pa.Array]
         nothing = pa.nulls(len(scores.values), pa.string())
         return scores.values, nothing
     reasons = pa.array(faults.reasons).take(pa.array(faults.codes, mask=~faults.failed))
-    return scores.values.take(pa.array(np.arange(len(reasons)), mask=faults.failed)), reasons
+    return null_where_failed(scores.values, faults), reasons
+
+
+def null_where_failed(column: pa.Array, faults: Faults | None) -> pa.Array:
+    if faults is None or not faults.reasons:
+        return column
+    return column.take(pa.array(np.arange(len(column)), mask=faults.failed))

@@ -82,8 +82,8 @@ def predictions_finite(count: int) -> Check:
     return Check(
         name=PREDICTIONS_FINITE,
         passed=not count,
-        description=f"{count:,} predictions are NaN or infinite, or lack some of their curve. "
-        "Score again with --force."
+        description=f"{count:,} predictions are NaN or infinite, or lack some of their curve or "
+        "their `prediction_std`. Score again with --force."
         if count
         else "No prediction is NaN or infinite.",
         metadata={"non_finite_rows": count},

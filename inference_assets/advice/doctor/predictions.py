@@ -1,4 +1,4 @@
-"""Try what a run does with a product's predictions: its curves, its own checks and its labels."""
+"""Try what a run does with a product's predictions: its added columns, checks and labels."""
 
 import datetime as dt
 from collections.abc import Iterator
@@ -34,12 +34,18 @@ class PredictionsTrial:
 
     def findings(self) -> Iterator[Finding]:
         product, config = self.product, self.config
+        if config.products[product].ensemble.std:
+            yield finding(f"{product}: std", self._try_std)
         if what_if := config.products[product].what_if:
             yield finding(f"{product}: what_if", partial(self._try_what_if, what_if))
         if config.products[product].checks:
             yield finding(f"{product}: checks", self._try_checks)
         if product in config.label_columns or config.for_product(product).features.label:
             yield finding(f"{product}: labels", self._try_labels, "Correct labels.source.")
+
+    def _try_std(self) -> str:
+        self.ensemble.check_std(self._output)
+        return "Each row gets the standard deviation of its members."
 
     def _try_what_if(self, what_if: WhatIf) -> str:
         predictions = self.engine.storage(self.config).predictions(self.product)
@@ -48,7 +54,8 @@ class PredictionsTrial:
 
     def _try_checks(self) -> str:
         declared = self.config.products[self.product]
-        details = Details(declared.explain.top if declared.explain else None, declared.what_if)
+        top = declared.explain.top if declared.explain else None
+        details = Details(top, declared.what_if, declared.ensemble.std)
         rows = as_checked(self.rows, self.config.features, self._output, details)
         validate_checks(rows, declared.checks)
         return f"All {len(declared.checks):,} can run on the predictions."

@@ -16,7 +16,6 @@ from inference_assets.arrow.scoring.tasks import scored_in_order
 from inference_assets.arrow.sources.format import ArrowFormat
 from inference_assets.config.column_names import ColumnNames
 from inference_assets.config.features import PREDICTION, REASON
-from inference_assets.config.what_if import WhatIf
 from inference_assets.cores import usable_cores
 from inference_assets.errors import DataError, ModelError, did_you_mean, some_of
 from inference_assets.models.ensemble import Ensemble
@@ -67,7 +66,7 @@ def score_to_file(
     ensemble: Ensemble,
     output: Path,
     keep: Sequence[str],
-    what_if: WhatIf | None,
+    details: Details,
     on_progress: Callable[[int, int], None],
 ) -> Outcome:
     """A row that cannot be scored stays, with a null prediction."""
@@ -75,8 +74,8 @@ def score_to_file(
     version = reader.version(today := dt.date.today())
     rows = arrow_frame(reader.open_for_models(today))
     names = [name for name in rows.types if not is_reading(name)]
-    details, binding = Details(what_if=what_if), ensemble.bind(list(rows.types))
-    carried = _carried(names, keep, [PREDICTION, *details.types])
+    binding = ensemble.bind(list(rows.types))
+    carried = _carried(names, keep, [PREDICTION, *details.names])
     if lacking := {*reader.lacking()} & {name for each, name in binding.items() if each.required}:
         raise DataError(
             f"Some of the files lack {some_of(sorted(lacking))}, which the models need. Add what "
@@ -86,15 +85,17 @@ def score_to_file(
     if warning := reader.type_warning(rows.select(may_be_numbers), {}):
         raise DataError(warning)
     count, dtype = sum(map(len, rows.batches([]))), output_type(rows, ensemble)
-    if what_if:
-        check_what_if(ensemble, what_if, binding, names, dtype)
+    if details.std:
+        ensemble.check_std(dtype)
+    if details.what_if:
+        check_what_if(ensemble, details.what_if, binding, names, dtype)
     rows, texts = reader.as_written(rows) if is_csv(output) else (rows, {})
     copied = [texts.get(name, name) for name in carried]
     rows = rows.select([*copied, *binding.values()])
     about = list(rows.types), len(copied), count - 1, ensemble.scoring, dtype
     task, outcome = ScoringTask(ensemble.folder, binding, *about, details=details), Outcome()
     types = dict(zip(carried, rows.types.values(), strict=False))
-    schema = pa.schema(types | {PREDICTION: dtype} | details.types)
+    schema = pa.schema(types | {PREDICTION: dtype} | details.types_for(dtype))
     tasks = scored_in_order(rows, count, task, ensemble, usable_cores())
     with closing(tasks), writing(output, schema, outcome.guarded) as write:
         on_progress(0, count)

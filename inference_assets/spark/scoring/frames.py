@@ -17,6 +17,7 @@ from inference_assets.errors import DataError
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.pyfunc.output_types import NUMBER
 from inference_assets.scoring.challengers import InlineChallenger
+from inference_assets.scoring.details import Details
 from inference_assets.scoring.feeds import OwnFiles
 from inference_assets.scoring.probing import output_type
 from inference_assets.scoring.task import ScoringTask, numbered_names
@@ -26,23 +27,29 @@ from inference_assets.spark.scoring.labels import unseen_labels
 from inference_assets.spark.shipping import on_an_executor, ship
 
 
-def score(frame: DataFrame, ensemble: Ensemble) -> DataFrame:
-    """The same rows and columns, plus `prediction`, which is null where no member applies."""
+def score(frame: DataFrame, ensemble: Ensemble, *, std: bool = False) -> DataFrame:
+    """The same rows and columns, plus `prediction`, which is null where no member applies.
+
+    `std` also adds `prediction_std`, the standard deviation of the members that scored the row.
+    """
     if not hasattr(frame, "mapInArrow"):
         raise DataError(
             f"score takes a Spark DataFrame, not {type(frame).__name__}. "
             "For pandas or Arrow, call ensemble.predict(frame)."
         )
-    if PREDICTION in map(str.casefold, frame.columns):
-        raise DataError(f"The frame has a column {PREDICTION!r} already. Drop or rename it first.")
-    task = _task(
-        frame, ensemble, len(frame.columns), None, output_type(SparkFrame(frame), ensemble)
-    )
+    details = Details(std=std)
+    for name in (PREDICTION, *details.names):
+        if name in map(str.casefold, frame.columns):
+            raise DataError(f"The frame has a column {name!r} already. Drop or rename it first.")
+    output = output_type(SparkFrame(frame), ensemble)
+    if std:
+        ensemble.check_std(output)
+    task = replace(_task(frame, ensemble, len(frame.columns), None, output), details=details)
     ensemble.warn_of_absent_inputs(task.binding)
     if not frame.isStreaming:
         ensemble.check_labels(unseen := unseen_labels(frame, ensemble, task))
         task = replace(task, judged_inputs=frozenset(unseen.rows))
-    return map_task(frame, task, task.predictions, {PREDICTION: task.output})
+    return map_task(frame, task, task.predictions, {PREDICTION: output} | details.types_for(output))
 
 
 def score_audited(

@@ -43,7 +43,7 @@ def shared_scans(spark: SparkSession, jobs: Sequence[ScoringJob]) -> Iterator[li
         if can_share and is_large and has_own_rows and config.layout.scenario == "none":
             # One job has one schema for all that it writes.
             outputs = job.output, [each.output for each in job.challengers]
-            details = job.models.details.types
+            details = job.models.details.types_for(job.output)
             alike[repr((job.census.version, config.features, outputs, details))].append(job)
     for group in alike.values():
         if len(group) > 1 and _share_files(group) and len(cheap := _cheap(spark, group)) > 1:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.config.conditions import Condition
-from inference_assets.config.features import PREDICTION, REASON, WHAT_IF
+from inference_assets.config.features import PREDICTION, PREDICTION_STD, REASON, WHAT_IF
 from inference_assets.engine.dialect import Dialect, as_json
 from inference_assets.engine.frame import ExpressionError, Frame
 from inference_assets.engine.types import Types
@@ -38,7 +38,7 @@ _REASONS_SHOWN = 3
 class Audit:
     keys: Tally = field(default_factory=Tally)
     rejected: int = 0
-    # The scored rows whose prediction or curve is not finite, or whose curve is not whole.
+    # The scored rows whose prediction, deviation or curve is not finite, or is not whole.
     non_finite: int = 0
     tasks: list[TaskRecord] = field(default_factory=list)
     input_samples: list[str] = field(default_factory=list)
@@ -80,11 +80,13 @@ def audit(
     profiling: Profiling | None = None,
     conditions: Mapping[str, Condition] = {},
     curve_length: int = 0,
+    std: bool = False,
 ) -> Audit:
     """Tally the `hashed` columns. With `profiling`, also find percentiles and errors.
 
     The query has a group for each task's record, one for each reason that rejected rows, and one
-    for the scored rows, which have neither. The curves are read only if they have a length.
+    for the scored rows, which have neither. The curves are read only if they have a length, and
+    the standard deviations only with `std`.
     """
     dialect, found, reasons = stored.dialect, Audit(), []
     measures = profiling.measures(dialect, stored.types) if profiling else []
@@ -92,7 +94,8 @@ def audit(
     if not conditions:
         labels = [LABEL] if profiling and LABEL in stored.types else []
         curves = [WHAT_IF] if curve_length and WHAT_IF in stored.types else []
-        stored = stored.select(dict.fromkeys([*hashed, *ADDED, *labels, *curves]))
+        stds = [PREDICTION_STD] if std and PREDICTION_STD in stored.types else []
+        stored = stored.select(dict.fromkeys([*hashed, *ADDED, *labels, *curves, *stds]))
     is_sampled = "false"
     if profiling:
         share = SAMPLE_ROWS / profiling.expected_rows
@@ -102,6 +105,8 @@ def audit(
     is_not_finite = _is_not_finite(dialect, PREDICTION, stored.types[PREDICTION], nulls_too=True)
     if curve_length:
         is_not_finite += f" OR {_lacks_a_whole_curve(stored, curve_length)}"
+    if std:
+        is_not_finite += f" OR {_lacks_a_finite_std(stored)}"
     totals = [
         "count(*)",
         dialect.checksum("_of_key"),
@@ -179,6 +184,13 @@ def _is_not_finite(dialect: Dialect, value: str, dtype: pa.DataType, nulls_too: 
         return "false"
     # Both engines rank NaN above infinity.
     return f"coalesce(abs({value}) >= CAST('Infinity' AS DOUBLE), {nulls_too})"
+
+
+def _lacks_a_finite_std(stored: Frame) -> str:
+    if (dtype := stored.types.get(PREDICTION_STD)) is None:
+        return "true"
+    is_bad = _is_not_finite(stored.dialect, PREDICTION_STD, dtype, nulls_too=True)
+    return f"{PREDICTION_STD} IS NULL OR {is_bad}"
 
 
 def _lacks_a_whole_curve(stored: Frame, length: int) -> str:

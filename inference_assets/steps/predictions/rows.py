@@ -94,7 +94,7 @@ def converted_inputs(binding: Mapping[Input, str], types: Types) -> list[str]:
 
 def as_checked(rows: Frame, features: Features, output: pa.DataType, details: Details) -> Frame:
     """Give the rows the columns that a product's own checks see, before any is scored."""
-    added = {PREDICTION: output} | details.types
+    added = {PREDICTION: output} | details.types_for(output)
     nulls = {name: pa.scalar(None, dtype) for name, dtype in added.items()}
     return rows.select(features.output_columns).with_columns(nulls)
 
@@ -109,7 +109,8 @@ def validate_curves(
     """Refuse curves that the models cannot draw, or that the product's table cannot hold."""
     check_what_if(ensemble, what_if, ensemble.bind(columns), columns, output)
     # One column cannot hold a grid of numbers on some dates and a grid of labels on others.
-    for was, now in changed_types(Details(what_if=what_if).types, predictions.types).values():
+    curves = Details(what_if=what_if).types_for(output)
+    for was, now in changed_types(curves, predictions.types).values():
         raise DataError(
             f"{WHAT_IF} now gives {type_name(now)}, but {predictions.location} holds "
             f"{type_name(was)}. Give the product another `name`, and so a new table, or change "

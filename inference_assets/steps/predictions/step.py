@@ -142,6 +142,8 @@ class PredictionsStep:
             return self.blame_nulls(error)
         if label := self.features.label:
             refuse_an_unfit_label(rows.types[LABEL], output, self._ensemble.bundle.outputs, label)
+        if models.details.std:
+            self._ensemble.check_std(output)
         if what_if := models.details.what_if:
             columns = list(dict(self._census.columns))
             validate_curves(self._ensemble, what_if, columns, output, self.predictions)
@@ -248,7 +250,7 @@ class PredictionsStep:
         models = ScoringModels(
             ensemble,
             members=() if pin and pin.rolled_back_from else self.declared.ensemble.members,
-            details=Details(top, self.declared.what_if),
+            details=Details(top, self.declared.what_if, self.declared.ensemble.std),
             extra_columns=inline.extra_columns(
                 self._candidates, ensemble, self._census, self.features
             ),
@@ -261,11 +263,11 @@ class PredictionsStep:
         work_id = champion_work_id(self.request, self._census, models, self._builder.input.rows)
         ids = self._ensemble.id, work_id, digest(work_id, last and last.attempt_id)
         tables = self.predictions, self._rejects
-        return Attempt(*tables, self.features.date, self.date, *ids, tuple(models.details.types))
+        return Attempt(*tables, self.features.date, self.date, *ids, tuple(models.details.names))
 
     def _audit(self, rows: Frame, profiling: Profiling | None = None) -> Audit:
-        curve_length = self._builder.models.details.curve_length
-        return audit(rows, self.features.identity, profiling, self.declared.checks, curve_length)
+        key, details = self.features.identity, self._builder.models.details
+        return audit(rows, key, profiling, self.declared.checks, details.curve_length, details.std)
 
     def _refuse_withdrawn_rows(self) -> None:
         if self.request.force:

@@ -32,6 +32,7 @@ def champion_work_id(
     converted = converted_inputs(ensemble.bind(rows.columns), rows.types)
     settings = [*zone, *filter(None, [models.details.top]), *ensemble.bundle.revision]
     settings += [converted] if converted else []
+    settings += [{"std": True}] if models.details.std else []
     if what_if := models.details.what_if:
         settings.append([sorted(map(str.casefold, what_if.column)), what_if.values, what_if.times])
     fingerprint = census.fingerprint(request.config.product_value(request.product))
