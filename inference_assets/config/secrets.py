@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote, unquote
 
-from inference_assets.errors import MASK, without_logins
+from inference_assets.errors import MASK, ConfigError, without_logins
 
 if TYPE_CHECKING:
     from inference_assets.config.schema import Config
@@ -95,12 +95,21 @@ def public_settings(settings: Mapping[str, T]) -> dict[str, T]:
     return {name: value for name, value in settings.items() if not _secrets_in(name, value)}
 
 
-def is_secret_param(name: str, value: object) -> bool:
-    """Whether a member's param holds a secret, by its name, its form or the environment."""
+def refuse_secret_params(owner: str, params: Mapping[str, object]) -> None:
+    for name, value in params.items():
+        if _is_secret_param(name, value):
+            raise ConfigError(
+                f"{name!r} of {owner} holds a secret, and params are stored in the pin. Remove "
+                "it, and let the model read it from an environment variable."
+            )
+
+
+def _is_secret_param(name: str, value: object) -> bool:
+    """Tell by its name, by its form, and by the environment's own secrets."""
     if isinstance(value, Mapping):
-        return any(is_secret_param(str(key), inner) for key, inner in value.items())
+        return any(_is_secret_param(str(key), inner) for key, inner in value.items())
     if isinstance(value, list | tuple):
-        return any(is_secret_param(name, inner) for inner in value)
+        return any(_is_secret_param(name, inner) for inner in value)
     is_a_word = "token" in name.lower() and not _LIKE_A_TOKEN.fullmatch(str(value))
     return bool(_secrets_in("" if is_a_word else name, value)) or Secrets.of().mask(value) != value
 

@@ -4,12 +4,15 @@ import os
 import re
 from typing import Any
 
+from inference_assets.config.secrets import refuse_secret_params
 from inference_assets.errors import ConfigError
 
 _SOURCE = r"(features|labels)/source/(tables/[^/]*/)?(path|table|sql|dates_sql|options/(?i:url))"
-_MEMBER = r"products/[^/]*/(ensemble|challengers/[^/]*)/(members/\d+|replace/[^/]*)(/model)?"
+_MEMBER = r"products/[^/]*/(ensemble|challengers/[^/]*)/(members/\d+|replace/[^/]*)"
+_PARAM = re.compile(rf"{_MEMBER}/params/.*", re.DOTALL)
 _TAKES_VARIABLES = re.compile(
-    rf"(storage|state_dir|mlflow|compute|clusters)(/.*)?|quality/experiment|{_SOURCE}|{_MEMBER}",
+    rf"(storage|state_dir|mlflow|compute|clusters)(/.*)?|quality/experiment|{_SOURCE}"
+    rf"|{_MEMBER}(/model)?|{_PARAM.pattern}",
     re.DOTALL,
 )
 # Spark and the shell have other forms of their own, such as ${env:NAME}.
@@ -27,6 +30,9 @@ def with_variables(value: Any, keys: tuple[str, ...] = ()) -> Any:
     path, key = "/".join(each.replace("/", "_") for each in keys), ".".join(keys)
     if not _TAKES_VARIABLES.fullmatch(path):
         return value
+    if _PARAM.fullmatch(path):  # Only here is the variable's name known, which may tell a secret.
+        names = [found["name"] for found in _VARIABLE.finditer(value) if found["name"]]
+        refuse_secret_params(key, {name: os.environ.get(name) for name in names})
     is_strict = not _HAS_OTHER_FORMS.fullmatch(path)
     return _VARIABLE.sub(lambda found: _filled(found, key, is_strict), value)
 

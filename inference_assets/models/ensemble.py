@@ -77,12 +77,13 @@ class Ensemble(BatchScorer):
 
     @property
     def id(self) -> str:
-        """The same for the same model versions, conditions, weights and `combine`."""
+        """The same for the same model versions, params, conditions, weights and `combine`."""
         return self.bundle.manifest.id
 
     @property
     def members(self) -> list[dict[str, object]]:
         """Each pinned model, with what runs it, the kernel or pyfunc, and the reason for pyfunc."""
+        has_params = any(model.params for model in self.bundle.manifest.models)
         return [
             {
                 "model": model.uri,
@@ -91,6 +92,7 @@ class Ensemble(BatchScorer):
                 if model.otherwise
                 else {c: list(v) for c, v in model.when.items()},
                 **({"output": model.output} if model.output else {}),
+                **({"params": model.params} if has_params else {}),
                 "engine": runner.runs_on,
                 "reason": runner.reason,
             }

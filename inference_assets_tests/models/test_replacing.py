@@ -55,6 +55,7 @@ def test_a_key_is_a_name_or_a_uri_and_names_every_use_of_the_model():
     ("replace", "message"),
     [
         ({"demand_7": NEW}, "no model of the champion. Did you mean 'demand_07'"),
+        ({"price": {"model": NEW, "params": {"api_key": "abc"}}}, "holds a secret"),
         ({"zzz": NEW}, "Use one of 'demand_07', 'price'"),
         ({"price": NEW, "models:/price/1": NEW}, "names one model as 'price' and"),
         ({"price": {"model": NEW, "weight": 0}}, "weights of a mean must be above zero"),

@@ -42,7 +42,7 @@ class NativeMembers:
         self.backoff = Backoff(scoring)
         # Timing a member and finding its output's type leave this off.
         self.probes = False
-        # For each member that was probed, by URI, whether its answers change with the batch.
+        # For each member that was probed, by label, whether its answers change with the batch.
         self.probed: dict[str, bool] = {}
         self._probed_rows: dict[str, int] = {}
         # Spent on first loads and on calls that failed, which say nothing of what a row costs.
@@ -60,7 +60,7 @@ class NativeMembers:
         model = self.cache.get((self._folder, self._threads, self._gpu), folder, load, self._budget)
         if self.cache.reloads == reloads:
             self.overhead_seconds += time.perf_counter() - began
-        return model
+        return model.with_params(pinned)
 
     def transformed(
         self, batch: Batch, member: int, rows: RowIndex, faults: Faults | None

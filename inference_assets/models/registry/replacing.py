@@ -8,6 +8,7 @@ from inference_assets.config.ensemble import EnsembleConfig, Member
 from inference_assets.config.member_uri import REGISTERED
 from inference_assets.config.mistakes import describe_mistakes
 from inference_assets.config.replacing import Replacement, Replacing
+from inference_assets.config.secrets import refuse_secret_params
 from inference_assets.errors import ConfigError, did_you_mean, some_of
 from inference_assets.models.registry.manifest import (
     Manifest,
@@ -26,6 +27,7 @@ def with_replacements(
     members_beside(champion, declared)  # This refuses bad settings before the registry is asked.
     models = list(champion.models)
     for position, replacement in _by_position(champion, declared).items():
+        refuse_secret_params(replacement.model, replacement.params or {})
         identity = resolve(replacement.model).model_dump(include=_IDENTITY)
         settings = _settings(replacement, champion.caseless)
         models[position] = models[position].model_copy(update=identity | settings)

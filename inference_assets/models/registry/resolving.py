@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 from inference_assets.config.ensemble import EnsembleConfig, Member
 from inference_assets.config.limits import MOST_MODELS
 from inference_assets.config.member_uri import REGISTERED, UNREGISTERED, WILDCARD
-from inference_assets.config.secrets import is_secret_param
+from inference_assets.config.secrets import refuse_secret_params
 from inference_assets.digest import digest
 from inference_assets.errors import ConfigError, ModelError, did_you_mean, first_line
 from inference_assets.models.registry.manifest import (
@@ -36,15 +36,6 @@ def _other_remedy(member: Member, name: str) -> str:
     if not WILDCARD.search(member.model):
         return "change the member"
     return f"leave the model out with `exclude: [{json.dumps(name, ensure_ascii=False)}]`"
-
-
-def _refuse_secret_params(member: Member) -> None:
-    for name, value in member.params.items():
-        if is_secret_param(name, value):
-            raise ConfigError(
-                f"The param {name!r} of {member.model!r} holds a secret, and params are stored in "
-                "the pin. Remove it, and let the model read it from an environment variable."
-            )
 
 
 def content_id_of(model: ModelVersion) -> str:
@@ -106,7 +97,7 @@ class Registry:
         """Names only, so that too many are refused before each costs a request."""
         matches = []
         for member in members:
-            _refuse_secret_params(member)
+            refuse_secret_params(member.model, member.params)
             matches += [(member, name, keys) for name, keys in self._matches(member).items()]
             if len(matches) > MOST_MODELS:
                 raise ConfigError(
