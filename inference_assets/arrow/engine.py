@@ -10,6 +10,7 @@ import pyarrow as pa
 from deltalake.exceptions import DeltaError
 
 from inference_assets.arrow.database import session
+from inference_assets.arrow.scoring.asking import ask_in_workers
 from inference_assets.arrow.scoring.products import stage_jobs
 from inference_assets.arrow.sources.formats import format_of
 from inference_assets.arrow.table import ArrowTable
@@ -24,7 +25,13 @@ from inference_assets.lake.storage import Storage
 from inference_assets.sources.format import SourceFormat
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PredictionsRequest
-from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
+from inference_assets.steps.predictions.job import (
+    AskingJob,
+    ProductInput,
+    ScoringJob,
+    ScoringModels,
+    Staged,
+)
 from inference_assets.without_spark import keep_pyspark_out_of_mlflow
 
 
@@ -56,6 +63,9 @@ class ArrowEngine(Engine):
         # The same rows in other files come in another order, and threads number them by segment.
         files = census.stamp or census.version
         return ProductInput(from_features(), (files, models.ensemble.is_on_kernel))
+
+    def ask(self, job: AskingJob) -> None:
+        ask_in_workers(job, self._cores)
 
     def stage(self, jobs: Sequence[ScoringJob]) -> Iterator[tuple[ScoringJob, Staged | Exception]]:
         return stage_jobs(jobs, self._cores)

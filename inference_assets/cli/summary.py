@@ -140,12 +140,15 @@ def print_summary(
         console.print(table)
     for product in products:
         found = assets.get(predictions_name(config, product), {})
+        if "reused_rows" in found:
+            console.print(f"{product}: {_describe_reuse(found)}")
         if metrics := [f"{k} {v:.4g}" for k, v in found.items() if _LABEL_METRIC.fullmatch(k)]:
             label = config.for_product(product).features.label
             console.print(f"{product}, against {label}: {', '.join(metrics)}")
         for name, own in by_ensemble(assets.get(challengers_name(config, product), {})).items():
             gaps = [f"{k} {v:.4g}" for k, v in own.items() if "differen" in k]
             figures = ", ".join([f"{own['rows']:,} rows {own['outcome']}", *gaps])
+            figures += f"; {_describe_reuse(own)}" if "reused_rows" in own else ""
             console.print(f"{product}, challenger {name}: {figures}")
     print_problems(result)
     for (step, check), rows in (examples or {}).items():
@@ -170,6 +173,10 @@ def print_problems(result: RunResult) -> None:
         steps_by_message.setdefault(message, []).append(step)
     for message, steps in steps_by_message.items():
         error_console.print(f"Error: {', '.join(steps)}: {message}", style="red")
+
+
+def _describe_reuse(metadata: dict[str, Any]) -> str:
+    return f"{metadata['reused_rows']:,} rows reused, {metadata['asked_rows']:,} asked"
 
 
 def _withdrawn(result: RunResult) -> Iterator[str]:

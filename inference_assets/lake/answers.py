@@ -13,6 +13,8 @@ QUESTION = (MEMBER, INPUT_HASH)
 ANSWER, ASKED_AT = "answer", "_asked_at"
 # A failure is kept only for the run that met it, so that the run does not pay for it twice.
 FAILED = "_failed"
+# The id of the run that asked, if it had --force. Otherwise it is null.
+FORCED_RUN = "_forced_run"
 ANSWER_PARTITIONS = (MEMBER, FAILED)
 
 # In `answer_uses`, beside the date and the key.

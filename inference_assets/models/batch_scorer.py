@@ -102,6 +102,12 @@ class BatchScorer:
         """If so, threads can share it."""
         return not any(runner.needs_original for runner in self.bundle.runners)
 
+    @cached_property
+    def reusing_members(self) -> list[int]:
+        """Those with `reuse`, unless they are bare trees, which are quicker than any lookup."""
+        pairs = enumerate(zip(self.bundle.manifest.models, self.bundle.runners, strict=True))
+        return [member for member, (model, own) in pairs if model.reuse and own.needs_original]
+
     def prediction_type(
         self,
         find: Callable[[Output, pa.DataType | None], pa.DataType],
@@ -127,11 +133,23 @@ class BatchScorer:
         shapes = [wanted.tensor.shape for wanted in self._tensors if wanted.tensor]
         return _ROWS_OF_NUMBERS if set(shapes) <= {(), (1,)} else _ROWS_OF_ARRAYS
 
-    def batches(self, rows: Iterable[pa.RecordBatch], binding: dict[Input, str]) -> Iterator[Batch]:
-        """Cut to the batch size, with the next ones' tensors made while one is scored."""
+    def batches(
+        self,
+        rows: Iterable[pa.RecordBatch],
+        binding: dict[Input, str],
+        called: Iterable[int] | None = None,
+    ) -> Iterator[Batch]:
+        """Cut to the batch size, with the next ones' tensors made while one is scored.
+
+        If only some members will be `called`, the others' tensors are not made.
+        """
+        tensors, inputs = self._tensors, self.bundle.inputs
+        if tensors and called is not None:
+            read = {inputs[at] for member in called for at in self.bundle.runners[member].inputs}
+            tensors = [wanted for wanted in tensors if wanted in read]
 
         def prepare(batch: Batch) -> Batch:
-            for wanted in self._tensors:
+            for wanted in tensors:
                 batch.prepare(wanted)
             return batch
 
@@ -141,7 +159,7 @@ class BatchScorer:
             for each in rows
             for first in range(0, len(each), size or len(each) or 1)
         )
-        if not (self._tensors and scoring.prefetch):
+        if not (tensors and scoring.prefetch):
             return map(prepare, batches)
         return on_threads(prepare, batches, scoring.loader_workers, scoring.prefetch)
 
@@ -156,7 +174,7 @@ class BatchScorer:
 
         With no `dtype`, the values have the type that the members give.
         """
-        members, router = self._begin_scoring(batch, faults), self.router(batch)
+        members, router = self.begin_scoring(batch, faults), self.router(batch)
         is_named, every_applied = self.outputs[0].plan.name is not None, []
         values, covered = dict[str, pa.Array](), dict[str, np.ndarray]()
         stds = dict[str, pa.Array]()
@@ -181,7 +199,7 @@ class BatchScorer:
 
     def score_members(self, batch: Batch) -> MemberScores:
         """Score as `score` does without faults, but keep each member's values apart."""
-        members, router = self._begin_scoring(batch, None), self.router(batch)
+        members, router = self.begin_scoring(batch, None), self.router(batch)
         values, every_applied = dict[int, pa.Array](), []
         for output in self.outputs:
             every_applied += (applied := output.applied(router))
@@ -210,7 +228,7 @@ class BatchScorer:
         (output,) = (each for each in self.outputs if each.plan.name == route.output)
         output.values(self.begin(batch, faults), [(route, ALL_ROWS)], None)
 
-    def _begin_scoring(self, batch: Batch, faults: Faults | None) -> Members:
+    def begin_scoring(self, batch: Batch, faults: Faults | None) -> Members:
         # A limit on tasks is set for the sake of a service, where every call is paid for.
         self.native.probes = not self.scoring.max_tasks
         return self.begin(batch, faults)

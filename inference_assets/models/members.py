@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from inference_assets.models.answers.encoding import encoded
+from inference_assets.models.answers.replaying import replayed
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch, RowIndex
@@ -90,6 +92,16 @@ class Members:
                     self.faults.reject(self.batch.positions(part)[unsound], reason)
             yield member, [(part, column) for part, (column, _) in parts]
 
+    def answers(self, route: Route, rows: RowIndex) -> list[tuple[RowIndex, pa.Array]]:
+        """Call a route's one member, and return its outputs as they are stored, in parts."""
+
+        def convert(member: int, output: Any, count: int, uri: str) -> tuple[pa.Array, pa.Array]:
+            column = as_column(output, count, uri, dtype=None)
+            return column, encoded(output, column, uri)
+
+        [(_, parts)] = self._converted(route, rows, convert, itemgetter(0))
+        return [(part, answers) for part, (_, answers) in parts]
+
     def _converted(
         self,
         route: Route,
@@ -101,16 +113,36 @@ class Members:
             columns = self.bundle.runners[member].class_columns
             return convert(member, probabilities(output, columns, uri), count, uri)
 
-        originals = list(route.native)
-        for member, parts in self.packed.outputs(self.batch, route.packed, rows, self.faults):
+        answered = self.batch.answers
+        packed = tuple(member for member in route.packed if member not in answered)
+        originals = [*(member for member in route.packed if member in answered), *route.native]
+        for member, parts in self.packed.outputs(self.batch, packed, rows, self.faults):
             if parts is None:
                 originals.append(member)
                 continue
             uri = self.bundle.manifest.models[member].uri
             yield member, [(part, read(member, each, len(each), uri)) for part, each in parts]
         for member in originals:
-            about = self.batch, member, rows, self.faults
-            yield member, self.native.predicted(*about, partial(read, member), values_of)
+            found, unanswered = self._replayed(member, rows, partial(convert, member))
+            if unanswered is not None:
+                about = self.batch, member, unanswered, self.faults
+                found += self.native.predicted(*about, partial(read, member), values_of)
+            yield member, found
+
+    def _replayed(
+        self, member: int, rows: RowIndex, convert: Callable[[Any, int, str], T]
+    ) -> tuple[list[tuple[RowIndex, T]], RowIndex | None]:
+        """Return the parts that stored answers give, and any rows that are left to be asked."""
+        if (answers := self.batch.answers.get(member)) is None:
+            return [], rows
+        uri = self.bundle.manifest.models[member].uri
+        if answers.field("depends_on_batch").true_count:
+            self.native.probed[uri] = True
+        positions, has_answer = self.batch.positions(rows), answers.is_valid().to_numpy(False)[rows]
+        if has_answer.all():
+            return replayed(answers, self.batch, rows, uri, self.faults, convert), None
+        found = replayed(answers, self.batch, positions[has_answer], uri, self.faults, convert)
+        return found, positions[~has_answer]
 
 
 def _as_one_line(numbers: np.ndarray) -> Any:

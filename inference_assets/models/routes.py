@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,15 @@ class Route:
     total_weight: float
     # The positions in the bundle of the inputs whose labels its models know.
     labelled: tuple[int, ...]
+
+    @property
+    def members(self) -> tuple[int, ...]:
+        return *self.packed, *self.native
+
+    def only(self, member: int) -> Self:
+        """Leave out the other members, to see what one gives. The total weight stays."""
+        packed, native = ((member,) if member in own else () for own in (self.packed, self.native))
+        return replace(self, packed=packed, native=native)
 
 
 def routes_of(bundle: Bundle) -> list[Route]:

@@ -7,7 +7,7 @@ This one rule serves `run`, `score` and the Python API.
 import math
 import re
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -98,17 +98,20 @@ def count_unseen(
     weights: np.ndarray | None = None,
 ) -> UnseenLabels:
     """A row counts once for each input. `weights` says how many rows each stands for."""
-    found, masks = UnseenLabels(), dict[str, np.ndarray]()
+    found = UnseenLabels()
+    masks = defaultdict[str, np.ndarray](lambda: np.zeros((2, len(batch)), bool))
+    for name, rows_of_answers, is_unseen in batch.recalled_labels:
+        given, unseen = masks[name]
+        given[rows_of_answers] = True
+        unseen[rows_of_answers] |= is_unseen
     for wanted, rows, values, is_known in _compared(batch, applied, inputs):
-        if wanted.name not in masks:
-            masks[wanted.name] = np.zeros((2, len(batch)), bool)
         given, unseen = masks[wanted.name]
         given[rows] = True
         if not is_known.false_count:
             continue
         # The value of a booster's category is its code, which a new label does not have.
         values = values if wanted.encoded else batch.column(wanted).take(batch.positions(rows))
-        is_new = pc.invert(pc.or_(is_known, values.is_null(nan_is_null=True)))
+        is_new = _is_new(values, is_known)
         unseen[rows] |= is_new.to_numpy(zero_copy_only=False)
         if is_new.true_count and wanted.name not in found.examples:
             found.examples[wanted.name] = _example(values.filter(is_new), wanted)
@@ -118,6 +121,17 @@ def count_unseen(
         if unseen:
             found.counts[name] = int(unseen)
     return found
+
+
+def received_labels(batch: Batch, first: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Yield an input's name, some rows, and whether each one's label was new to a watched encoder.
+
+    What the batch had received before the position `first` is left out.
+    """
+    for wanted, rows, values in batch.received[first:]:
+        with suppress(pa.ArrowException):
+            is_new = _is_new(values, _is_known(values, wanted))
+            yield wanted.name, batch.positions(rows), is_new.to_numpy(zero_copy_only=False)
 
 
 def known_to_none(batch: Batch, inputs: Sequence[Input]) -> list[object]:
@@ -146,6 +160,10 @@ def _compared(
 
 def _is_known(values: pa.Array, wanted: Input) -> pa.Array:
     return is_among(values, wanted.encoded.array) if wanted.encoded else values.is_valid()
+
+
+def _is_new(values: pa.Array, is_known: pa.Array) -> pa.Array:
+    return pc.invert(pc.or_(is_known, values.is_null(nan_is_null=True)))
 
 
 def _example(unseen: pa.Array, wanted: Input) -> tuple[str, int]:

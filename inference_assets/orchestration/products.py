@@ -128,12 +128,7 @@ class _ProductsStep:
     def _predict(self) -> Results:
         names = self._begin(predictions_name, unless_failed=[ensemble_name])
         for products in self._passes(list(names)):
-            requests = [
-                PredictionsRequest(
-                    product=each, **self._upstream_metadata, **self._settings[names[each]]
-                )
-                for each in products
-            ]
+            requests = [PredictionsRequest(**self._about(each, names[each])) for each in products]
             futures = self._compute.submit_together(requests, self._context)
             self._publishing |= zip(map(names.__getitem__, products), futures, strict=True)
         for ended in _as_they_end(self._publishing):
@@ -144,9 +139,7 @@ class _ProductsStep:
         names = self._begin(challengers_name, unless_failed=[ensemble_name, predictions_name])
         futures = {}
         for product, name in names.items():
-            request = ChallengersRequest(
-                product=product, **self._upstream_metadata, **self._settings[name]
-            )
+            request = ChallengersRequest(**self._about(product, name))
             futures[product] = self._compute.submit(request, self._context)
         for ended in _as_they_end(futures):
             events = {}
@@ -155,6 +148,12 @@ class _ProductsStep:
                 about = self._context, self._project, product, self._settings[name]["accept"]
                 events[name] = challengers_results(*about, outcome)
             yield from self._record(events)
+
+    def _about(self, product: str, name: str) -> dict[str, Any]:
+        """Return the fields of the request for that asset."""
+        settings = self._settings[name]
+        forced_run = self._context.run.run_id if settings["force"] else None
+        return {"product": product, "forced_run": forced_run, **self._upstream_metadata, **settings}
 
     def _begin(self, name_of: _Naming, unless_failed: Sequence[_Naming] = ()) -> dict[str, str]:
         """Find the selected assets of one kind that can run, and return their names by product."""

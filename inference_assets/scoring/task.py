@@ -21,6 +21,7 @@ from inference_assets.scoring.challengers import InlineChallenger, challenger_co
 from inference_assets.scoring.details import Details
 from inference_assets.scoring.gpu_use import gpu_readings
 from inference_assets.scoring.input_sample import INPUT_SAMPLE, InputSampler
+from inference_assets.scoring.lookups import Lookup, attached_answers
 from inference_assets.scoring.records import Meter, TaskRecord
 from inference_assets.scoring.verdicts import verdicts
 from inference_assets.scoring.worker import freeze_heap, task_ensemble, task_gpu, watched_on_spark
@@ -59,6 +60,8 @@ class ScoringTask:
     shipped: Callable[[], Path] | None = None
     details: Details = field(default_factory=Details)
     challengers: Sequence[InlineChallenger] = ()
+    # These say how the last columns of a batch hold the answers of members that are not called.
+    lookups: Sequence[Lookup] = ()
     # The product's rows in all its tasks, if the record is to have a sample of their inputs.
     product_rows: int = 0
     # The checks whose failure does not stop `predictions`.
@@ -114,7 +117,8 @@ class ScoringTask:
             for first in range(0, len(batch), most_rows)
         )
         with gpu_readings(task_gpu(), self.overrides.watches_gpu) as readings:
-            for batch in ensemble.batches(named, self.binding):
+            for batch in ensemble.batches(named, self.binding, self._called(ensemble)):
+                batch.answers = attached_answers(batch.rows, self.lookups)
                 nothing, began = pa.nulls(len(batch), pa.string()), time.perf_counter()
                 if self.overrides.is_trivial:
                     scores, added = None, [pa.nulls(len(batch), self.output), nothing]
@@ -133,6 +137,10 @@ class ScoringTask:
         if output is not None:
             blanks = [pa.nulls(1, dtype) for dtype in output.schema.types][:-1]
             yield _numbered([*blanks, pa.array([json.dumps(record)])])
+
+    def _called(self, ensemble: Ensemble) -> list[int]:
+        answered = {member for lookup in self.lookups for member in lookup.members}
+        return [member for member in range(len(ensemble.bundle.runners)) if member not in answered]
 
     def open_ensemble(self) -> Ensemble:
         folder = self.shipped() if self.shipped else self.folder

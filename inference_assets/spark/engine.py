@@ -19,6 +19,7 @@ from inference_assets.lake.storage import Storage
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.bundle.environment import mismatch
 from inference_assets.spark.jobs import process_tag, tag_jobs
+from inference_assets.spark.scoring.asking import ask_in_jobs
 from inference_assets.spark.scoring.scorer import SparkScorer
 from inference_assets.spark.scoring.shared_scan import shared_scans, stage_together
 from inference_assets.spark.session import configured, interpreted_if_wide, is_connect, is_embedded
@@ -29,7 +30,13 @@ from inference_assets.spark.storage import spark_storage, table_names
 from inference_assets.spark.table import SparkTable
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PredictionsRequest
-from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
+from inference_assets.steps.predictions.job import (
+    AskingJob,
+    ProductInput,
+    ScoringJob,
+    ScoringModels,
+    Staged,
+)
 from inference_assets.stopping import raise_if_stopping
 
 # With this, the error of a task whose Python worker died says which model it was running.
@@ -60,6 +67,10 @@ class SparkEngine(Engine):
         from_features: Callable[[], Frame],
     ) -> ProductInput:
         return SparkScorer(self.spark, request, census, models, from_features)
+
+    def ask(self, job: AskingJob) -> None:
+        with explained():  # The step must tell a model's error from Spark's own.
+            ask_in_jobs(self.spark, job)
 
     def stage(self, jobs: Sequence[ScoringJob]) -> Iterator[tuple[ScoringJob, Staged | Exception]]:
         def staged(job: ScoringJob) -> tuple[ScoringJob, Staged | Exception]:

@@ -15,7 +15,13 @@ from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.bundle.environment import mismatch
 from inference_assets.sources.format import SourceFormat
 from inference_assets.steps.messages import PredictionsRequest
-from inference_assets.steps.predictions.job import ProductInput, ScoringJob, ScoringModels, Staged
+from inference_assets.steps.predictions.job import (
+    AskingJob,
+    ProductInput,
+    ScoringJob,
+    ScoringModels,
+    Staged,
+)
 
 
 class Engine(ABC):
@@ -43,6 +49,10 @@ class Engine(ABC):
         from_features: Callable[[], Frame],
     ) -> ProductInput:
         """Open the rows that a product scores, in the feature table or in a layout of it."""
+
+    @abstractmethod
+    def ask(self, job: AskingJob) -> None:
+        """Ask each question once, and commit the answers as they come, so a kill loses few."""
 
     @abstractmethod
     def stage(self, jobs: Sequence[ScoringJob]) -> Iterator[tuple[ScoringJob, Staged | Exception]]:

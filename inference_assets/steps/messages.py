@@ -60,6 +60,8 @@ class PredictionsRequest(CountedRequest):
     product: str
     # The checks to publish in spite of.
     accept: list[str] = []
+    # With `force`, the run's id. Its products and challengers share the answers that it asks again.
+    forced_run: str | None = None
 
 
 class ChallengersRequest(PredictionsRequest):

@@ -63,9 +63,10 @@ class _Product:
         config, models = job.request.config, job.models
         self.job, self.name = job, job.request.product
         self.error: Exception | None = None
-        self.rows_left = max(job.row_count - job.kept.audit.keys.rows, 0)
+        self.rows_left = job.rows_left
         copied = staged_columns(config.features)
-        self.rows = arrow_frame(job.input.rows).select([*copied, *job.input.rows.columns])
+        own = job.input.rows.select([*copied, *job.input.rows.columns])
+        self.rows = arrow_frame(job.answers.attach(own))
         self.task = ScoringTask(
             folder=models.ensemble.folder,
             binding=models.ensemble.bind(self.rows.columns),
@@ -77,6 +78,7 @@ class _Product:
             members=models.members,
             details=models.details,
             challengers=job.challengers,
+            lookups=job.answers.lookups,
             product_rows=job.row_count,
         )
         types = {name: self.rows.types[name] for name in copied} | self.task.added

@@ -67,6 +67,10 @@ class Batch:
         self.shared_frame: dict[object, Any] = {}
         # What reached the encoders behind a model's own code: the input, the rows and the values.
         self.received: list[tuple[Input, RowIndex, pa.Array]] = []
+        # By member, the answers that stand in for its calls. A row whose answer is null is asked.
+        self.answers: Mapping[int, pa.StructArray] = {}
+        # What such answers say of those encoders: the input, the rows, and whether they were new.
+        self.recalled_labels: list[tuple[str, np.ndarray, bool]] = []
 
     def __len__(self) -> int:
         return self.rows.num_rows

@@ -25,6 +25,8 @@ def as_numbers(
     """Each row has `shape`. With `exact`, a whole number that a double would round is refused."""
     if main := getattr(output, "attrs", {}).get(MAIN_OUTPUT):
         output = output[main]
+    elif isinstance(output, pa.Array) and pa.types.is_nested(output.type):
+        output = to_python(output)
     elif isinstance(output, dict) and len(output) == 1:
         (output,) = output.values()
     elif isinstance(output, list) and output and isinstance(output[0], dict):

@@ -8,10 +8,13 @@ import pyarrow as pa
 
 from inference_assets.config.ensemble import Member
 from inference_assets.engine.frame import Frame
+from inference_assets.engine.table import Table
 from inference_assets.lake.census import Census
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.scoring.asking import AskingTask
 from inference_assets.scoring.challengers import InlineChallenger
 from inference_assets.scoring.details import Details
+from inference_assets.scoring.lookups import StoredAnswers
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.staging import Kept, Staging
 
@@ -35,6 +38,13 @@ class ProductInput:
     arrangement: object
 
 
+class ReusedRows(NamedTuple):
+    """A row counts once for each member with `reuse` that applies to it."""
+
+    reused: int
+    asked: int
+
+
 @dataclass(frozen=True, eq=False)
 class ScoringJob:
     request: PredictionsRequest
@@ -48,10 +58,31 @@ class ScoringJob:
     staging: Staging
     kept: Kept
     challengers: Sequence[InlineChallenger] = ()
+    # The engine attaches these to the rows, and gives its tasks their lookups.
+    answers: StoredAnswers = field(default_factory=StoredAnswers)
+    reused: ReusedRows | None = None
 
     @property
     def row_count(self) -> int:
         return self.census.keys(self.request.config.product_value(self.request.product)).rows
+
+    @property
+    def rows_left(self) -> int:
+        """Count the rows that no earlier run has staged."""
+        return max(self.row_count - self.kept.audit.keys.rows, 0)
+
+
+@dataclass(frozen=True)
+class AskingJob:
+    """Questions for members that have `reuse`, whose answers the engine appends to a table."""
+
+    ensemble: Ensemble
+    # They are in a scratch table, and none repeats. There is at least one.
+    questions: Frame
+    count: int
+    task: AskingTask
+    # It exists, and the caller holds its lock.
+    answers: Table
 
 
 class Staged(NamedTuple):

@@ -17,6 +17,7 @@ from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.pinned import Ensembles
 from inference_assets.steps.predictions.audit import audit
 from inference_assets.steps.predictions.job import ScoringJob, ScoringModels, Staged
+from inference_assets.steps.predictions.reuse import with_stored_answers
 from inference_assets.steps.predictions.rows import input_rows
 from inference_assets.steps.predictions.staging import Kept, Staging
 
@@ -79,6 +80,12 @@ class JobBuilder:
 def stage(
     engine: Engine, jobs: Sequence[ScoringJob]
 ) -> Iterator[tuple[ScoringJob, Staged | Exception]]:
-    is_limited = any(job.models.ensemble.scoring.max_tasks for job in jobs)
+    """Yield each job as it ends, with its stored answers. One's failure stops no other."""
+    is_limited, ready = any(job.models.ensemble.scoring.max_tasks for job in jobs), []
     with _LIMITED if is_limited else nullcontext():
-        yield from engine.stage(jobs) if jobs else ()
+        for job in jobs:
+            try:
+                ready.append(with_stored_answers(engine, job))
+            except Exception as error:
+                yield job, error
+        yield from engine.stage(ready) if ready else ()

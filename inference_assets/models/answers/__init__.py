@@ -1,0 +1,1 @@
+"""A member's answers, kept so that it is not asked the same thing twice."""
