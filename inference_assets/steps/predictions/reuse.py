@@ -71,7 +71,7 @@ class _Reuse:
     def _record_uses(self) -> int:
         """Store whose rows ask which questions on this date, and return their count."""
         features, table = self._config.features, self._storage.answer_uses
-        owners = list(dict.fromkeys([features.date, *features.key]))
+        owners = list(dict.fromkeys([features.date, *features.identity]))
         uses = self._questions(owners).select([*owners, *QUESTION])
         uses = uses.with_columns({USED_AT: pa.scalar(self._now)})
         with table.lock():
