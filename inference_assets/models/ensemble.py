@@ -16,7 +16,8 @@ from inference_assets.config.scoring import Scoring
 from inference_assets.config.what_if import WhatIf
 from inference_assets.cores import on_threads, spark_task, usable_cores
 from inference_assets.errors import ConfigError
-from inference_assets.models.batch_scorer import BatchScorer, Scores
+from inference_assets.models.batch_scorer import BatchScorer, MemberScores, Scores
+from inference_assets.models.each_member import members_frame, members_of_piece
 from inference_assets.models.frames import (
     bound_table,
     column_names,
@@ -58,7 +59,7 @@ _log = logging.getLogger(__name__)
 class Ensemble(BatchScorer):
     """What `load_ensemble` returns.
 
-    Its public face is `id`, `members`, `predict`, `what_if` and `explain`.
+    Its public face is `id`, `members`, `predict`, `predict_members`, `what_if` and `explain`.
     """
 
     def __init__(
@@ -115,6 +116,17 @@ class Ensemble(BatchScorer):
         )
         typed = [conform(column, dtype) for column in columns]
         return predictions_for(frame, pa.concat_arrays([pa.nulls(0, dtype), *typed]))
+
+    def predict_members(self, frame: Any, threads: int | None = None) -> "pd.DataFrame":
+        """Each model's own prediction, in a column that is missing where it does not apply.
+
+        The arguments are as for `predict`.
+        """
+        limited, cores = self._on_cores(threads)
+        table, binding = self._bound(frame)
+        scored = limited._in_pieces(partial(members_of_piece, binding), table, cores)
+        self._judge(scored)
+        return members_frame(self, frame, scored)
 
     def what_if(
         self,
@@ -225,7 +237,7 @@ class Ensemble(BatchScorer):
         rest = (pa.table(pa.concat_batches(each.to_batches())) for each in pieces[len(done) :])
         return list(chain(*done, *self.run_tasks(work, rest, cores)))
 
-    def _judge(self, parts: Sequence[Scores | Curves]) -> None:
+    def _judge(self, parts: Sequence[Scores | MemberScores | Curves]) -> None:
         row_dependent = {uri for part in parts for uri in part.row_dependent}
         reject_batch_dependence(sorted(row_dependent), self.accepted)
         self.check_labels(UnseenLabels.total(part.unseen_labels for part in parts))
