@@ -14,6 +14,7 @@ from inference_assets.models.answers.replaying import replayed
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch, RowIndex
+from inference_assets.models.inputs.crossed import predict_distinct
 from inference_assets.models.packed import PackedMembers
 from inference_assets.models.pyfunc.finite import NOT_FINITE, UNSOUND_FIELD, unsound_rows
 from inference_assets.models.pyfunc.native import NativeMembers
@@ -113,6 +114,10 @@ class Members:
             columns = self.bundle.runners[member].class_columns
             return convert(member, probabilities(output, columns, uri), count, uri)
 
+        def call(member: int, part: RowIndex) -> list[tuple[RowIndex, T]]:
+            about = self.batch, member, part, self.faults
+            return self.native.predicted(*about, partial(read, member), values_of)
+
         answered = self.batch.answers
         packed = tuple(member for member in route.packed if member not in answered)
         originals = [*(member for member in route.packed if member in answered), *route.native]
@@ -125,8 +130,8 @@ class Members:
         for member in originals:
             found, unanswered = self._replayed(member, rows, partial(convert, member))
             if unanswered is not None:
-                about = self.batch, member, unanswered, self.faults
-                found += self.native.predicted(*about, partial(read, member), values_of)
+                inputs = (self.bundle.inputs[at] for at in self.bundle.runners[member].inputs)
+                found += predict_distinct(partial(call, member), inputs, self.batch, unanswered)
             yield member, found
 
     def _replayed(

@@ -209,6 +209,26 @@ def test_a_model_gets_no_more_crossed_rows_than_its_batch_size(registry):
     assert ensemble.what_if(training_frame(3), "x", grid).tolist() == [grid] * 3
 
 
+@pytest.mark.parametrize("combine", ["sum", "none"])
+def test_a_member_that_reads_no_varied_column_answers_once_a_row(registry, tmp_path, combine):
+    bill, frame = tmp_path / "bill", training_frame(6).assign(shop=[*"aabbab"])
+
+    def service(rows):
+        with bill.open("a") as file:
+            file.write("." * len(rows))
+        return rows.y * 2
+
+    paid, other = registry.add_function(service, example=frame[["y"]]), lambda f: f.x + f.y
+    members = [{"model": paid, "when": {"shop": "a"}}]
+    members += [{"model": registry.add_function(other), "when": {"shop": "b"}}]
+    # With a limit on tasks, no member is probed.
+    ensemble = load_ensemble(members, combine=combine, scoring={"max_tasks": 1})
+    grid = list(range(21))
+    expected = crossed(lambda f: np.where(f.shop == "a", f.y * 2, other(f)), frame, ["x"], grid)
+    np.testing.assert_array_equal(ensemble.what_if(frame, "x", grid), expected)
+    assert len(bill.read_text()) == 3
+
+
 def test_unseen_labels_count_as_in_the_crossed_rows(ensembles):
     with pytest.raises(DataError, match="'size' has a label that a member never saw in 20 of 20"):
         ensembles["weights"].what_if(items(10).assign(size="xl"), "x", [0, 1])

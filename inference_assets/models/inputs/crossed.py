@@ -1,7 +1,8 @@
 """Rows crossed with the values of a what_if's grid."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,8 @@ from inference_assets.models.inputs.binding import Input
 from inference_assets.models.inputs.missing_markers import markers_name
 from inference_assets.models.inputs.readings import is_reading, readings_for, text_of, value_of
 from inference_assets.models.inputs.to_text import Spellings, is_text
+
+T = TypeVar("T")
 
 
 class CrossedBatch(Batch):
@@ -37,6 +40,25 @@ class CrossedBatch(Batch):
         items = rows[: len(rows) // self.values]
         every_value = np.add.outer(np.arange(self.values) * len(self.items), items)
         return items if np.array_equal(rows, every_value.ravel()) else None
+
+
+def predict_distinct(
+    predict: Callable[[RowIndex], list[tuple[RowIndex, T]]],
+    inputs: Iterable[Input],
+    batch: Batch,
+    rows: RowIndex,
+) -> list[tuple[RowIndex, T]]:
+    """Call a member on the rows, but only once an item if it reads no column that a grid varies.
+
+    Its answer at the first value then serves for the others, since a service may bill every row.
+    """
+    if not isinstance(batch, CrossedBatch) or (items := batch.whole_items(rows)) is None:
+        return predict(rows)
+    if any(batch.binding.get(wanted) in batch.varied for wanted in inputs):
+        return predict(rows)
+    parts = predict(batch.items.positions(items))
+    starts = range(0, len(batch), len(batch.items))
+    return [(batch.positions(part) + start, answer) for start in starts for part, answer in parts]
 
 
 class Crossing:
