@@ -124,6 +124,10 @@ class ArrowFrame(Frame):
         known = joins.Side(self.types, lambda _: iter(())) if other is None else _side(other)
         return ArrowFrame(self.types, partial(joins.unmatched, _side(self), known, on))
 
+    def newest_matches(self, other: Frame, on: Sequence[str], by: str) -> "ArrowFrame":
+        read = partial(joins.newest_matches, _side(self), _side(other), on, by)
+        return ArrowFrame(self.types, read)
+
     def with_matches(self, other: Frame, on: str, name: str) -> "ArrowFrame":
         types = self.types | {name: joins.matches_type(other.types, on)}
         return ArrowFrame(types, partial(joins.with_matches, _side(self), _side(other), on, name))

@@ -39,16 +39,29 @@ class Side(NamedTuple):
 
 def unmatched(rows: Side, other: Side, on: Sequence[str], scan: Scan) -> Batches:
     """Yield the first row with each key that `other` lacks."""
-    # Which row is first must not depend on the files that a later filter would skip.
+    return _one_row_a_key(rows, other, on, None, "ANTI", scan)
+
+
+def newest_matches(rows: Side, other: Side, on: Sequence[str], by: str, scan: Scan) -> Batches:
+    """Yield the row with the greatest `by` for each key that `other` has."""
+    return _one_row_a_key(rows, other, on, by, "SEMI", scan)
+
+
+def _one_row_a_key(
+    rows: Side, other: Side, on: Sequence[str], by: str | None, join: str, scan: Scan
+) -> Batches:
+    """Of each key's rows that pass the join, yield that with the greatest `by`, or the first."""
+    # Which row is chosen must not depend on the files that a later filter would skip.
     whole = Scan(scan.with_names(on).names, is_ordered=True, most_rows=scan.most_rows)
-    keys = ", ".join(_key_names(on))
+    keys, names = ", ".join(_key_names(on)), [*on, by] if by else on
+    chosen = f"arg_max(position, {_key_names(names)[-1]})" if by else "min(position)"
     with (
-        _keys(rows.read(whole._replace(names=on)), rows.types, on) as left,
+        _keys(rows.read(whole._replace(names=names)), rows.types, names) as left,
         _keys(other.read(Scan(on)), other.types, on) as right,
         database.joining(left, right) as cursor,
     ):
-        cursor.execute(f"CREATE TABLE kept AS FROM rows ANTI JOIN others USING ({keys})")
-        database.group_in_rounds(cursor, keys, f"min(position) AS position, {keys}")
+        cursor.execute(f"CREATE TABLE kept AS FROM rows {join} JOIN others USING ({keys})")
+        database.group_in_rounds(cursor, keys, f"{chosen} AS position, {keys}")
         found = cursor.sql("FROM results ORDER BY position").to_arrow_reader(BATCH_ROWS)
         for batch, counts, _ in _zipped(rows.read(whole), found, on):
             yield batch.filter(pa.array(counts > 0)).select(scan.names)

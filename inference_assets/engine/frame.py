@@ -70,6 +70,10 @@ class Frame(ABC):
         """Keep one row for each distinct value of `on` that `other` lacks."""
 
     @abstractmethod
+    def newest_matches(self, other: "Frame", on: Sequence[str], by: str) -> Self:
+        """Keep one row, with the greatest `by`, for each value of `on` that `other` has too."""
+
+    @abstractmethod
     def with_matches(self, other: "Frame", on: str, name: str) -> Self:
         """Add a list of the rows of `other` with the same `on`, as structs of its other columns.
 

@@ -193,6 +193,12 @@ class Table(TableHistory):
             self._refuse_if_foreign()
             self._delete(predicate)
 
+    def overwrite(self, rows: Frame) -> None:
+        """Replace every row in one commit. The new rows may be read from this table."""
+        with self.lock():
+            self._refuse_if_foreign()
+            self._rewrite(rows, keeps_rows=True)
+
     def erase(self, keys: pa.Table, date_column: str, counts: Mapping[dt.date, DateCounts]) -> None:
         """Delete the rows with these keys, which were counted in the version that this has read.
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import pyarrow as pa
 from pyspark import errors
-from pyspark.sql import Column, DataFrame, Observation, SparkSession
+from pyspark.sql import Column, DataFrame, Observation, SparkSession, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
@@ -82,10 +82,13 @@ class SparkFrame(Frame):
         distinct = self.native.dropDuplicates(list(on))
         if other is None:
             return SparkFrame(distinct)
-        own = {name: f"_key_{place}" for place, name in enumerate(on)}
-        keys = selected(dataframe(other), on).toDF(*own.values())
-        is_equal = reduce(and_, (column(name) == F.col(own[name]) for name in on))
-        return SparkFrame(distinct.join(keys, is_equal, "left_anti"))
+        return SparkFrame(_joined(distinct, selected(dataframe(other), on), "left_anti"))
+
+    def newest_matches(self, other: Frame, on: Sequence[str], by: str) -> "SparkFrame":
+        matched = _joined(self.native, selected(dataframe(other), on).distinct(), "left_semi")
+        newest_first = Window.partitionBy(*map(column, on)).orderBy(column(by).desc())
+        ranked = matched.withColumn("_rank", F.row_number().over(newest_first))
+        return SparkFrame(ranked.where(F.col("_rank") == 1).drop("_rank"))
 
     def with_matches(self, other: Frame, on: str, name: str) -> "SparkFrame":
         fields = (column(each).alias(each) for each in other.columns if each != on)
@@ -214,6 +217,13 @@ def frame_of_keys(spark: SparkSession, keys: pa.Table) -> DataFrame:
     """Its columns are named by position, so that a join with the rows has no name twice."""
     keys = keys.rename_columns([f"_key_{place}" for place in range(keys.num_columns)])
     return spark.createDataFrame(keys, cast(StructType, spark_type(pa.struct(keys.schema))))
+
+
+def _joined(rows: DataFrame, keys: DataFrame, how: str) -> DataFrame:
+    """Join on every column of `keys`, which are renamed so that no name is there twice."""
+    own = {name: f"_key_{place}" for place, name in enumerate(keys.columns)}
+    is_equal = reduce(and_, (column(name) == F.col(own[name]) for name in own))
+    return rows.join(keys.toDF(*own.values()), is_equal, how)
 
 
 def _mapped(
