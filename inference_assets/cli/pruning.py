@@ -125,6 +125,7 @@ def _gone(request: PruneRequest, pruned: Pruned) -> Iterator[str]:
         counts = {
             f"rows before {request.before}": each.old_rows,
             "rows with the key": each.erased_rows,
+            "rows that no recent date needs": each.unused_rows,
             "old files": each.old_files,
         }
         if parts := [f"{count:,} {what}" for what, count in counts.items() if count]:

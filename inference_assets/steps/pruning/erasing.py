@@ -14,7 +14,7 @@ from inference_assets.engine.table import DateCounts, Table
 from inference_assets.errors import DataError
 from inference_assets.lake.erasures import ErasedDate
 from inference_assets.steps.attempts import RECORD
-from inference_assets.steps.keys import Keys, typed_keys
+from inference_assets.steps.keys import Keys, TypedKeys, typed_keys
 
 # These facts of a commit's note sum up rows, and so may hold a value of an erased one.
 _FACTS_OF_ROWS = (RECORD, "profile", "warnings")
@@ -56,15 +56,19 @@ class Matches:
 
 
 def find_matches(table: Table, keys: Keys, features: Features) -> Matches:
-    rows, types = table.read(), table.types
+    types = table.types
     stored = ColumnNames(types)
     if lacking := [name for name in (*keys, features.date) if name not in stored]:
         raise DataError(
             f"It has no column {lacking[0]!r}, so the rows cannot be found. Erase them by the key "
             "that it was written with, or delete the table."
         )
-    typed, date = typed_keys(keys, types, features.timezone), stored.resolve(features.date)
-    names = typed.values.column_names
+    typed = typed_keys(keys, types, features.timezone)
+    return find_typed_matches(table, typed, stored.resolve(features.date))
+
+
+def find_typed_matches(table: Table, typed: TypedKeys, date: str) -> Matches:
+    rows, names = table.read(), typed.values.column_names
     found = rows.where_key_in(typed.values).select(dict.fromkeys([*names, date])).group_counts()
     # The engine's idea of equality is checked against the exact values before anything is deleted.
     named = list(_exact(typed.values))

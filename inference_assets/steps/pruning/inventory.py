@@ -17,6 +17,7 @@ _KINDS = {
     "features": "features",
     "layouts": f"features_({'|'.join(SCENARIOS)})",
     "pins": "ensembles",
+    "answers": "answers|answer_uses",
     "predictions": r"(?:predictions|rejected|challengers)_(?P<product>[a-z0-9_]+)",
     "evaluations": "(segment_)?evaluations",
     "attempts": "attempts",

@@ -8,6 +8,8 @@ class TablePruned(BaseModel):
     is_departed: bool
     old_rows: int = 0
     erased_rows: int = 0
+    # The answers, or their uses, that no recent date needs.
+    unused_rows: int = 0
     # Counted only where nothing is deleted.
     old_files: int = 0
     is_vacuumed: bool = False

@@ -22,6 +22,7 @@ from inference_assets.steps.attempts import Attempts, clear_for_an_erasure
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.messages import PruneRequest, Report
 from inference_assets.steps.pinned import Ensembles
+from inference_assets.steps.pruning.answers import AnswersPruning
 from inference_assets.steps.pruning.erasing import (
     Matches,
     erased_dates,
@@ -29,6 +30,7 @@ from inference_assets.steps.pruning.erasing import (
     remove_traces,
 )
 from inference_assets.steps.pruning.inventory import Stored, our_tables
+from inference_assets.steps.pruning.recent_dates import old_uses_by_date, recent_days
 from inference_assets.steps.pruning.report import Pruned, TablePruned
 from inference_assets.steps.pruning.withdrawn_dates import limits_of_a_withdrawn_date
 
@@ -58,6 +60,8 @@ class _Pruning:
         self.matches: dict[str, Matches] = {}
         # The rows that each product had when it was withdrawn.
         self.withdrawn = defaultdict[dt.date, dict[str, int]](dict)
+        # The rows that `answers` and `answer_uses` have lost, by the table's name.
+        self.erased_rows, self.unused_rows = Counter[str](), Counter[str]()
 
     def run(self) -> Pruned:
         storage = self.engine.storage(self.config)
@@ -72,6 +76,10 @@ class _Pruning:
             self._find_keys(tables)
             # Clearing this table takes counts of the keys' rows, which a kill must not lose.
             tables.sort(key=lambda stored: stored.kind != "attempts")
+        # A date that is running reads the answers that it has just stored, so they are left alone.
+        if any(each.kind == "answers" for each in tables) and (self.is_idle or self.request.keys):
+            with self._noting_failures(storage.answer_uses.location):
+                self._prune_answers(tables)
         for stored in tables:
             with self._noting_failures(stored.table.location):
                 if stored.kind == "scratch":
@@ -150,6 +158,32 @@ class _Pruning:
         """Only Spark can write a layout, and a project on Arrow does not read one."""
         return bool(self.request.keys) and (stored.kind, self.config.engine) == ("layouts", "arrow")
 
+    def _prune_answers(self, tables: list[Stored]) -> None:
+        """Delete the rows of both tables. Their old files go later, as those of any table do."""
+        request, storage = self.request, self.engine.storage(self.config)
+        with storage.answers.lock() if request.deletes else nullcontext():
+            # They are opened again, since a run on another machine may have held the lock.
+            ours = {
+                each.name: storage.table(each.name) for each in tables if each.kind == "answers"
+            }
+            written = {name: table for name, table in ours.items() if not table.is_blank}
+            answers, uses = written.get("answers"), written.get("answer_uses")
+            pruning = AnswersPruning(answers, uses, self.config.features)
+            if request.keys:
+                pruning.find_keys(request.keys)
+            if uses and (request.before or not request.keys):
+                pruning.old_dates = old_uses_by_date(storage, uses, request)
+            counts = pruning.drop_answers(request.deletes)
+            self.erased_rows["answers"], self.unused_rows["answers"] = counts
+            if request.deletes:
+                pruning.drop_uses()
+                if answers:
+                    answers.compact()
+        self.unused_rows["answer_uses"] = pruning.old_dates.total()
+        if own := pruning.own_uses:
+            self.erased_rows["answer_uses"] = own.matched_by_date.total()
+            self.pruned.keys_not_found = sorted({*self.pruned.keys_not_found} - own.positions)
+
     def _prune_scratch(self, stored: Stored) -> None:
         table = stored.table
         is_unused = self.is_idle and (table.is_local or self.request.keys)
@@ -171,9 +205,14 @@ class _Pruning:
         request, table = self.request, stored.table
         done = TablePruned(name=stored.name, is_departed=stored.is_departed)
         self.pruned.tables.append(done)
+        if has_answers := stored.kind == "answers":
+            table.refresh()
+            done.erased_rows = self.erased_rows[stored.name]
+            done.unused_rows = self.unused_rows[stored.name]
         loses_dates = stored.kind == "layouts" or stored.kind in request.also
         matches = self.matches.get(stored.name)
-        if table.is_blank and not matches:
+        is_erased = bool(matches or (has_answers and request.keys))
+        if table.is_blank and not is_erased:
             return
         if request.deletes:
             table.restore_retention()
@@ -188,14 +227,14 @@ class _Pruning:
             if request.deletes and count:
                 table.delete(older)
             done.old_rows = count
-        # Nobody else reads a layout's old versions, and those of named tables are meant to go.
-        at_once = bool(matches) or (loses_dates and self.is_idle and table.is_local)
+        # Nobody else reads old layouts or answers, and named tables' old versions are meant to go.
+        at_once = is_erased or ((loses_dates or has_answers) and self.is_idle and table.is_local)
         if not request.deletes:
             done.old_files = table.vacuum(at_once, dry_run=True)
             return
         if request.keys and stored.kind == "attempts":
             clear_for_an_erasure(table, self._most_rows_a_key())
-        elif not matches:
+        elif not is_erased:
             with table.lock() if at_once else nullcontext():
                 table.vacuum(at_once)
         elif not remove_traces(table):
@@ -224,8 +263,7 @@ class _Pruning:
     def _unused_caches(self) -> list[Path]:
         """Kept are the ensembles in force on the newest dates, until their labels are evaluated."""
         config, models = self.config, Ensembles(self.engine, self.config, self.request.date)
-        days = config.automation.watch_days + (config.labels.delay_days if config.labels else 0)
-        dates = pinned_dates(models.table)
+        days, dates = recent_days(config), pinned_dates(models.table)
         recent = (pins_on(models.table, date) for date in dates if (dates[-1] - date).days < days)
         used = [pins[-1].manifest for on_date in recent for pins in on_date.values()]
         return [*models.store.unused(used), *Path(config.state_dir, "spill").glob("*")]
