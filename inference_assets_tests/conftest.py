@@ -140,6 +140,14 @@ def service():
 
 
 @pytest.fixture
+def billing():
+    from inference_assets_tests.billing import BillingService
+
+    yield (started := BillingService())
+    started.close()
+
+
+@pytest.fixture
 def nothing_is_small(monkeypatch):
     """So that a test's few rows are timed, spread and cut into chunks as many would be."""
     monkeypatch.setattr("inference_assets.spark.scoring.chunking._SMALL", 0)
