@@ -140,7 +140,7 @@ class Members:
         """Return the parts that stored answers give, and any rows that are left to be asked."""
         if (answers := self.batch.answers.get(member)) is None:
             return [], rows
-        uri = self.bundle.manifest.models[member].uri
+        uri = self.bundle.manifest.models[member].label
         if answers.field("depends_on_batch").true_count:
             self.native.probed[uri] = True
         positions, has_answer = self.batch.positions(rows), answers.is_valid().to_numpy(False)[rows]

@@ -26,7 +26,7 @@ def ask(
     reasons = pa.array(faults.reasons, pa.string())
     fields["error"] = reasons.take(pa.array(faults.codes, mask=~faults.failed))
     fields |= _labels(received_labels(batch, earlier), count)
-    if ensemble.native.probed.get(ensemble.bundle.manifest.models[member].uri):
+    if ensemble.native.probed.get(ensemble.bundle.manifest.models[member].label):
         fields["depends_on_batch"] = pa.repeat(True, count)
     was_asked = values.is_valid().to_numpy(False) | faults.failed
     return answers_with(count, fields).take(pa.array(np.arange(count), mask=~was_asked))
