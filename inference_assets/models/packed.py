@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from inference_assets.digest import digest
 from inference_assets.errors import PredictError
 from inference_assets.models.bundle.contents import TREES, Bundle, Reading
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch, RowIndex
 from inference_assets.models.inputs.kernel import KernelInputs
 from inference_assets.models.inputs.transformed import FeatureMatrix, Unreadable
+from inference_assets.models.kept_sums import InputValues
 from inference_assets.models.pyfunc.native import NativeMembers
 
 if TYPE_CHECKING:
+    from inference_assets.trees.driver import Block
     from inference_assets.trees.packed import Columns, Observer, PackedForests
 
 # A call's sums are all held at once.
@@ -34,6 +37,16 @@ class Call:
     forests: np.ndarray
     inputs: KernelInputs
     reading: Reading | None
+
+
+def forest_ids(bundle: Bundle) -> dict[int, str]:
+    """Identify the forests of each member that is wholly on the kernel, in any bundle."""
+    ids, input_ids = {}, [digest(wanted) for wanted in bundle.inputs]
+    for member, model in enumerate(bundle.manifest.models):
+        if not (runner := bundle.runners[member]).needs_original:
+            form = runner.predict, model.params, runner.is_plain
+            ids[member] = digest(model.content_id, form, [input_ids[at] for at in runner.inputs])
+    return ids
 
 
 class PackedMembers:
@@ -59,8 +72,75 @@ class PackedMembers:
             self._sums[members] = self._call(members), weights
         call, weights = self._sums[members]
         columns = call.inputs.columns(batch, rows, faults)
-        by_index: Observer | None = observe and (lambda at, *own: observe(members[at], *own))
+        if recalled := self._recalled(batch, call, columns):
+            return self._replayed_sum(members, columns, recalled, observe)
+        kept = self._reserved(batch, call, columns)
+
+        def see(index: int, block: "Block", values: np.ndarray) -> None:
+            if (member := members[index]) in kept:
+                kept[member][0][block] = values
+            if observe:
+                observe(member, block, values)
+
+        by_index = see if kept or observe else None
         return self._forests.weighted_sum(columns, call.forests, weights, by_index)
+
+    def _replayed_sum(
+        self,
+        members: tuple[int, ...],
+        columns: "Columns",
+        recalled: dict[int, np.ndarray],
+        observe: "Observer | None",
+    ) -> np.ndarray:
+        """Add the members up in their order, as if the kernel had computed them all."""
+        total = np.zeros(next(iter(recalled.values())).shape[1])
+        for member, (values,) in self._with_the_rest(members, columns, recalled):
+            if observe:
+                observe(member, slice(None), values)
+            total += values * self._bundle.manifest.models[member].weight
+        return total
+
+    def _with_the_rest(
+        self, members: Sequence[int], columns: "Columns", recalled: dict[int, np.ndarray]
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each member's sums, and compute those that were not recalled."""
+        runners = self._bundle.runners
+        for first in range(0, len(members), _FORESTS_A_CALL):
+            some = members[first : first + _FORESTS_A_CALL]
+            rest = [
+                at for member in some if member not in recalled for at in runners[member].forests
+            ]
+            lines = self._forests.predict(columns, np.array(rest)) if rest else np.empty(0)
+            for member in some:
+                if member in recalled:
+                    yield member, recalled[member]
+                else:
+                    own, lines = np.split(lines, [len(runners[member].forests)])
+                    yield member, own
+
+    def _recalled(self, batch: Batch, call: Call, columns: "Columns") -> dict[int, np.ndarray]:
+        """For a challenger, return the sums that the champion has computed, by member."""
+        if batch.recall_from is None or call.reading:
+            return {}
+        ids = {member: self._forest_ids[member] for member in call.members}
+        return batch.recall_from.recall(ids, self._by_input(columns))
+
+    def _reserved(self, batch: Batch, call: Call, columns: "Columns") -> dict[int, np.ndarray]:
+        """For a champion, return the arrays to fill for its challengers, by member."""
+        if batch.keep_in is None or call.reading:
+            return {}
+        given, reserved = self._by_input(columns), {}
+        for member in call.members:
+            forests = len(self._bundle.runners[member].forests)
+            if (
+                sums := batch.keep_in.reserve(self._forest_ids[member], forests, given)
+            ) is not None:
+                reserved[member] = sums
+        return reserved
+
+    def _by_input(self, columns: "Columns") -> InputValues:
+        pairs = zip(self._bundle.inputs, columns, strict=True)
+        return {wanted: np.asarray(each, np.float64) for wanted, each in pairs if each is not None}
 
     def outputs(
         self, batch: Batch, members: tuple[int, ...], rows: RowIndex, faults: Faults | None
@@ -119,9 +199,23 @@ class PackedMembers:
     ) -> Parts:
         parts = []
         for part, blocks in self.features(call, batch, rows, faults):
-            sums = [self._forests.predict(columns, call.forests) for columns in blocks]
+            sums = [self._predicted(batch, call, columns) for columns in blocks]
             parts.append((part, sums[0] if len(sums) == 1 else np.hstack(sums)))
         return parts
+
+    def _predicted(self, batch: Batch, call: Call, columns: "Columns") -> np.ndarray:
+        """Return the call's forests by rows."""
+        if recalled := self._recalled(batch, call, columns):
+            return np.vstack(
+                [own for _, own in self._with_the_rest(call.members, columns, recalled)]
+            )
+        sums, first = self._forests.predict(columns, call.forests), 0
+        kept = self._reserved(batch, call, columns)
+        for member in call.members if kept else ():
+            own = slice(first, first := first + len(self._bundle.runners[member].forests))
+            if member in kept:
+                kept[member][:] = sums[own]
+        return sums
 
     def _output(self, member: int, sums: np.ndarray) -> Any:
         runner = self._bundle.runners[member]
@@ -142,6 +236,10 @@ class PackedMembers:
             KernelInputs(bundle, members),
             None if reading is None else bundle.readings[reading],
         )
+
+    @cached_property
+    def _forest_ids(self) -> dict[int, str]:
+        return forest_ids(self._bundle)
 
     @cached_property
     def _forests(self) -> "PackedForests":

@@ -25,12 +25,20 @@ class InlineChallenger:
     output: pa.DataType
     # Finds the bundle, where the worker cannot see the folder.
     shipped: Callable[[], Path] | None = None
+    # The ids of its kernel members' forests. The champion keeps the sums of those that it has too.
+    forest_ids: frozenset[str] = frozenset()
 
-    def score(self, rows: pa.RecordBatch, faults: Faults) -> tuple[pa.Array, pa.Array]:
-        """For each row, a prediction or a reason. It never raises."""
+    def score(self, champions: Batch, faults: Faults) -> tuple[pa.Array, pa.Array]:
+        """Give each row of a batch that the champion has scored a prediction or a reason.
+
+        It never raises.
+        """
+        rows = champions.rows
         try:
             ensemble = _loaded(self.shipped() if self.shipped else self.folder)
-            return verdicts(ensemble.score(Batch(rows, self.binding), faults, self.output), faults)
+            batch = Batch(rows, self.binding)
+            batch.recall_from = champions.keep_in
+            return verdicts(ensemble.score(batch, faults, self.output), faults)
         except Exception as error:
             return pa.nulls(len(rows), self.output), pa.repeat(first_line(error), len(rows))
 

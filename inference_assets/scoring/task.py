@@ -16,6 +16,7 @@ from inference_assets.config.scoring import Scoring
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.binding import Input, input_columns
+from inference_assets.models.kept_sums import KeptSums
 from inference_assets.models.pyfunc.probe import reject_batch_dependence
 from inference_assets.scoring.challengers import InlineChallenger, challenger_columns
 from inference_assets.scoring.details import Details
@@ -110,6 +111,7 @@ class ScoringTask:
         sampler = InputSampler(input_columns(self.binding), self.product_rows)
         faults = None if self.tolerated is None else Faults(self.tolerated)
         challengers = [(challenger, Faults(self.tolerated or 0)) for challenger in self.challengers]
+        shared = {own for challenger in self.challengers for own in challenger.forest_ids}
         most_rows = self.details.most_rows
         named = (
             batch[first : first + most_rows].rename_columns(self.columns)
@@ -119,6 +121,7 @@ class ScoringTask:
         with gpu_readings(task_gpu(), self.overrides.watches_gpu) as readings:
             for batch in ensemble.batches(named, self.binding, self._called(ensemble)):
                 batch.answers = attached_answers(batch.rows, self.lookups)
+                batch.keep_in = KeptSums(shared) if shared else None
                 nothing, began = pa.nulls(len(batch), pa.string()), time.perf_counter()
                 if self.overrides.is_trivial:
                     scores, added = None, [pa.nulls(len(batch), self.output), nothing]
@@ -130,7 +133,8 @@ class ScoringTask:
                 meter.add(batch, taken, seconds, scores)
                 sampler.add(taken)
                 for challenger, own_faults in challengers:
-                    added += challenger.score(batch.rows, own_faults)
+                    added += challenger.score(batch, own_faults)
+                batch.keep_in = None  # The batch itself is held while the next one is read.
                 output = _numbered([*map(batch.rows.column, range(self.copied)), *added, nothing])
                 yield output
         record = vars(meter.record(readings)) | {INPUT_SAMPLE: sampler.encoded()}

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -135,9 +136,18 @@ class Ensembles:
             raise
         return explain.top
 
-    def packed(self, product: str, manifest: Manifest | None = None) -> Ensemble:
-        manifest = manifest or self.in_force(product)
-        scoring = self.config.products[product].scoring
-        ensemble = Ensemble(self.store.folder(manifest, scoring), threads=1, scoring=scoring)
-        ensemble.archive = self.store.archive(manifest)
+    def store_for(self, product: str, challenger: str | None = None) -> BundleStore:
+        """A challenger's store borrows the models that its champion has packed."""
+        if challenger is None:
+            return self.store
+        pin = self.last_pin(product)
+        return replace(self.store, champion=pin.manifest if pin else self.in_force(product))
+
+    def packed(
+        self, product: str, manifest: Manifest | None = None, challenger: str | None = None
+    ) -> Ensemble:
+        manifest = manifest or self.in_force(product, challenger)
+        scoring, store = self.config.products[product].scoring, self.store_for(product, challenger)
+        ensemble = Ensemble(store.folder(manifest, scoring), threads=1, scoring=scoring)
+        ensemble.archive = store.archive(manifest)
         return ensemble

@@ -11,6 +11,7 @@ import numpy as np
 from inference_assets.trees import layout
 from inference_assets.trees.curves import CurveCall, Grid
 from inference_assets.trees.driver import Block, KernelCall, located_models
+from inference_assets.trees.joining import joined
 
 # Raise this whenever the layout changes, or a reader would pack some model differently.
 PACK_FORMAT = 5
@@ -43,6 +44,13 @@ class PackedForests:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._arrays,)
+
+    def __len__(self) -> int:
+        return len(self._models)
+
+    def followed_by(self, other: "PackedForests", columns: Mapping[int, int]) -> "PackedForests":
+        """Return one pack of both. `columns` gives the new index of each of the other's columns."""
+        return PackedForests(joined(self._arrays, other._arrays, columns))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

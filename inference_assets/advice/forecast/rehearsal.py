@@ -145,8 +145,9 @@ class Preparer:
         scoring = self._config.products[owner.product].scoring
         with self._packing.running():
             if owner.challenger:
-                self._models.store.folder(manifest, scoring, scoring.challenger_load_seconds)
-            return self._models.packed(owner.product, manifest)
+                store = self._models.store_for(*owner)
+                store.folder(manifest, scoring, scoring.challenger_load_seconds)
+            return self._models.packed(owner.product, manifest, owner.challenger)
 
     def _timed(self, owner: Owner, workload: Workload) -> TimedEnsemble:
         product, ensemble = owner.product, self._ensembles[owner]

@@ -15,12 +15,14 @@ from inference_assets.trees.model import Head
 from inference_assets.trees.readers.lightgbm_labels import are_numbers
 
 # Raise this when the folder's contents or meaning change. Bundles are a cache, and are rebuilt.
-BUNDLE_FORMAT = 12
+BUNDLE_FORMAT = 13
 TREES = "trees"
 SHAP_TREES = "shap"
 MODELS = "models"
 # The packed trees of each wrapper, in a file with the name of its folder in MODELS.
 WRAPPED = "wrapped"
+# What each model was trained to predict, for the challengers that borrow it.
+TARGETS = "targets.pickle"
 _INDEX = "bundle.json"
 
 

@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.errors import InferenceError, first_line
+from inference_assets.models.bundle.borrowing import Borrowed
 from inference_assets.models.bundle.candidates import Candidate, candidate_of
 from inference_assets.models.bundle.contents import (
     MODELS,
     SHAP_TREES,
+    TARGETS,
     TREES,
     WRAPPED,
     Bundle,
@@ -46,18 +48,30 @@ from inference_assets.trees.forest import Forest, LostLabels, UnsupportedModel
 from inference_assets.trees.layout import MOST_COLUMNS
 from inference_assets.trees.pack import pack
 from inference_assets.trees.pack_shap import has_covers, save_for_shap
+from inference_assets.trees.packed import PackedForests
 from inference_assets.trees.verify import disagreement
 
 _Candidates = list[tuple[Runner, Candidate]]
 
 
-def build_bundle(manifest: Manifest, download: Callable[[PinnedModel], Path], folder: Path) -> None:
+def build_bundle(
+    manifest: Manifest,
+    download: Callable[[PinnedModel], Path],
+    folder: Path,
+    lender: Path | None = None,
+) -> None:
+    """The models that are packed in the bundle `lender` are taken from there."""
+    borrowed = Borrowed(manifest, lender) if lender else None
+    known = borrowed.members() if borrowed else {}
     positions: dict[Input, int] = {}
     runners, candidates, targets = [], [], []
-    for pinned in manifest.models:
-        files, votes = download(pinned), manifest.combine == "vote"
-        with running(pinned.uri, "loading"):
-            runner, inputs, target, candidate = _read(pinned, files, votes, folder)
+    for position, pinned in enumerate(manifest.models):
+        if position in known:
+            (runner, inputs, target), candidate = known[position], None
+        else:
+            files, votes = download(pinned), manifest.combine == "vote"
+            with running(pinned.uri, "loading"):
+                runner, inputs, target, candidate = _read(pinned, files, votes, folder)
         runner.inputs = tuple(positions.setdefault(each, len(positions)) for each in inputs)
         runners.append(runner)
         targets.append(target)
@@ -68,10 +82,16 @@ def build_bundle(manifest: Manifest, download: Callable[[PinnedModel], Path], fo
         plans.append(plan)
         for member in members:
             runners[member].class_columns = class_columns.get(manifest.models[member].label)
+    if borrowed:
+        borrowed.check_forms(runners)
     readings = _share_readings(candidates)
     if candidates := [each for each in candidates if each[0].reason is None]:
         _pack_and_verify(candidates, readings, folder / TREES)
         _save_raw_scores(candidates, readings, folder / SHAP_TREES)
+    if borrowed:
+        own = PackedForests.load(folder / TREES) if candidates else pack([], [])
+        borrowed.add_forests(runners, own).save(folder / TREES)
+    (folder / TARGETS).write_bytes(pickle.dumps(targets))
     for pinned, runner in zip(manifest.models, runners, strict=True):
         if runner.needs_original:
             files = folder / MODELS / pinned.content_id

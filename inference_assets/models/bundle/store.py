@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,9 @@ from inference_assets.models.registry.manifest import Manifest, PinnedModel
 from inference_assets.models.workers.pool import start_a_worker_early
 from inference_assets.trees.packed import PACK_FORMAT
 
+# A bundle with borrowed models has no contributions for them, and adds them up in another order.
+# So it has a name of its own, and a challenger that is promoted is packed like any champion.
+_BORROWING = "-borrowing"
 _CACHED = re.compile(
     r"\.?(?:model-)?([0-9a-f]{16}(?:-[\w-]+)?)(?:\.(?:zip|json|lock|lock\.holder|partial))?"
 )
@@ -30,6 +33,8 @@ class BundleStore:
     mlflow: Mlflow = field(default_factory=Mlflow)
     # Where each job starts with an empty cache, a folder that they all see.
     shared: Path | None = None
+    # For challengers, the ensemble whose packed models they need not pack again.
+    champion: Manifest | None = None
 
     def folder(
         self,
@@ -41,7 +46,9 @@ class BundleStore:
         """If the bundle has to be packed, a worker does that. `seconds` includes the downloads."""
         build = partial(build_apart, self.mlflow, self._download)
         limits = (scoring or Scoring()).timeout_seconds, seconds, only_trees
-        return self._folder(manifest, lambda to: build(manifest, to, *limits))
+        return self._folder(
+            manifest, lambda to: build(manifest, to, self._lender(manifest), *limits)
+        )
 
     def folder_packed_here(self, manifest: Manifest) -> Path:
         """For the Python API, whose models may need classes that only its caller's process has."""
@@ -54,18 +61,19 @@ class BundleStore:
             start_a_worker_early()
 
     def holds(self, manifest: Manifest) -> bool:
-        return (self.cache / "bundles" / _name(manifest)).exists() or self.is_shared(manifest)
+        return (self.cache / "bundles" / self._name(manifest)).exists() or self.is_shared(manifest)
 
     def unused(self, used: Collection[Manifest]) -> list[Path]:
         """The cached files and folders of other ensembles and models, or of other releases."""
-        kept = {_name(each) for each in used} | {f"{each.id}-requirements" for each in used}
+        kept = {_whole_name(each) + ending for each in used for ending in ("", _BORROWING)}
+        kept |= {f"{each.id}-requirements" for each in used}
         kept |= {model.content_id for each in used for model in each.models}
         folders = [self.cache, self.cache / "bundles", self.cache / "models", self.shared]
         paths = (path for folder in filter(None, folders) for path in folder.glob("*"))
         return [p for p in paths if (found := _CACHED.fullmatch(p.name)) and found[1] not in kept]
 
     def archive(self, manifest: Manifest) -> Path | None:
-        return self.shared and self.shared / f"{_name(manifest)}.zip"
+        return self.shared and self.shared / f"{self._name(manifest)}.zip"
 
     def is_shared(self, manifest: Manifest) -> bool:
         return is_whole(self.archive(manifest))
@@ -84,8 +92,24 @@ class BundleStore:
         return found
 
     def _folder(self, manifest: Manifest, build: Callable[[Path], None]) -> Path:
-        folder = self.cache / "bundles" / _name(manifest)
+        folder = self.cache / "bundles" / self._name(manifest)
         return fetched_or_built(self.archive(manifest), folder, build)
+
+    def _name(self, manifest: Manifest) -> str:
+        return _whole_name(manifest) + (_BORROWING if self._borrows(manifest) else "")
+
+    def _borrows(self, manifest: Manifest) -> bool:
+        if self.champion is None or self.champion == manifest:
+            return False
+        theirs = {model.content_id for model in self.champion.models}
+        return any(model.content_id in theirs for model in manifest.models)
+
+    def _lender(self, manifest: Manifest) -> Path | None:
+        """Return the champion's folder, if it is packed and has some of the same models."""
+        store = replace(self, champion=None)
+        if self.champion and self._borrows(manifest) and store.holds(self.champion):
+            return store.folder(self.champion)
+        return None
 
     def _download(self, model: PinnedModel) -> Path:
         from inference_assets.models.registry.stores import download
@@ -93,5 +117,5 @@ class BundleStore:
         return download(model, self.cache, self.shared)
 
 
-def _name(manifest: Manifest) -> str:
+def _whole_name(manifest: Manifest) -> str:
     return f"{manifest.id}-{BUNDLE_FORMAT}-{PACK_FORMAT}"

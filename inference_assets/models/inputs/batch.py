@@ -34,6 +34,7 @@ from inference_assets.models.inputs.readings import (
 from inference_assets.models.inputs.tensors import to_tensor
 from inference_assets.models.inputs.to_text import spelt_as_in_pandas
 from inference_assets.models.inputs.vectors import is_vector, vectors_as_arrays
+from inference_assets.models.kept_sums import KeptSums
 from inference_assets.models.pyfunc.output_types import NUMBER
 
 # The positions of some rows within a batch, or ALL_ROWS.
@@ -71,6 +72,9 @@ class Batch:
         self.answers: Mapping[int, pa.StructArray] = {}
         # What such answers say of those encoders: the input, the rows, and whether they were new.
         self.recalled_labels: list[tuple[str, np.ndarray, bool]] = []
+        # Where a champion keeps its kernel members' sums, and where a challenger finds them.
+        self.keep_in: KeptSums | None = None
+        self.recall_from: KeptSums | None = None
 
     def __len__(self) -> int:
         return self.rows.num_rows

@@ -14,6 +14,7 @@ from inference_assets.errors import ModelError, first_line
 from inference_assets.lake.census import Census
 from inference_assets.lake.pins import Owner, Pin
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.packed import forest_ids
 from inference_assets.models.pyfunc.output_types import extends
 from inference_assets.scoring.challengers import InlineChallenger
 from inference_assets.scoring.probing import output_type
@@ -44,7 +45,8 @@ def pack_early(models: Ensembles, products: Sequence[str]) -> None:
             )
             with _left_behind(name):
                 if seconds > 0 and (manifest := models.pinned(product, name)):
-                    models.store.folder(manifest, declared.scoring, seconds, only_trees=True)
+                    store = models.store_for(product, name)
+                    store.folder(manifest, declared.scoring, seconds, only_trees=True)
 
 
 def inline_candidates(models: Ensembles, product: str, census: Census) -> list[Ensemble]:
@@ -52,8 +54,9 @@ def inline_candidates(models: Ensembles, product: str, census: Census) -> list[E
     found = {}
     for name in models.config.products[product].challengers:
         with _left_behind(name):
-            if (manifest := models.pinned(product, name)) and models.store.holds(manifest):
-                ensemble = models.packed(product, manifest)
+            manifest = models.pinned(product, name)
+            if manifest and models.store_for(product, name).holds(manifest):
+                ensemble = models.packed(product, manifest, name)
                 if ensemble.is_on_kernel and ensemble.bind(list(dict(census.columns))):
                     found[ensemble.id] = ensemble
     return list(found.values())
@@ -67,7 +70,10 @@ def inline_challengers(
     for each in ensembles:
         with _left_behind(each.id):
             binding, output = each.bind(rows.columns), output_like(champion, rows, each)
-            challengers[each.id] = InlineChallenger(each.folder, each.archive, binding, output)
+            ids = frozenset(forest_ids(each.bundle).values())
+            challengers[each.id] = InlineChallenger(
+                each.folder, each.archive, binding, output, forest_ids=ids
+            )
     return challengers
 
 

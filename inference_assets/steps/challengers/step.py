@@ -139,8 +139,9 @@ class _Challenger:
                 manifest = models.to_pin(*owner)
                 add_pins(models.table, self.date, {owner: models.next_pin(owner, manifest)})
         scoring = self.config.products[self.product].scoring
-        models.store.folder(manifest, scoring, scoring.challenger_load_seconds)
-        ensemble = models.packed(self.product, manifest)
+        store = models.store_for(self.product, self.name)
+        store.folder(manifest, scoring, scoring.challenger_load_seconds)
+        ensemble = models.packed(self.product, manifest, self.name)
         ensemble.reject_lost_labels()
         return ensemble
 
