@@ -92,7 +92,9 @@ def draw_curves(
         sound = np.flatnonzero(covered_by(applied, len(batch)) & ~faults.failed)
         crossed_faults = faults.for_curves(values)
     items = batch if len(sound) == len(batch) else Batch(batch.rows.take(sound), batch.binding)
+    answers = _answers_at_any_value(ensemble, crossing, batch)
     for rows, grid, crossed in _crossed_blocks(ensemble, crossing, items):
+        crossed.answers = {m: own.take(np.tile(sound[rows], len(grid))) for m, own in answers}
         scores = ensemble.score(crossed, crossed_faults, dtype)
         lines = _as_lines(scores.values, len(grid))
         curves.values[rows if items is batch else sound[rows, np.newaxis], grid] = lines.T
@@ -112,6 +114,19 @@ def curves_of_piece(
 ) -> list[Curves]:
     batches = table.to_batches(ROWS_A_BATCH)
     return [draw_curves(ensemble, crossing, Batch(rows, binding)) for rows in batches]
+
+
+def _answers_at_any_value(
+    ensemble: BatchScorer, crossing: Crossing, batch: Batch
+) -> list[tuple[int, pa.StructArray]]:
+    """Return the rows' stored answers of the members that read no varied column."""
+    bundle = ensemble.bundle
+    varied = {wanted for wanted, name in batch.binding.items() if name in crossing.varied}
+    return [
+        (member, answers)
+        for member, answers in batch.answers.items()
+        if varied.isdisjoint(bundle.inputs[at] for at in bundle.runners[member].inputs)
+    ]
 
 
 def _crossed_blocks(
