@@ -32,10 +32,6 @@ class Details:
     def names(self) -> list[str]:
         return list(self.types_for(pa.null()))
 
-    @property
-    def types(self) -> dict[str, pa.DataType]:
-        return self.types_for(pa.float64())
-
     def types_for(self, output: pa.DataType) -> dict[str, pa.DataType]:
         """Return the columns that go with a prediction of the type `output`."""
         types = {PREDICTION_STD: output} if self.std else {}

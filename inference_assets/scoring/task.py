@@ -73,7 +73,7 @@ class ScoringTask:
     @property
     def added(self) -> dict[str, pa.DataType]:
         """The columns of `run`, after the copied ones."""
-        types = {PREDICTION: self.output, REASON: pa.string()} | self.details.types
+        types = {PREDICTION: self.output, REASON: pa.string()} | self.details.types_for(self.output)
         for position, challenger in enumerate(self.challengers):
             types |= zip(
                 challenger_columns(position), (challenger.output, pa.string()), strict=True
@@ -81,10 +81,12 @@ class ScoringTask:
         return types | {TASK_RECORD: pa.string()}
 
     def predictions(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """The copied columns and the prediction."""
+        """Yield the copied columns, the prediction and its details."""
+        added = enumerate(self.added, self.copied)
+        wanted = [at for at, name in added if name not in (REASON, TASK_RECORD)]
         for output in self.audited(batches):
             if output.column(-1).null_count:
-                yield output.select(range(self.copied + 1))
+                yield _numbered([*map(output.column, [*range(self.copied), *wanted])])
             else:
                 self._judge(record_in(output))
 
@@ -126,7 +128,7 @@ class ScoringTask:
                 if self.overrides.is_trivial:
                     scores, added = None, [pa.nulls(len(batch), self.output), nothing]
                 else:
-                    scores = ensemble.score(batch, faults, self.output)
+                    scores = ensemble.score(batch, faults, self.output, self.details.std)
                     details = self.details.columns(ensemble, batch, scores, faults, self.output)
                     added = [*verdicts(scores, faults), *details]
                 seconds, taken = time.perf_counter() - began, batch.as_taken()

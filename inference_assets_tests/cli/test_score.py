@@ -61,6 +61,14 @@ def test_rows_keep_their_order_and_their_values(score, monkeypatch, stored):
     np.testing.assert_allclose(got["prediction"], BOOSTER.predict(frame), 1e-12)
 
 
+def test_std_adds_the_deviation_of_the_rows_that_are_scored(score, registry):
+    other = registry.add_function(lambda frame: 1 / (frame.x - 2))
+    assert score("rows.csv", "out.parquet", "--model", other, "--std")[0] == 3
+    *got, rejected = pq.read_table("out.parquet")["prediction_std"].to_pylist()
+    expected = np.std([BOOSTER.predict(INPUTS[:2]), 1 / (INPUTS.x[:2] - 2)], axis=0)
+    assert (got, rejected) == (pytest.approx(expected, 1e-12), None)
+
+
 def test_what_if_adds_a_curve_to_either_kind_of_file(score):
     assert score("rows.csv", "out.csv", "--what-if", "X=-1, .5,null")[0] == 0
     assert score("rows.csv", "out.parquet", "--what-if", "x,y*=0.5,2")[0] == 0

@@ -114,6 +114,16 @@ def test_named_outputs_and_classes_each_have_their_own(registry, uris):
     np.testing.assert_allclose(pd.DataFrame(own.iloc[:, 2].tolist())[list("pqr")], shares[0])
 
 
+def test_two_classes_that_are_left_of_three_deviate_alike(registry):
+    models, uris = zip(*(classifier(registry, list("pq"), s) for s in (1, 2)), strict=True)
+    ensemble = load_ensemble([{"model": uri, "predict": "probability"} for uri in uris])
+    stored = pa.struct(dict.fromkeys("pqr", pa.float64()))
+    batch = Batch(pa.record_batch(rows := INPUTS[:5]), ensemble.bind(["x", "y"]))
+    std = pd.DataFrame(ensemble.score(batch, None, stored, std=True).std.to_pylist())
+    np.testing.assert_allclose(std[["p", "q"]], np.std([m.predict_proba(rows) for m in models], 0))
+    assert not std.r.any()
+
+
 def test_labels_stay_labels_and_have_no_deviation(registry):
     models, (one, other) = zip(*(classifier(registry, list("pq"), s) for s in (1, 2)), strict=True)
     ensemble = load_ensemble([one, {"model": other, "when": {"w": "a"}}], "vote")
