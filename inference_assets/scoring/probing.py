@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from inference_assets.engine.frame import Frame
@@ -11,42 +12,44 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.faults import Faults
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input
-from inference_assets.models.output import Output
+from inference_assets.models.output import Output, covered_by
 from inference_assets.models.pyfunc.output_types import refuse_what_delta_lacks, storable
-from inference_assets.scoring.timing import first_inputs
+from inference_assets.scoring.timing import first_inputs, rows_of_routes
 from inference_assets.scoring.worker import call_models
 
 _MOST_ROWS = 256
 _ROWS_A_TRY = 16
-_CONDITIONS_TRIED = 50
+# A service may bill by the row, so it gets one row, or one in this many if that may show more.
+_ROWS_FOR_EACH_TRIED = 400
 
 
-def output_type(rows: Frame, ensemble: Ensemble, stored: pa.DataType | None = None) -> pa.DataType:
-    """`stored` is the type of the predictions that these will join."""
-    dtype = ensemble.prediction_type(partial(_found_type, rows, ensemble), stored)
+def output_type(
+    rows: Frame, ensemble: Ensemble, stored: pa.DataType | None = None, row_count: int = 0
+) -> pa.DataType:
+    """`stored` is the type of the predictions that these will join.
+
+    The more rows will be scored, the more may be tried to see the rarer outputs.
+    """
+    dtype = ensemble.prediction_type(partial(_found_type, rows, row_count, ensemble), stored)
     refuse_what_delta_lacks(dtype)
     return dtype
 
 
 def _found_type(
-    rows: Frame, ensemble: Ensemble, output: Output, stored: pa.DataType | None
+    rows: Frame, row_count: int, ensemble: Ensemble, output: Output, stored: pa.DataType | None
 ) -> pa.DataType:
     seen: list[pa.Array] = []
     if not rows.is_streaming:
         binding, position = ensemble.bind(rows.columns), ensemble.outputs.index(output)
         candidates = [rows]
-        if conditions := _conditions(output, binding):
-            candidates.append(rows.where_any(conditions))
+        if (own := rows_of_routes(rows, output.routes, binding)) is not None:
+            candidates.append(own)
         for candidate in candidates:
             sample = first_inputs(candidate, ensemble, _MOST_ROWS)
-            if seen := call_models(ensemble, partial(_values, sample, binding, position, stored)):
+            values = partial(_values, sample, binding, position, stored, row_count)
+            if seen := call_models(ensemble, values):
                 break
     return storable(output.found_type(seen, stored), unknown=pa.string())
-
-
-def _is_settled(dtype: pa.DataType) -> bool:
-    """Later rows may show a named output that these lack, or a fraction in place of a count."""
-    return not pa.types.is_struct(dtype) and storable(dtype, unknown=pa.string()) == dtype
 
 
 def _values(
@@ -54,29 +57,53 @@ def _values(
     binding: dict[Input, str],
     position: int,
     stored: pa.DataType | None,
+    row_count: int,
     ensemble: Ensemble,
 ) -> list[pa.Array]:
     """Call one output's members on a few rows at a time, until its type is settled."""
-    output, seen = ensemble.outputs[position], []
-    faults = Faults(tolerated=2 * _MOST_ROWS)
-    size = min(_ROWS_A_TRY, ensemble.batch_size or _ROWS_A_TRY)
+    output, seen = ensemble.outputs[position], list[pa.Array]()
+    faults, sent = Faults(tolerated=2 * _MOST_ROWS), 0
     with suppress(ModelError):  # Scoring will meet it too, and say more.
-        for first in range(0, len(sample), size):
-            batch = Batch(sample.slice(first, size), binding)
+        sample, wanted = _each_route_first(Batch(sample, binding), output, ensemble)
+        while sent < min(wanted, len(sample)):
+            size = min(wanted - sent, _ROWS_A_TRY, ensemble.batch_size or _ROWS_A_TRY)
+            batch, sent = Batch(sample.slice(sent, size), binding), sent + size
             applied = output.applied(ensemble.router(batch))
             values = output.values(ensemble.begin(batch, faults), applied, None)
             if values.null_count < len(values):
                 seen.append(values)
-                if _is_settled(output.found_type(seen, stored)):
-                    break
+            if sent == wanted:
+                wanted = _rows_wanted(ensemble, output, seen, stored, sent, row_count)
     return seen
 
 
-def _conditions(
-    output: Output, binding: dict[Input, str]
-) -> list[dict[str, tuple[str | None, ...]]]:
-    return [
-        {binding[Input(name)]: texts[:_CONDITIONS_TRIED] for name, texts in route.when.items()}
-        for route in output.routes[:_CONDITIONS_TRIED]
-        if route.when
-    ]
+def _each_route_first(
+    batch: Batch, output: Output, ensemble: Ensemble
+) -> tuple[pa.RecordBatch, int]:
+    """Return the rows that have a member, led by one for each route, and how many lead."""
+    applied = output.applied(ensemble.router(batch))
+    leading = np.unique([batch.positions(rows)[0] for _, rows in applied]).astype(int)
+    others = np.setdiff1d(np.flatnonzero(covered_by(applied, len(batch))), leading)
+    return batch.rows.take(np.concatenate([leading, others])), len(leading)
+
+
+def _rows_wanted(
+    ensemble: Ensemble,
+    output: Output,
+    seen: list[pa.Array],
+    stored: pa.DataType | None,
+    sent: int,
+    row_count: int,
+) -> int:
+    """Say how many rows to try in all, given what the first `sent` have shown."""
+    dtype = output.found_type(seen, stored)
+    if not seen or storable(dtype, unknown=pa.string()) != dtype:
+        return 2 * sent
+    # Later rows may show a named output that these lack, or a fraction in place of a count.
+    may_change = pa.types.is_nested(dtype) or pa.types.is_integer(dtype)
+    is_routed = any(route.when for route in output.routes)
+    spare = row_count // _ROWS_FOR_EACH_TRIED if may_change and not is_routed else 0
+    if any(ensemble.native.is_service(m) for route in output.routes for m in route.members):
+        return spare
+    has_new_fields = pa.types.is_struct(dtype) and dtype != output.found_type([], stored)
+    return _MOST_ROWS if has_new_fields else max(spare, _ROWS_A_TRY)

@@ -84,7 +84,8 @@ def score_to_file(
     may_be_numbers = [name for name in names if reader.use_of(name) in ("number", "any")]
     if warning := reader.type_warning(rows.select(may_be_numbers), {}):
         raise DataError(warning)
-    count, dtype = sum(map(len, rows.batches([]))), output_type(rows, ensemble)
+    count = sum(map(len, rows.batches([])))
+    dtype = output_type(rows, ensemble, row_count=count)
     if details.std:
         ensemble.check_std(dtype)
     if details.what_if:

@@ -83,8 +83,9 @@ class FrameCalls:
         positions, uri = batch.positions(rows), self._model.uri
         output = self._call(batch, rows)
         if not self._gives_rows and _is_square(output, len(positions)):
-            one_more = np.append(positions, positions[0])
-            convert(self._by_name(self._call(batch, one_more)), len(one_more), uri)
+            # Any other number of rows tells the two apart.
+            few = np.resize(positions, 3 if len(positions) == 2 else 2)
+            convert(self._by_name(self._call(batch, few)), len(few), uri)
             self._gives_rows = True
         if isinstance(output := self._by_name(output), Mapping):
             output = {k: self._in_row_order(v, batch, positions, k) for k, v in output.items()}

@@ -86,9 +86,7 @@ class LoggedModel:
         self._variants: dict[str | Path, LoggedModel] = {}
         # Those of a member. MLflow adds the signature's defaults for the others.
         self._params: dict[str, object] = {}
-        # Whether a call has been seen to reach for a service.
-        self.is_remote = False
-        # If so, it can share its frame with other such models.
+        # A model that leaves its rows unchanged can share its frame with other such models.
         self.leaves_rows_unchanged = False
         self.threads = threads
         self._thread_pools = ThreadpoolController() if threads else None

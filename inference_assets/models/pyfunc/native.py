@@ -45,6 +45,9 @@ class NativeMembers:
         # For each member that was probed, by label, whether its answers change with the batch.
         self.probed: dict[str, bool] = {}
         self._probed_rows: dict[str, int] = {}
+        # The members that have been seen to reach for the network in a call.
+        self._remote: set[int] = set()
+        self._has_task_limit = scoring.max_tasks is not None
         # Spent on first loads and on calls that failed, which say nothing of what a row costs.
         self.overhead_seconds = 0.0
         self.failed_calls = 0
@@ -70,7 +73,7 @@ class NativeMembers:
         parts = self._sound(model, batch, member, rows, faults, lambda given, *_: given.features)
         sound = np.concatenate([np.zeros(0, int), *(batch.positions(part) for part, _ in parts)])
         sound = sound[: np.clip(len(sound) // 200, _FEWEST_PIPELINE_ROWS, _MOST_PIPELINE_ROWS)]
-        if parts and self._is_probe_due(model, len(sound)):
+        if parts and self._is_probe_due(member, model.uri, len(sound)):
             with suppress(InferenceError):  # a row that the estimator refuses
                 read = partial(as_column, dtype=None)
                 self.predicted(batch, member, sound, None, read, lambda c: c)
@@ -99,19 +102,23 @@ class NativeMembers:
             return [(part, values_of(each)) for part, each in parts]
 
         parts, count = call(rows, faults), len(batch.positions(rows))
-        if self._is_probe_due(model, count):
+        if self._is_probe_due(member, model.uri, count):
             is_network = any(self._bundle.inputs[at].tensor for at in runner.inputs)
             changed = depends_on_batch(batch, values(parts), lambda r: values(call(r)), is_network)
             if changed is not None:
                 self.probed[model.uri], self._probed_rows[model.uri] = changed, count
         return parts
 
-    def _is_probe_due(self, model: "LoggedModel", rows: int) -> bool:
-        """A service is never probed, since it may bill for every row."""
-        if not self.probes or model.is_remote or self.probed.get(model.uri):
+    def is_service(self, member: int) -> bool:
+        """Tell whether a member may bill for every row. Its first call shows it, at the latest."""
+        is_limited = self._has_task_limit and self._bundle.runners[member].needs_original
+        return is_limited or member in self._remote
+
+    def _is_probe_due(self, member: int, uri: str, rows: int) -> bool:
+        if not self.probes or self.is_service(member) or self.probed.get(uri):
             return False
-        enough = _PROBE_AGAIN_FACTOR * self._probed_rows.get(model.uri, math.inf)
-        return model.uri not in self.probed or rows >= enough
+        enough = _PROBE_AGAIN_FACTOR * self._probed_rows.get(uri, math.inf)
+        return uri not in self.probed or rows >= enough
 
     def _sound(
         self,
@@ -138,7 +145,8 @@ class NativeMembers:
                 raise
             finally:
                 # A client may keep its connection, so only its first call is sure to show it.
-                model.is_remote |= requests_made().count > requests
+                if requests_made().count > requests:
+                    self._remote.add(member)
 
         found = [call(rows)] if faults is None else faults.results(model.uri, call, rows)
         return [part for parts in found for part in parts]

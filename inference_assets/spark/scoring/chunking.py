@@ -11,7 +11,7 @@ from inference_assets.config.schema import LayoutSettings
 from inference_assets.lake.slices import BUCKET
 from inference_assets.scoring.chunks import Cut, bucket_chunks, bucket_ranges, key_chunks, waves
 from inference_assets.scoring.costs import PYTHON_TASK_SECONDS, SCAN_TASK_SECONDS, RowCosts
-from inference_assets.scoring.timing import time_routes
+from inference_assets.scoring.timing import calls_originals, time_routes
 from inference_assets.spark.columns import hash_fraction, row_hash
 from inference_assets.spark.frame import SparkFrame
 from inference_assets.spark.scoring.spreading import (
@@ -96,13 +96,21 @@ class Chunking:
         """Time the members, spread the rows if that pays, and cut them by key."""
         given, slots, costs = self._given, self._slots, RowCosts(len(self._given.rows.columns))
         ensemble, known = models.ensemble, np.array(given.task_rows)
-        timed = time_routes(SparkFrame(given.rows), ensemble, models.details.what_if)
+        routed = [route for route in ensemble.routes if route.when or route.unless]
+        # Only a survey tells how many rows such a member has, and so how many it may be timed on.
+        must_count = not is_busy and any(calls_originals(route, ensemble) for route in routed)
+        seen = survey(given.rows, ensemble) if must_count else None
+        route_rows = [
+            given.count if route not in routed else seen.rows_of(route) if seen else 0
+            for route in ensemble.routes
+        ]
+        timed = time_routes(SparkFrame(given.rows), ensemble, models.details.what_if, route_rows)
         work, scan_tasks, tasks = given.count * min(timed), len(known), None
         # A survey is a pass. Skip it if a shuffle cannot pay, even with every member on every row.
         if not is_busy and (
             not scan_tasks or tasks_if_spread(known, known * sum(timed), slots, costs, cap)
         ):
-            seen = survey(given.rows, ensemble)
+            seen = seen or survey(given.rows, ensemble)
             seconds, by_task = seen.row_seconds(ensemble, timed), seen.by_task(seen.rows)
             work, scan_tasks = seen.rows @ seconds, len(by_task)
             if tasks := tasks_if_spread(

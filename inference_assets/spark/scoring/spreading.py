@@ -14,7 +14,7 @@ from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.batch import Batch
 from inference_assets.models.inputs.binding import Input
 from inference_assets.models.registry.manifest import Manifest
-from inference_assets.models.routes import Router
+from inference_assets.models.routes import Route, Router
 from inference_assets.scoring.costs import RowCosts
 from inference_assets.scoring.schedule import core_use
 from inference_assets.scoring.spread import TaskLoad, fastest, spread_spans
@@ -46,6 +46,9 @@ class Survey:
 
     def router(self) -> Router:
         return Router(Batch(self.groups, self.routing), self.manifest)
+
+    def rows_of(self, route: Route) -> int:
+        return int(self.rows[self.router().mask(route.when, route.unless)].sum())
 
     def row_seconds(self, ensemble: Ensemble, route_seconds: list[float]) -> np.ndarray:
         """What the models cost for one row of each group."""

@@ -291,10 +291,11 @@ class PredictionsStep:
         )
 
     def _output_type(self, rows: Frame) -> pa.DataType:
+        count = self._census.keys(self.value).rows
         if not (types := self.predictions.types):
-            return output_type(rows, self._ensemble)
+            return output_type(rows, self._ensemble, None, count)
         stored = storable(types[PREDICTION])
-        if not extends(output := output_type(rows, self._ensemble, stored), stored):
+        if not extends(output := output_type(rows, self._ensemble, stored, count), stored):
             raise DataError(
                 f"The members now return {output}, but {self.predictions.location} holds {stored}. "
                 "Give the product another `name`, and so a new table, or change the members."
