@@ -54,7 +54,8 @@ def find_requirements(engine: Engine, request: RequirementsRequest) -> Report:
             found.append(models.store.requirements(models.in_force(product)))
         for name in request.config.products[product].challengers if request.of_challengers else ():
             with suppress(InferenceError):  # its own step says so
-                found.append(models.store.requirements(models.in_force(product, name)))
+                store = models.store_for(product, name)
+                found.append(store.requirements(models.in_force(product, name)))
     return Report(result={"requirements": {uri: each[uri] for each in found for uri in each}})
 
 

@@ -10,6 +10,7 @@ from lightgbm import LGBMClassifier
 from sklearn.ensemble import GradientBoostingRegressor
 
 from inference_assets.advice.doctor.members import member_findings
+from inference_assets.models.bundle.store import BundleStore
 from inference_assets.steps import messages
 from inference_assets.steps.pinned import Ensembles
 from inference_assets.trees.packed import PackedForests
@@ -174,3 +175,19 @@ def test_a_classifier_is_shared_whatever_classes_the_new_one_has(
         assert project.challengers().metadata["next/outcome"] == "scored with the champion"
         published = [[*each.values()] for each in project.read("challengers_a").prediction]
         np.testing.assert_allclose(published, expected, 1e-9)
+
+
+@pytest.mark.slow
+def test_a_job_with_an_empty_cache_fetches_only_the_changed_model(project, registry, name):
+    project.members(registry.add(project.booster, f"{name}_old"), project.model)
+    challenge(project, next={f"{name}_old": registry.add(train_booster(seed=1))})
+    models, volume = Ensembles(project.engine, project.config, DAY), project.folder / "volume"
+    champion, challenger = models.in_force("A"), models.in_force("A", "next")
+    first = BundleStore(project.folder / "first", project.config.mlflow, volume)
+    first.requirements(champion), first.folder(champion)
+
+    second = BundleStore(project.folder / "second", project.config.mlflow, volume, champion)
+    assert list(second.requirements(challenger)) == [each.uri for each in challenger.models]
+    second.folder(challenger)
+    fetched = [each.name for each in (second.cache / "models").iterdir() if each.is_dir()]
+    assert fetched == [challenger.models[0].content_id] and second.is_shared(challenger)

@@ -85,8 +85,15 @@ class BundleStore:
             return json.loads(kept.read_bytes())
         from inference_assets.models.registry.stores import using
 
+        known: dict[str, list[str]] = {}
+        if self.champion and self._borrows(manifest):
+            theirs = self._plain.requirements(self.champion)
+            known = {model.content_id: theirs[model.uri] for model in self.champion.models}
         with using(self.mlflow):
-            found = {m.uri: requirement_lines(self._download(m)) for m in manifest.models}
+            for model in manifest.models:
+                if model.content_id not in known:
+                    known[model.content_id] = requirement_lines(self._download(model))
+        found = {model.uri: known[model.content_id] for model in manifest.models}
         kept.parent.mkdir(parents=True, exist_ok=True)
         kept.write_text(json.dumps(found), encoding="utf-8")
         return found
@@ -106,10 +113,13 @@ class BundleStore:
 
     def _lender(self, manifest: Manifest) -> Path | None:
         """Return the champion's folder, if it is packed and has some of the same models."""
-        store = replace(self, champion=None)
-        if self.champion and self._borrows(manifest) and store.holds(self.champion):
-            return store.folder(self.champion)
+        if self.champion and self._borrows(manifest) and self._plain.holds(self.champion):
+            return self._plain.folder(self.champion)
         return None
+
+    @property
+    def _plain(self) -> "BundleStore":
+        return replace(self, champion=None)
 
     def _download(self, model: PinnedModel) -> Path:
         from inference_assets.models.registry.stores import download
