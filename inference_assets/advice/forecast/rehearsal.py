@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
+from statistics import fmean
 
 from pydantic import BaseModel
 
@@ -20,6 +21,7 @@ from inference_assets.engine.frame import Frame
 from inference_assets.errors import InferenceError
 from inference_assets.lake.pins import Owner, add_pins
 from inference_assets.models.ensemble import Ensemble
+from inference_assets.models.packed import forest_ids
 from inference_assets.scoring.costs import RowCosts
 from inference_assets.scoring.timing import time_routes
 from inference_assets.steps.engine import Engine
@@ -157,6 +159,9 @@ class Preparer:
         else:
             seconds = sum(workload.rows[each] * cost for each, cost in by_slice.items())
         is_rehearsed = ensemble.is_on_kernel and self.champions[product].is_on_kernel
+        if owner.challenger and is_rehearsed:  # It takes the shared models' values as they are.
+            theirs = set(forest_ids(self.champions[product].bundle).values())
+            seconds *= fmean(own not in theirs for own in forest_ids(ensemble.bundle).values())
         what_if = None if owner.challenger else self._config.products[product].what_if
         if self._config.engine == "spark" and not is_rehearsed:
             seconds += rows * RowCosts(workload.input_columns[product]).feed
