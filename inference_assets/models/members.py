@@ -1,6 +1,7 @@
 """Each member's values for a route's rows, whether the kernel or pyfunc runs it."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
@@ -104,6 +105,28 @@ class Members:
         return [(part, answers) for part, (_, answers) in parts]
 
     def _converted(
+        self,
+        route: Route,
+        rows: RowIndex,
+        convert: Callable[[int, Any, int, str], T],
+        values_of: Callable[[T], Any],
+    ) -> Iterator[tuple[int, list[tuple[RowIndex, T]]]]:
+        """Yield what `convert` makes of each member's outputs, and keep the wanted answers."""
+        kept = self.batch.kept_answers
+
+        def with_answers(member: int, output: Any, count: int, uri: str) -> tuple[T, pa.Array]:
+            converted, answers = convert(member, output, count, uri), None
+            if member in kept:
+                with suppress(Exception):  # A challenger then asks for itself.
+                    answers = encoded(output, as_column(output, count, uri, dtype=None), uri)
+            return converted, answers
+
+        for member, parts in self._outputs(route, rows, with_answers, lambda p: values_of(p[0])):
+            if member in kept:
+                kept[member].extend((part, own) for part, (_, own) in parts if own is not None)
+            yield member, [(part, converted) for part, (converted, _) in parts]
+
+    def _outputs(
         self,
         route: Route,
         rows: RowIndex,

@@ -24,6 +24,7 @@ from inference_assets.scoring.gpu_use import gpu_readings
 from inference_assets.scoring.input_sample import INPUT_SAMPLE, InputSampler
 from inference_assets.scoring.lookups import Lookup, attached_answers
 from inference_assets.scoring.records import Meter, TaskRecord
+from inference_assets.scoring.sharing import SHARED_ANSWERS, SHARED_TYPE, shared_answers
 from inference_assets.scoring.verdicts import verdicts
 from inference_assets.scoring.worker import freeze_heap, task_ensemble, task_gpu, watched_on_spark
 
@@ -63,6 +64,8 @@ class ScoringTask:
     challengers: Sequence[InlineChallenger] = ()
     # These say how the last columns of a batch hold the answers of members that are not called.
     lookups: Sequence[Lookup] = ()
+    # The members whose answers go into the output, for challengers that have their own pass.
+    shared: Lookup | None = None
     # The product's rows in all its tasks, if the record is to have a sample of their inputs.
     product_rows: int = 0
     # The checks whose failure does not stop `predictions`.
@@ -78,6 +81,7 @@ class ScoringTask:
             types |= zip(
                 challenger_columns(position), (challenger.output, pa.string()), strict=True
             )
+        types |= {SHARED_ANSWERS: SHARED_TYPE} if self.shared else {}
         return types | {TASK_RECORD: pa.string()}
 
     def predictions(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -123,6 +127,7 @@ class ScoringTask:
         with gpu_readings(task_gpu(), self.overrides.watches_gpu) as readings:
             for batch in ensemble.batches(named, self.binding, self._called(ensemble)):
                 batch.answers = attached_answers(batch.rows, self.lookups)
+                batch.kept_answers = {m: [] for m in self.shared.members} if self.shared else {}
                 batch.keep_in = KeptSums(shared) if shared else None
                 nothing, began = pa.nulls(len(batch), pa.string()), time.perf_counter()
                 if self.overrides.is_trivial:
@@ -136,6 +141,7 @@ class ScoringTask:
                 sampler.add(taken)
                 for challenger, own_faults in challengers:
                     added += challenger.score(batch, own_faults)
+                added += [shared_answers(ensemble, batch, self.shared)] if self.shared else []
                 batch.keep_in = None  # The batch itself is held while the next one is read.
                 output = _numbered([*map(batch.rows.column, range(self.copied)), *added, nothing])
                 yield output

@@ -79,6 +79,7 @@ class _Product:
             details=models.details,
             challengers=job.challengers,
             lookups=job.answers.lookups,
+            shared=job.staging.shared,
             product_rows=job.row_count,
         )
         types = {name: self.rows.types[name] for name in copied} | self.task.added

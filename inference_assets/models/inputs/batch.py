@@ -72,6 +72,8 @@ class Batch:
         self.answers: Mapping[int, pa.StructArray] = {}
         # What such answers say of those encoders: the input, the rows, and whether they were new.
         self.recalled_labels: list[tuple[str, np.ndarray, bool]] = []
+        # For the members that a challenger has too, this gets the answers of each call, in parts.
+        self.kept_answers: Mapping[int, list[tuple[RowIndex, pa.StructArray]]] = {}
         # Where a champion keeps its kernel members' sums, and where a challenger finds them.
         self.keep_in: KeptSums | None = None
         self.recall_from: KeptSums | None = None

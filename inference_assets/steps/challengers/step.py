@@ -24,6 +24,7 @@ from inference_assets.scoring.task import TASK_RECORD
 from inference_assets.steps import checks
 from inference_assets.steps.challengers.disagreement import BesideTheChampion, disagreement
 from inference_assets.steps.challengers.inline import output_like
+from inference_assets.steps.challengers.sharing import staged_sharing, with_shared_answers
 from inference_assets.steps.engine import Engine
 from inference_assets.steps.features import census_for
 from inference_assets.steps.levels import would_block
@@ -113,7 +114,7 @@ class _Challenger:
             elif found := self._from_the_champions_pass(staged):
                 outcome = "scored with the champion"
             else:
-                found, outcome = self._in_its_own_pass(scratch), "scored"
+                found, outcome = self._in_its_own_pass(scratch, staged), "scored"
             scratch.drop()
         if unscored := self.expected.rows - found["rows"]:
             warnings.append(f"{self.name} has no prediction for {unscored:,} rows. {_RUN_SAYS_WHY}")
@@ -184,13 +185,18 @@ class _Challenger:
                 return {"rows": audited.scored, **audited.errors}
         return None
 
-    def _in_its_own_pass(self, scratch: Table) -> dict[str, float]:
-        inputs, models = DateInputs(self.engine, self.request), ScoringModels(self._ensemble)
-        own = JobBuilder(inputs, self.request, self.census, models)
+    def _in_its_own_pass(self, scratch: Table, champions: Table) -> dict[str, float]:
+        sharing = None
+        with suppress(*self.engine.errors):  # The table may be half dropped.
+            if _was_published(champions, self.champion, self.date):
+                sharing = staged_sharing(champions, self.request)
+        models = ScoringModels(self._ensemble, extra_columns=sharing.hashed if sharing else ())
+        own = JobBuilder(DateInputs(self.engine, self.request), self.request, self.census, models)
         champion = storable(self.champion.types[PREDICTION])
         output = output_like(champion, own.input.rows, self._ensemble)
         staging = Staging(scratch, self.date, digest(self._work_id, own.input.arrangement, output))
-        [(_, staged)] = stage(self.engine, [own.job(staging, output)])
+        with with_shared_answers(self.engine, own.job(staging, output), champions, sharing) as job:
+            [(job, staged)] = stage(self.engine, [job])
         if isinstance(staged, Exception):
             raise staged
         audited = audit(rows := staging.read(), self.features.identity)
@@ -204,7 +210,7 @@ class _Challenger:
             raise ModelError(alike.description)
         with while_published(self.storage, self.product, self.date):
             self._replace(rows, audited)
-        return self._compared()
+        return self._compared() | (job.reused.metadata if job.reused else {})
 
     def _replace(self, staged: Frame, audited: Audit) -> None:
         self._reasons += [f"{self.name}: {reason}" for reason in audited.reasons]

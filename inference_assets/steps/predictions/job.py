@@ -44,6 +44,10 @@ class ReusedRows(NamedTuple):
     reused: int
     asked: int
 
+    @property
+    def metadata(self) -> dict[str, int]:
+        return {"reused_rows": self.reused, "asked_rows": self.asked}
+
 
 @dataclass(frozen=True, eq=False)
 class ScoringJob:

@@ -34,8 +34,8 @@ class Reporter:
             "chunks": staged.chunks,
             "rows_kept_from_staging": job.kept.audit.keys.rows,
         }
-        if counts := job.reused:
-            self.report.metadata |= {"reused_rows": counts.reused, "asked_rows": counts.asked}
+        if job.reused:
+            self.report.metadata |= job.reused.metadata
 
     def record(
         self, attempt: Attempt, audited: Audit, profile: Profile, warnings: list[str]

@@ -25,6 +25,7 @@ from inference_assets.scoring.probing import output_type
 from inference_assets.steps import checks
 from inference_assets.steps.attempts import RECORD, AttemptRecord, Attempts
 from inference_assets.steps.challengers import inline
+from inference_assets.steps.challengers.sharing import to_share
 from inference_assets.steps.features import census_for
 from inference_assets.steps.gate.drift import nothing_to_compare
 from inference_assets.steps.gate.gate import Gate
@@ -153,10 +154,12 @@ class PredictionsStep:
         challengers = inline.inline_challengers(self._candidates, rows, output)
         fitting = (each for each in self._candidates if each.id in challengers)
         work_ids = [challenger_work_id(self.request, self._census, each) for each in fitting]
+        shared = to_share(self._inputs.models, self.request, self._ensemble, rows.columns)
         work_id = staging_id(
-            self._attempt.work_id, self._builder.input.arrangement, output, work_ids
+            self._attempt.work_id, self._builder.input.arrangement, output, work_ids, shared
         )
-        staging = Staging(self.scratch, self.date, work_id, work_ids)
+        forced_run = self.request.forced_run
+        staging = Staging(self.scratch, self.date, work_id, work_ids, shared, forced_run)
         return self._builder.job(staging, output, list(challengers.values()))
 
     def blame_nulls(self, error: Exception) -> Report:
@@ -201,7 +204,7 @@ class PredictionsStep:
         try:
             attempt.publish(staging, audited, **facts)
             self._attempts.add(record)
-            if not staging.challenger_work_ids:  # Otherwise their step publishes from it next.
+            if not staging.serves_challengers:  # Otherwise their step reads it next.
                 self.scratch.drop()
             return self._finish(attempt, audited, record)
         except (Exception, KeyboardInterrupt) as error:

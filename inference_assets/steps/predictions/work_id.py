@@ -12,6 +12,7 @@ from inference_assets.lake.slices import BUCKET
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.models.inputs.readings import is_reading
 from inference_assets.models.pyfunc.output_types import NUMBER
+from inference_assets.scoring.lookups import Lookup
 from inference_assets.steps.messages import PredictionsRequest
 from inference_assets.steps.predictions.job import ScoringModels
 from inference_assets.steps.predictions.rows import converted_inputs
@@ -48,8 +49,13 @@ def challenger_work_id(request: PredictionsRequest, census: Census, ensemble: En
 
 
 def staging_id(
-    work_id: str, arrangement: object, output: pa.DataType, challenger_work_ids: Sequence[str]
+    work_id: str,
+    arrangement: object,
+    output: pa.DataType,
+    challenger_work_ids: Sequence[str],
+    shared: Lookup | None,
 ) -> str:
     """Identify all that must be as it was for staged chunks to be kept."""
     typed = [] if output == NUMBER else [str(output)]
-    return digest(work_id, arrangement, *typed, *challenger_work_ids)
+    answers = shared.members.values() if shared else ()
+    return digest(work_id, arrangement, *typed, *challenger_work_ids, *answers)
