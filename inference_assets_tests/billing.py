@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import mlflow.pyfunc
 import numpy as np
+import pandas as pd
 from mlflow.models import infer_signature
 
 from inference_assets_tests.registry import training_frame
@@ -49,8 +50,11 @@ class BillingService:
         sent, self._sent = self._sent, []
         return sorted(sent)
 
-    def model(self, registry, name=None, declares_output=False):
-        """It returns the service's answer, plus its param `offset`."""
+    def model(self, registry, name=None, declares_output=True):
+        """It returns the service's answer, plus its param `offset`.
+
+        Unless its signature declares the output, a new product must call it to find the type.
+        """
         url = f"http://127.0.0.1:{self.server.server_port}"
 
         class Client(mlflow.pyfunc.PythonModel):
@@ -59,7 +63,7 @@ class BillingService:
                 with opener.open(url, json.dumps(model_input.x.tolist()).encode()) as answer:
                     return np.array(json.load(answer)) + params["offset"]
 
-        output = np.zeros(2) if declares_output else None
+        output = pd.Series([0.0]) if declares_output else None
         signature = infer_signature(training_frame(2), output, {"offset": 0.0})
         path = registry.save(mlflow.pyfunc, python_model=Client(), signature=signature)
         return registry.register(path, name)
