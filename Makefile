@@ -86,6 +86,8 @@ bench: java ## Print the benchmark tables; run it on an idle machine
 	$(BIN)/python -m benchmarks.contributions
 	$(BIN)/python -m benchmarks.curves
 	$(BIN)/python -m benchmarks.price_grid
+	$(BIN)/python -m benchmarks.reuse
+	$(BIN)/python -m benchmarks.std_and_replace
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.feed
 	$(BIN)/python -m benchmarks.many_models
