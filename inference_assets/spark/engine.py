@@ -19,7 +19,7 @@ from inference_assets.lake.storage import Storage
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.bundle.environment import mismatch
 from inference_assets.spark.jobs import process_tag, tag_jobs
-from inference_assets.spark.scoring.asking import ask_in_jobs
+from inference_assets.spark.scoring.asking import ask_in_chunks
 from inference_assets.spark.scoring.scorer import SparkScorer
 from inference_assets.spark.scoring.shared_scan import shared_scans, stage_together
 from inference_assets.spark.session import configured, interpreted_if_wide, is_connect, is_embedded
@@ -70,7 +70,7 @@ class SparkEngine(Engine):
 
     def ask(self, job: AskingJob) -> None:
         with explained():  # The step must tell a model's error from Spark's own.
-            ask_in_jobs(self.spark, job)
+            ask_in_chunks(self.spark, job)
 
     def stage(self, jobs: Sequence[ScoringJob]) -> Iterator[tuple[ScoringJob, Staged | Exception]]:
         def staged(job: ScoringJob) -> tuple[ScoringJob, Staged | Exception]:

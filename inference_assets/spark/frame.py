@@ -33,6 +33,7 @@ from inference_assets.spark.parsing import is_unparsed, parsed_as, survey, unusu
 from inference_assets.spark.shipping import ship_code
 from inference_assets.spark.types import arrow_type, spark_type, types_of
 
+_PartitionFunction = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 _BAD_VALUE = (
     errors.ArithmeticException,
     errors.ArrayIndexOutOfBoundsException,
@@ -69,6 +70,10 @@ class SparkFrame(Frame):
         return SparkFrame(rows)
 
     def map_batches(self, function: BatchFunction, types: Types) -> "SparkFrame":
+        return self.map_partitions(partial(map, function), types)
+
+    def map_partitions(self, function: _PartitionFunction, types: Types) -> "SparkFrame":
+        """As `map_batches`, but the function is called once for a task, with all its batches."""
         ship_code(self.native.sparkSession)
         outputs = pa.struct(dict(zip(numbered_names(len(types)), types.values(), strict=True)))
         mapped = self.native.toDF(*numbered_names(len(self.columns))).mapInArrow(
@@ -227,14 +232,13 @@ def _joined(rows: DataFrame, keys: DataFrame, how: str) -> DataFrame:
 
 
 def _mapped(
-    function: BatchFunction,
+    function: _PartitionFunction,
     inputs: list[str],
     outputs: list[str],
     batches: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     """Columns cross to Python and back under numbers, and the function knows them by name."""
-    for batch in filter(len, batches):
-        mapped = function(batch.rename_columns(inputs))
+    for mapped in function(batch.rename_columns(inputs) for batch in filter(len, batches)):
         yield mapped.select(outputs).rename_columns(numbered_names(len(outputs)))
 
 

@@ -24,6 +24,11 @@ SESSION_SETTINGS = {
     "spark.sql.execution.arrow.maxBytesPerBatch": "67108864",
 }
 OPEN_COST = "spark.sql.files.openCostInBytes"
+# A Spark job within each commit, which would wait behind the other chunks' tasks. It checks Delta's
+# own file list, which the audit does not rely on.
+NO_CROSS_CHECK = {
+    "spark.databricks.delta.allFilesInCrc.verificationMode.forceOnNonUTC.enabled": "false"
+}
 # Where spark.jars waits for the JVM's launch. In the session's settings it would replace Delta's.
 USERS_JARS = "spark.inference.jars"
 _DELTA_SETTINGS = {

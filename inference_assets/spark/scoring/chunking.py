@@ -11,9 +11,10 @@ from inference_assets.config.schema import LayoutSettings
 from inference_assets.lake.slices import BUCKET
 from inference_assets.scoring.chunks import Cut, bucket_chunks, bucket_ranges, key_chunks, waves
 from inference_assets.scoring.costs import PYTHON_TASK_SECONDS, SCAN_TASK_SECONDS, RowCosts
+from inference_assets.scoring.lookups import StoredAnswers
 from inference_assets.scoring.timing import calls_originals, time_routes
 from inference_assets.spark.columns import hash_fraction, row_hash
-from inference_assets.spark.frame import SparkFrame
+from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.scoring.spreading import (
     Survey,
     keep_busy,
@@ -52,17 +53,21 @@ class Chunking:
         layout: LayoutSettings,
         slots: int,
         earlier: Cut | None,
+        answers: StoredAnswers,
     ) -> None:
-        self._given, self._slots = given, slots
+        self._given, self._slots, self._answers = given, slots, answers
+        self._cap = layout.max_rows_per_file
         # If the rows are spread: their groups, what a row of each costs, and the number of tasks.
         self._spreading: tuple[Survey, np.ndarray, int] | None = None
         is_busy, is_brief = keep_busy(given.task_rows, slots), is_small(given.count, models)
-        keeps_buckets = earlier.by == "bucket" if earlier else is_busy and bool(given.buckets)
+        # Every chunk joins all the stored answers, so their number is weighed where it may be.
+        suits_buckets = bool(given.buckets) and not (answers.frames and layout.spread)
+        keeps_buckets = earlier.by == "bucket" if earlier else is_busy and suits_buckets
         # Without a timing, nothing shows that reading the rows once for each chunk would pay.
         cut = Cut(by="key", chunks=1)
         if layout.spread and not (is_brief or keeps_buckets):
             cut = self._weigh(models, layout.max_rows_per_file, is_busy)
-        if given.buckets and not (is_brief or self.spreads):
+        if suits_buckets and not (is_brief or self.spreads):
             cut = Cut(by="bucket", chunks=bucket_chunks(len(given.buckets), slots))
         self.cut = earlier or cut
 
@@ -73,24 +78,30 @@ class Chunking:
     def buckets_of(self, chunk: int) -> list[int]:
         """List the chunk's buckets, or none unless it is just the product's rows in them."""
         buckets, count = self._given.buckets, self.cut.chunks
-        if not buckets or self.spreads or (count > 1 and self.cut.by != "bucket"):
+        is_shuffled = self.spreads or self._answers.frames
+        if not buckets or is_shuffled or (count > 1 and self.cut.by != "bucket"):
             return []
         first, last = bucket_ranges(buckets, count)[chunk]
         return [each for each in buckets if first <= each <= last]  # Other products' lie between.
 
     def rows_of(self, chunk: int) -> DataFrame:
+        """Return the chunk's rows with their stored answers, in the tasks that will score them."""
         given, rows, count = self._given, self._given.rows, self.cut.chunks
         if count > 1 and self.cut.by == "bucket":  # Delta skips the other chunks' files
             rows = rows.where(F.col(BUCKET).between(*bucket_ranges(given.buckets, count)[chunk]))
         elif count > 1:
             hashed = F.xxhash64(row_hash(rows, given.identity), F.lit(_CHUNK_SEED))
             rows = rows.where(F.floor(hash_fraction(hashed) * count) == chunk)
-        if self._spreading is None:
+        rows = dataframe(self._answers.attach(SparkFrame(rows)))
+        if self._spreading:
+            seen, seconds, tasks = self._spreading
+            tasks = min(waves(tasks / count, self._slots) * self._slots, tasks)
+            return spread(rows, seen, seconds, tasks, unstable=self._answers.columns)
+        if not self._answers.frames:
             return rows
-        seen, seconds, tasks = self._spreading
-        return spread(
-            rows, seen, seconds, min(waves(tasks / count, self._slots) * self._slots, tasks)
-        )
+        # The join sends rows with equal inputs to one task, and merges its tasks by their bytes.
+        tasks = waves(given.count / count / self._cap, self._slots) * self._slots
+        return rows.repartition(tasks, row_hash(rows, given.identity))
 
     def _weigh(self, models: ScoringModels, cap: int, is_busy: bool) -> Cut:
         """Time the members, spread the rows if that pays, and cut them by key."""
@@ -119,6 +130,8 @@ class Chunking:
                 self._spreading = seen, seconds, tasks
         a_task = SCAN_TASK_SECONDS + (0 if tasks else PYTHON_TASK_SECONDS)
         scan, work = given.count * costs.read + scan_tasks * a_task, work + given.count * costs.feed
+        # There is a stored answer for about every row, if not several.
+        scan += len(self._answers.frames) * given.count * costs.shuffle
         return Cut(
             by="key", chunks=key_chunks(waves(tasks or scan_tasks, slots), work, scan, slots)
         )

@@ -77,7 +77,8 @@ def audited_task(
     bindings = [ensemble.bind(frame.columns), *(challenger.binding for challenger in challengers)]
     frame = selected(frame, dict.fromkeys([*copied, *(n for b in bindings for n in b.values())]))
     challengers = [
-        replace(each, shipped=_shipped(frame, each.folder, each.archive)) for each in challengers
+        replace(each, shipped=shipped_folder(frame, each.folder, each.archive))
+        for each in challengers
     ]
     task = _task(frame, ensemble, len(copied), tolerated, output)
     return replace(task, challengers=challengers, **extras)
@@ -87,7 +88,10 @@ def run_audited(frame: DataFrame, task: ScoringTask, files: OwnFiles | None = No
     return map_task(selected(frame, task.columns), task, task.audited, task.added, files)
 
 
-def _shipped(frame: DataFrame, folder: Path, shared: Path | None) -> Callable[[], Path] | None:
+def shipped_folder(
+    frame: DataFrame, folder: Path, shared: Path | None
+) -> Callable[[], Path] | None:
+    """Ship a bundle, and return what finds it on an executor, unless they share this machine."""
     archive = ship(frame.sparkSession, folder)
     return partial(on_an_executor, archive, shared) if archive else None
 
@@ -98,7 +102,7 @@ def _task(
     return ScoringTask(
         folder=ensemble.folder,
         binding=ensemble.bind(frame.columns),
-        shipped=_shipped(frame, ensemble.folder, ensemble.archive),
+        shipped=shipped_folder(frame, ensemble.folder, ensemble.archive),
         columns=frame.columns,
         copied=copied,
         tolerated=tolerated,

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -30,6 +31,7 @@ from inference_assets.spark.layouts.scenarios import layout_of
 from inference_assets.spark.scoring.chunking import Chunking, ProductRows
 from inference_assets.spark.scoring.frames import audited_task, run_audited
 from inference_assets.spark.session import configured, interpreted_if_wide, setting, task_slots
+from inference_assets.spark.settings import NO_CROSS_CHECK
 from inference_assets.spark.storage import spark_storage
 from inference_assets.spark.table import SparkTable
 from inference_assets.steps.messages import PredictionsRequest
@@ -37,11 +39,6 @@ from inference_assets.steps.predictions.job import ProductInput, ScoringJob, Sco
 from inference_assets.steps.predictions.rows import input_rows, lay_out_again, staged_columns
 from inference_assets.steps.predictions.staging import SCORED
 
-# A Spark job within each commit, which would wait behind the other chunks' tasks. It checks Delta's
-# own file list, which the audit does not rely on.
-_NO_CROSS_CHECK = {
-    "spark.databricks.delta.allFilesInCrc.verificationMode.forceOnNonUTC.enabled": "false"
-}
 # Enough to keep cores busy behind a straggler. A commit that does need a job waits for no more.
 _CHUNKS_IN_FLIGHT = 4
 _BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
@@ -75,7 +72,8 @@ class SparkScorer(ProductInput):
         found = task_slots(spark)
         slots = ensemble.scoring.usable(max(found, self._sized_for or 0))
         with self.layout.scanning(spark):
-            chunking = Chunking(given, self.models, self.layout.settings, slots, job.kept.cut)
+            about = self.layout.settings, slots, job.kept.cut, job.answers
+            chunking = Chunking(given, self.models, *about)
             task = task_of(job)
             scored = {
                 n: run_audited(chunking.rows_of(n), task, self._own_files(chunking.buckets_of(n)))
@@ -98,7 +96,7 @@ class SparkScorer(ProductInput):
         if len(chunks) > 1 and not staging.table.exists:  # Their writes would race to create it.
             staging.table.create_scratch(SparkFrame(chunks[min(chunks)].limit(0)))
         at_once = 1 if self.ensemble.scoring.max_tasks else _CHUNKS_IN_FLIGHT
-        with configured(self.spark, _NO_CROSS_CHECK):
+        with configured(self.spark, NO_CROSS_CHECK):
             adding = [staging.adding(cut, n, SparkFrame(rows)) for n, rows in chunks.items()]
             run_together(self.spark, adding, at_once)
 
@@ -163,7 +161,8 @@ class SparkScorer(ProductInput):
 
 def task_of(job: ScoringJob) -> ScoringTask:
     rows, config = dataframe(job.input.rows), job.request.config
-    return _task(rows, config, job.models, job.row_count, job.output, job.challengers)
+    task = _task(rows, config, job.models, job.row_count, job.output, job.challengers)
+    return replace(task, columns=[*task.columns, *job.answers.columns], lookups=job.answers.lookups)
 
 
 def scored_rows(

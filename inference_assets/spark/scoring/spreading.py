@@ -1,7 +1,7 @@
 """See how a scan would share out the work, and spread the rows if cores would idle."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,13 +85,19 @@ def tasks_if_spread(
     return schedule.tasks if schedule.spreads else None
 
 
-def spread(rows: DataFrame, seen: Survey, seconds: np.ndarray, tasks: int) -> DataFrame:
-    """The rows, or an even sample of them, in tasks of equal predicted work."""
+def spread(
+    rows: DataFrame, seen: Survey, seconds: np.ndarray, tasks: int, unstable: Collection[str] = ()
+) -> DataFrame:
+    """The rows, or an even sample of them, in tasks of equal predicted work.
+
+    A retried task may give other values in the `unstable` columns, so they place no row.
+    """
     names, feed = list(dict.fromkeys(seen.routing.values())), RowCosts(len(rows.columns)).feed
     texts = map(seen.texts, names)
     counts, costs = Counter[tuple](), {}
     for count, cost, *group in zip(seen.rows, seconds, *texts, strict=True):
         counts[tuple(group)] += int(count)
         costs[tuple(group)] = float(cost) + feed
-    # Every column is hashed, so that even rows which share a key are parted.
-    return place(rows, list(map(as_text, names)), spread_spans(counts, costs, tasks), rows.columns)
+    # Every other column is hashed, so that even rows which share a key are parted.
+    hashed = [name for name in rows.columns if name not in unstable]
+    return place(rows, list(map(as_text, names)), spread_spans(counts, costs, tasks), hashed)
