@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from inference_assets.errors import ConfigError, DataError, did_you_mean, first_line
+from inference_assets.models.answers.curves import StoredCurves
 from inference_assets.models.batch_scorer import BatchScorer
 from inference_assets.models.faults import NO_MEMBER, Faults
 from inference_assets.models.inputs.batch import ALL_ROWS, Batch
@@ -93,8 +94,12 @@ def draw_curves(
         crossed_faults = faults.for_curves(values)
     items = batch if len(sound) == len(batch) else Batch(batch.rows.take(sound), batch.binding)
     answers = _answers_at_any_value(ensemble, crossing, batch)
+    stored = {member: StoredCurves(own, values) for member, own in batch.curve_answers.items()}
     for rows, grid, crossed in _crossed_blocks(ensemble, crossing, items):
-        crossed.answers = {m: own.take(np.tile(sound[rows], len(grid))) for m, own in answers}
+        crossed.answers = {
+            **{member: own.take(np.tile(sound[rows], len(grid))) for member, own in answers},
+            **{member: own.at(sound[rows], grid) for member, own in stored.items()},
+        }
         scores = ensemble.score(crossed, crossed_faults, dtype)
         lines = _as_lines(scores.values, len(grid))
         curves.values[rows if items is batch else sound[rows, np.newaxis], grid] = lines.T

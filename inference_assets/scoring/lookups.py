@@ -1,7 +1,7 @@
 """Find stored answers for rows. The engine joins them by a hash, and the task picks them out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,8 @@ class Lookup:
     columns: InputColumns
     # Each member's id, by its position in the manifest.
     members: Mapping[int, str]
+    # The id of each member's curves, if it reads a column that a grid varies.
+    curves: Mapping[int, str] = field(default_factory=dict)
 
     def with_hashes(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         return rows.append_column(INPUT_HASH, input_hashes(rows, self.columns))
@@ -48,14 +50,22 @@ class StoredAnswers:
 
 
 def attached_answers(rows: pa.RecordBatch, lookups: Sequence[Lookup]) -> dict[int, pa.StructArray]:
-    """Return each member's newest answer for each row, or null where it has none."""
+    """Return each member's answer for each row, or null where it has none."""
+    return _newest(rows, [lookup.members for lookup in lookups])
+
+
+def attached_curves(rows: pa.RecordBatch, lookups: Sequence[Lookup]) -> dict[int, pa.StructArray]:
+    return _newest(rows, [lookup.curves for lookup in lookups])
+
+
+def _newest(rows: pa.RecordBatch, ids: Sequence[Mapping[int, str]]) -> dict[int, pa.StructArray]:
     found = {}
-    for position, lookup in enumerate(lookups):
+    for position, own_ids in enumerate(ids):
         lists = rows[_column_name(position)]
         stored = lists.flatten()
         owners = np.repeat(np.arange(len(rows)), pc.list_value_length(lists).fill_null(0))
         by_age = np.argsort(stored.field(ASKED_AT).to_numpy(), kind="stable")
-        for member, member_id in lookup.members.items():
+        for member, member_id in own_ids.items():
             own = by_age[pc.equal(stored.field(MEMBER), member_id).to_numpy(False)[by_age]]
             newest = np.full(len(rows), -1)
             newest[owners[own]] = own  # Of several for one row, NumPy keeps the last.

@@ -22,7 +22,7 @@ from inference_assets.scoring.challengers import InlineChallenger, challenger_co
 from inference_assets.scoring.details import Details
 from inference_assets.scoring.gpu_use import gpu_readings
 from inference_assets.scoring.input_sample import INPUT_SAMPLE, InputSampler
-from inference_assets.scoring.lookups import Lookup, attached_answers
+from inference_assets.scoring.lookups import Lookup, attached_answers, attached_curves
 from inference_assets.scoring.records import Meter, TaskRecord
 from inference_assets.scoring.sharing import SHARED_ANSWERS, SHARED_TYPE, shared_answers
 from inference_assets.scoring.verdicts import verdicts
@@ -128,6 +128,7 @@ class ScoringTask:
             for batch in ensemble.batches(named, self.binding, self._called(ensemble)):
                 batch.answers = attached_answers(batch.rows, self.lookups)
                 batch.kept_answers = {m: [] for m in self.shared.members} if self.shared else {}
+                batch.curve_answers = attached_curves(batch.rows, self.lookups)
                 batch.keep_in = KeptSums(shared) if shared else None
                 nothing, began = pa.nulls(len(batch), pa.string()), time.perf_counter()
                 if self.overrides.is_trivial:

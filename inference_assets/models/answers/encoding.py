@@ -41,7 +41,7 @@ def answers_with(count: int, fields: Mapping[str, pa.Array]) -> pa.StructArray:
 def encoded(output: Any, column: pa.Array, uri: str) -> pa.StructArray:
     """Return an answer for each row of an output, which `column` holds in its own type."""
     main = getattr(output, "attrs", {}).get(MAIN_OUTPUT)
-    answers = _encoded(column, {MAIN_OUTPUT: main} if main else None)
+    answers = in_one_column(column, {MAIN_OUTPUT: main} if main else None)
     if main or not pa.types.is_nested(column.type):
         return answers
     # In a column, a field that a row left out looks like a number that is missing. So such a row
@@ -49,7 +49,7 @@ def encoded(output: Any, column: pa.Array, uri: str) -> pa.StructArray:
     if not len(sparse := np.flatnonzero(not_finite(column, nulls_too=True))):
         return answers
     given = rows_as_given(output, len(column), sparse)
-    alone = [_encoded(as_column([row], 1, uri, None), None) for row in given]
+    alone = [in_one_column(as_column([row], 1, uri, None)) for row in given]
     places = np.arange(len(column))
     places[sparse] = len(column) + np.arange(len(sparse))
     return pa.concat_arrays([answers, *alone]).take(places)
@@ -73,8 +73,9 @@ def decoded(answers: pa.StructArray) -> Iterator[tuple[np.ndarray, pa.Array, str
         yield places, values, main and main.decode()
 
 
-def _encoded(column: pa.Array, metadata: Mapping[str, str] | None) -> pa.StructArray:
-    schema, count = pa.schema({"value": column.type}, metadata and dict(metadata)), len(column)
+def in_one_column(column: pa.Array, metadata: dict[str, str] | None = None) -> pa.StructArray:
+    """Return an answer for each value, all of them with the column's type."""
+    schema, count = pa.schema({"value": column.type}, metadata), len(column)
     if column.type == NUMBER:
         return answers_with(count, {"number": column})
     fields = {"type": pa.repeat(pa.scalar(schema.serialize().to_pybytes()), count)}

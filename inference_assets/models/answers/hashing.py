@@ -9,6 +9,7 @@ from hashlib import blake2b
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference_assets.config.what_if import WhatIf
 from inference_assets.digest import digest
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.inputs.binding import Input
@@ -29,6 +30,11 @@ def member_id(bundle: Bundle, member: int) -> str:
     names = [bundle.inputs[at].known_as or bundle.inputs[at].name for at in runner.inputs]
     settings = model.model_dump(mode="json", include={"params", "image"}, exclude_defaults=True)
     return digest(model.content_id, names, settings, runner.predict, runner.class_columns)
+
+
+def curve_id(member: str, varied: Sequence[bool], what_if: WhatIf) -> str:
+    """Identify a member's curves. `varied` tells which of its inputs take the grid's values."""
+    return digest(member, varied, what_if.values, what_if.times, what_if.spellings)
 
 
 def columns_of(bundle: Bundle, member: int, binding: Mapping[Input, str]) -> InputColumns:

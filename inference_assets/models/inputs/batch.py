@@ -70,6 +70,8 @@ class Batch:
         self.received: list[tuple[Input, RowIndex, pa.Array]] = []
         # By member, the answers that stand in for its calls. A row whose answer is null is asked.
         self.answers: Mapping[int, pa.StructArray] = {}
+        # The same for each row's whole curve, where a member reads a column that a grid varies.
+        self.curve_answers: Mapping[int, pa.StructArray] = {}
         # What such answers say of those encoders: the input, the rows, and whether they were new.
         self.recalled_labels: list[tuple[str, np.ndarray, bool]] = []
         # For the members that a challenger has too, this gets the answers of each call, in parts.

@@ -22,7 +22,8 @@ from inference_assets.lake.answers import (
     QUESTION,
     USED_AT,
 )
-from inference_assets.models.answers.hashing import InputColumns, columns_of, member_id
+from inference_assets.models.answers.hashing import InputColumns, columns_of, curve_id, member_id
+from inference_assets.models.inputs.crossed import Crossing
 from inference_assets.scoring.asking import ANSWERS_TYPES, QUESTION_TYPES, AskingTask, Questions
 from inference_assets.scoring.lookups import Lookup, StoredAnswers
 from inference_assets.steps.engine import Engine
@@ -49,7 +50,7 @@ class _Reuse:
         bundle, grouped = self._ensemble.bundle, defaultdict[InputColumns, dict[int, str]](dict)
         for member in self._ensemble.reusing_members:
             grouped[columns_of(bundle, member, self._binding)][member] = member_id(bundle, member)
-        self._lookups = [Lookup(columns, members) for columns, members in grouped.items()]
+        self._lookups = [self._lookup(columns, members) for columns, members in grouped.items()]
 
     def answered_job(self) -> ScoringJob:
         # The uses come first, so that an erasure can find the owner of every answer.
@@ -67,6 +68,14 @@ class _Reuse:
             _forget_failures(answers)
         stored = StoredAnswers([*self._job.answers.frames, *frames])
         return replace(self._job, answers=stored, reused=ReusedRows(needed - asked, asked))
+
+    def _lookup(self, columns: InputColumns, members: dict[int, str]) -> Lookup:
+        if what_if := self._job.models.details.what_if:
+            names = Crossing(what_if, self._rows.columns).varied
+            if any(varied := [name in names for name, *_ in columns]):
+                curves = {at: curve_id(own, varied, what_if) for at, own in members.items()}
+                return Lookup(columns, members, curves)
+        return Lookup(columns, members)
 
     def _record_uses(self) -> int:
         """Store whose rows ask which questions on this date, and return their count."""
@@ -94,6 +103,7 @@ class _Reuse:
             tolerated=self._config.quality.most_rejected(self._job.row_count),
             asked_at=time.time_ns() // 1000,
             forced_run=self._forced_run,
+            what_if=self._job.models.details.what_if,
         )
         known = self._stored(answers, self._lookups).select(QUESTION)
         with self._storage.temporary("questions") as scratch:
@@ -112,7 +122,9 @@ class _Reuse:
         return rows.map_batches(Questions(*about, copied).of, own_types)
 
     def _stored(self, answers: Table, lookups: list[Lookup]) -> Frame:
-        ids = sorted({each for lookup in lookups for each in lookup.members.values()})
+        ids = sorted(
+            {i for each in lookups for i in (*each.members.values(), *each.curves.values())}
+        )
         predicate = f"{MEMBER} IN ({', '.join(map(answers.literal, ids))})"
         rows = answers.where(predicate)
         if self._forced_run:
