@@ -138,10 +138,9 @@ def _sample(rows: Frame, ensemble: Ensemble, routes: Sequence[Route]) -> pa.Reco
 
 def _without_reusing(route: Route, ensemble: Ensemble) -> Route:
     """A run asks those members before it scores, and then only looks their answers up."""
-    models, runners = ensemble.bundle.manifest.models, ensemble.bundle.runners
 
     def others(members: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(m for m in members if not (models[m].reuse and runners[m].needs_original))
+        return tuple(m for m in members if m not in ensemble.reusing_members)
 
     return replace(route, packed=others(route.packed), native=others(route.native))
 
