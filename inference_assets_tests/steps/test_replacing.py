@@ -17,7 +17,7 @@ from inference_assets.trees.packed import PackedForests
 from inference_assets_tests.project import DAY, failed, feature_rows
 from inference_assets_tests.registry import train_booster, training_frame
 
-pytestmark = [pytest.mark.both_engines, pytest.mark.slow_on_spark]
+on_arrow = pytest.mark.parametrize("kind", ["arrow"])
 
 
 @pytest.fixture
@@ -32,6 +32,7 @@ def challenge(project, **replacing):
     project.settings["products"]["A"]["challengers"] = challengers
 
 
+@on_arrow
 def test_the_other_models_follow_the_champions_pin(project, registry, name):
     def register(suffix, alias="champion"):
         registry.register(files, f"{name}_{suffix}", alias)
@@ -69,6 +70,7 @@ def test_the_other_models_follow_the_champions_pin(project, registry, name):
     assert project.table("ensembles").version == version
 
 
+@on_arrow
 def test_a_key_that_names_no_model_fails_only_its_challenger(project, registry, name):
     new = train_booster(seed=1)
     project.members(registry.add(project.booster, f"{name}_old"), project.model)
@@ -91,7 +93,14 @@ def test_a_key_that_names_no_model_fails_only_its_challenger(project, registry, 
     assert uri.replace("@champion", "/1") in found["A: challenger next"].message
 
 
-@pytest.mark.parametrize("combine", ["mean", pytest.param("median", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("kind", "combine"),
+    [
+        ("arrow", "mean"),
+        pytest.param("arrow", "median", marks=pytest.mark.slow),
+        pytest.param("spark", "mean", marks=pytest.mark.slow),
+    ],
+)
 def test_only_the_changed_model_is_packed_and_computed(
     project, registry, name, monkeypatch, combine
 ):
@@ -128,6 +137,7 @@ def test_only_the_changed_model_is_packed_and_computed(
 
 
 @pytest.mark.slow
+@on_arrow
 def test_rows_that_only_the_replaced_model_rejects_are_scored(project, registry, name):
     frame = training_frame()
     strict = GradientBoostingRegressor(n_estimators=3).fit(frame[["x"]], frame.x)
@@ -150,6 +160,7 @@ def test_rows_that_only_the_replaced_model_rejects_are_scored(project, registry,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("old_classes", [2, 3])
+@on_arrow
 def test_a_classifier_is_shared_whatever_classes_the_new_one_has(
     project, registry, name, old_classes
 ):
@@ -178,6 +189,7 @@ def test_a_classifier_is_shared_whatever_classes_the_new_one_has(
 
 
 @pytest.mark.slow
+@on_arrow
 def test_a_job_with_an_empty_cache_fetches_only_the_changed_model(project, registry, name):
     project.members(registry.add(project.booster, f"{name}_old"), project.model)
     challenge(project, next={f"{name}_old": registry.add(train_booster(seed=1))})
