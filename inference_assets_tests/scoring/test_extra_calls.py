@@ -78,7 +78,8 @@ def test_a_fault_that_shows_only_after_the_first_task_still_blocks(project, regi
     assert [check.name for check in project.score().blockers] == ["rows_scored_alike"]
 
 
-@pytest.mark.parametrize("kind", ["arrow"])
+@pytest.mark.both_engines
+@pytest.mark.slow_on_spark
 def test_timing_for_a_run_takes_a_share_of_a_members_own_rows(project, counted):
     member = counted()
     ensemble = load_ensemble([{"model": member.uri, "when": {"half": "late"}}])
