@@ -162,7 +162,8 @@ class SparkScorer(ProductInput):
 def task_of(job: ScoringJob) -> ScoringTask:
     rows, config = dataframe(job.input.rows), job.request.config
     task = _task(rows, config, job.models, job.row_count, job.output, job.challengers)
-    return replace(task, columns=[*task.columns, *job.answers.columns], lookups=job.answers.lookups)
+    columns = [*task.columns, *job.answers.columns]
+    return replace(task, columns=columns, lookups=job.answers.lookups, shared=job.staging.shared)
 
 
 def scored_rows(
