@@ -1,6 +1,7 @@
 """Cut a stream into tasks, and hand each to whichever core is free."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from functools import partial
@@ -9,7 +10,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from inference_assets.arrow.frame import ArrowFrame
-from inference_assets.arrow.scoring.pace import Pace, TaskTime
+from inference_assets.arrow.scoring.pace import Pace, RouteLimits, TaskTime
 from inference_assets.arrow.stream import BATCH_BYTES, BATCH_ROWS, Batches
 from inference_assets.models.ensemble import Ensemble
 from inference_assets.scoring.task import ScoringTask
@@ -33,7 +34,8 @@ def scored_in_order(
     Close it when leaving early, which ends the tasks that are still running.
     """
     batches, left = _after(rows.batches(is_ordered=True), skipped), count - skipped
-    return run_in_order(ensemble, partial(_run, task), batches, left, cores, task.details.most_rows)
+    limits = task.details.most_rows, RouteLimits(ensemble, task)
+    return run_in_order(ensemble, partial(_run, task), batches, left, cores, *limits)
 
 
 def run_in_order(
@@ -43,6 +45,7 @@ def run_in_order(
     count: int,
     cores: int,
     most_rows: int = BATCH_ROWS,
+    routes: RouteLimits | None = None,
 ) -> Generator[T, None, None]:
     """Cut `count` rows into tasks, and yield what the picklable `work` gives for each, in order.
 
@@ -60,7 +63,7 @@ def run_in_order(
 
     def pieces(processes: int) -> Batches:
         """Stop where the next task must wait for this one's time, or more processes would pay."""
-        for piece in cutter.pieces(lambda: pace.next_rows(cutter.rows_left, processes)):
+        for piece in cutter.pieces(lambda: pace.next_rows(cutter.rows_left, processes), routes):
             yield piece
             if pace.row_seconds is None or processes_for(seconds_left()) > processes:
                 return
@@ -71,6 +74,8 @@ def run_in_order(
         with closing(ensemble.run_tasks(partial(_timed, work), tasks, cores, seconds)) as results:
             for result, timing in results:
                 pace.record(timing)
+                if routes:
+                    routes.record(timing)
                 yield result
 
 
@@ -107,21 +112,30 @@ class _Cutter:
     def __init__(self, batches: Iterable[pa.RecordBatch], count: int) -> None:
         self.rows_left, self.is_exhausted = count, False
         self._batches = filter(len, batches)
-        self._rest: pa.RecordBatch | None = None
+        self._unused = deque[pa.RecordBatch]()
 
-    def pieces(self, next_size: Callable[[], int]) -> Batches:
+    def pieces(self, next_size: Callable[[], int], routes: RouteLimits | None = None) -> Batches:
         while (piece := self._take(next_size())) is not None:
+            if routes and (count := routes.admit(piece)) < len(piece):
+                self._put_back(piece.slice(count))
+                piece = pa.concat_batches([piece.slice(0, count)])
             yield piece
+
+    def _put_back(self, rows: pa.RecordBatch) -> None:
+        if len(rows):
+            self._unused.appendleft(rows)
+            self.rows_left, self.is_exhausted = self.rows_left + len(rows), False
 
     def _take(self, size: int) -> pa.RecordBatch | None:
         """Return a copy, since a slice would take all of its batch to another process."""
         held, rows, weight = [], 0, 0
         while rows < size and weight < BATCH_BYTES:
-            if (batch := self._rest or next(self._batches, None)) is None:
+            batch = self._unused.popleft() if self._unused else next(self._batches, None)
+            if batch is None:
                 self.is_exhausted = True
                 break
             held.append(part := batch.slice(0, size - rows))
-            self._rest = batch.slice(len(part))
+            self.rows_left -= len(batch)
+            self._put_back(batch.slice(len(part)))
             rows, weight = rows + len(part), weight + part.nbytes
-        self.rows_left -= rows
         return pa.concat_batches(held) if held else None
