@@ -28,7 +28,8 @@ def output_type(
 ) -> pa.DataType:
     """`stored` is the type of the predictions that these will join.
 
-    The more rows will be scored, the more may be tried to see the rarer outputs.
+    The more rows will be scored, the more may be tried to see the rarer outputs. A `row_count` of
+    0 says that their number is not known.
     """
     dtype = ensemble.prediction_type(partial(_found_type, rows, row_count, ensemble), stored)
     refuse_what_delta_lacks(dtype)
@@ -47,7 +48,7 @@ def _found_type(
         for candidate in candidates:
             sample = first_inputs(candidate, ensemble, _MOST_ROWS)
             values = partial(_values, sample, binding, position, stored, row_count)
-            if seen := call_models(ensemble, values):
+            if len(sample) and (seen := call_models(ensemble, values)):
                 break
     return storable(output.found_type(seen, stored), unknown=pa.string())
 
@@ -103,7 +104,20 @@ def _rows_wanted(
     may_change = pa.types.is_nested(dtype) or pa.types.is_integer(dtype)
     is_routed = any(route.when for route in output.routes)
     spare = row_count // _ROWS_FOR_EACH_TRIED if may_change and not is_routed else 0
-    if any(ensemble.native.is_service(m) for route in output.routes for m in route.members):
+    is_billed = any(ensemble.native.is_service(m) for r in output.routes for m in r.members)
+    # A type that is too narrow rejects rows, so a doubt is worth more calls even of a service.
+    is_new = dtype != output.found_type([], stored)
+    is_in_doubt = is_new and (not row_count or any(map(_may_be_too_narrow, seen)))
+    if is_billed and not (may_change and is_in_doubt):
         return spare
-    has_new_fields = pa.types.is_struct(dtype) and dtype != output.found_type([], stored)
-    return _MOST_ROWS if has_new_fields else max(spare, _ROWS_A_TRY)
+    return _MOST_ROWS if is_new and pa.types.is_struct(dtype) else max(spare, _ROWS_A_TRY)
+
+
+def _may_be_too_narrow(values: pa.Array) -> bool:
+    """JSON spells 1.0 as a whole number, and where one field comes and goes, others may too."""
+    if pa.types.is_struct(values.type):
+        fields = values.drop_null().flatten()
+        return any(field.null_count or _may_be_too_narrow(field) for field in fields)
+    if pa.types.is_list(values.type):
+        return _may_be_too_narrow(values.flatten())
+    return bool(pa.types.is_integer(values.type))

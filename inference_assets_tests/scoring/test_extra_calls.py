@@ -30,6 +30,9 @@ class Counted:
         self.uri, self._log = registry.add_function(predict), log
         log.write_text("")
 
+    def call_sizes(self):
+        return [len(json.loads(line)) for line in self._log.read_text().splitlines()]
+
     def take(self):
         """Return the rows that it has got since the last time."""
         lines = self._log.read_text().splitlines()
@@ -92,6 +95,39 @@ def test_timing_for_a_run_takes_a_share_of_a_members_own_rows(project, counted):
     assert 2 <= len(sent) <= 20 and set(sent) <= set(rows.x[10_000:])
     assert output_type(frame, ensemble, row_count=len(rows)) == pa.float64()
     assert member.take() == [rows.x[10_000]]
+
+
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_type_is_found_although_a_member_has_no_rows(project, registry):
+    member = registry.add_function(lambda frame: frame.x)
+    ensemble = load_ensemble([{"model": member, "when": {"half": "neither"}}])
+    assert output_type(project.frame(feature_rows()), ensemble) == pa.float64()
+
+
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_services_first_answer_does_not_settle_a_type_that_is_in_doubt(project, counted):
+    member = counted(lambda f: [{"score": x or 0} for x in f.x])
+    project.members(member.uri)
+    project.write(rows := feature_rows(products="A").assign(x=lambda f: f.id / 2))
+    assert project.score().rows == len(rows)
+    assert project.read("predictions_a").prediction.tolist() == [{"score": x} for x in rows.x]
+
+    member = counted(lambda f: [{"score": x} | ({"note": "high"} if x > 50 else {}) for x in f.x])
+    assert output_type(project.frame(rows), load_ensemble([member.uri])).names == ["score", "note"]
+
+
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_a_member_whose_rows_come_last_starts_with_a_small_call(project, counted):
+    member = counted()
+    project.members(
+        {"model": project.model, "when": {"half": "early"}},
+        {"model": member.uri, "when": {"half": "late"}},
+    )
+    rows = feature_rows(6000, products="A").assign(half=["early"] * 5000 + ["late"] * 1000)
+    project.write(rows)
+    assert project.score().rows == len(rows)
+    assert project.read("predictions_a").prediction[5000:].tolist() == rows.x[5000:].tolist()
+    assert next(size for size in member.call_sizes() if size > 1) <= 60
 
 
 @pytest.mark.parametrize(
