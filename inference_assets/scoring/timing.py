@@ -193,7 +193,7 @@ def _time_route(
     run(1)  # loads the models
     if any(map(ensemble.native.is_service, route.members)):
         most_rows = min(most_rows, _MOST_ROWS_FOR_A_SERVICE)
-    most_rows, left = min(most_rows, len(sample)), max(1, allowed - 2)
+    most_rows, left = min(most_rows, len(sample)), max(1, allowed - 3)
     count = min(16, most_rows, left)
     while (seconds := run(count)) < budget and not faults.failed.all():
         left -= count
@@ -207,5 +207,6 @@ def _time_route(
     if count in (1, len(sample)):
         return seconds / count
     # A call has a fixed cost, which a full batch shares among more rows.
-    fixed = min(run(1), seconds)
+    # It is timed twice, since one pause could outlast a few rows and make a slow member look free.
+    fixed = min(run(1), run(1), seconds)
     return (seconds - fixed) / (count - 1) + fixed / len(sample)
