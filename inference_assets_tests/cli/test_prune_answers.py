@@ -181,3 +181,25 @@ def test_an_erasure_that_is_cut_short_is_finished_by_the_next(
         prune("--key=id=1", "--key=id=77", "--yes", code=1)
     prune("--key=id=1", "--key=id=77", "--yes")
     assert traces(project, *inputs) == {} and answers(project) == ["other at 1"] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.one_engine
+@pytest.mark.parametrize("kind", ["arrow"])
+def test_what_a_run_stored_is_erased_after_the_config_has_lost_reuse(project, prune, registry):
+    rows = feature_rows(20, products="A").fillna(0.5)
+    model = registry.add_function(lambda frame: frame.y * 2, output=rows.y.to_numpy())
+    project.settings["layout"]["scenario"] = "none"
+    project.members({"model": model, "reuse": True})
+    project.write(rows)
+    project.score()
+    uses = project.read("answer_uses")
+    hashed = uses.loc[uses.id == 4, "_input_hash"].item()
+    # A search finds a Parquet file's values as Python spells them.
+    texts, storage = [repr(hashed), repr(float(rows.y[4] * 2))], project.folder / "warehouse"
+    assert texts in files_with(texts, storage / "answers").values()
+
+    project.members(model)
+    assert "answers: 1 rows with the key" in prune("--key=id=4", "--key=line=A", "--yes")
+    assert files_with(texts, storage, project.config.state_dir) == {}
+    assert len(project.read("answers", "_asked_at")) == len(project.read("answer_uses")) == 19
