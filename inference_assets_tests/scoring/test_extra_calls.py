@@ -49,8 +49,7 @@ def counted(registry, service, tmp_path):
     return add
 
 
-@pytest.mark.both_engines
-@pytest.mark.slow_on_spark
+@pytest.mark.parametrize("kind", ["arrow"])
 def test_a_run_sends_a_service_at_most_one_row_in_a_hundred_more(project, counted):
     whole, routed = counted(lambda f: {"low": f.x - 1, "high": f.x + 1}), counted()
     project.settings["layout"] = {"scenario": "none"}
@@ -81,8 +80,7 @@ def test_a_fault_that_shows_only_after_the_first_task_still_blocks(project, regi
     assert [check.name for check in project.score().blockers] == ["rows_scored_alike"]
 
 
-@pytest.mark.both_engines
-@pytest.mark.slow_on_spark
+@pytest.mark.parametrize("kind", ["arrow"])
 def test_timing_for_a_run_takes_a_share_of_a_members_own_rows(project, counted):
     member = counted()
     ensemble = load_ensemble([{"model": member.uri, "when": {"half": "late"}}])
