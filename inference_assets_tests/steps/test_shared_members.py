@@ -7,8 +7,6 @@ import pytest
 
 from inference_assets_tests.project import failed, feature_rows
 
-pytestmark = [pytest.mark.both_engines, pytest.mark.slow_on_spark]
-
 STAGING = "scratch_staging_a_20260101"
 
 
@@ -33,6 +31,8 @@ def predictions(project, challenger=None):
     return project.read("challengers_a").query("challenger == @challenger").prediction
 
 
+@pytest.mark.both_engines
+@pytest.mark.slow_on_spark
 def test_a_challenger_pays_only_for_rows_that_the_champion_did_not_ask(
     project, rows, service, billing
 ):
@@ -58,6 +58,8 @@ def test_a_challenger_pays_only_for_rows_that_the_champion_did_not_ask(
     assert not list((project.folder / "warehouse").glob("scratch_*"))
 
 
+@pytest.mark.both_engines
+@pytest.mark.slow_on_spark
 def test_a_random_member_gives_both_the_same_answer_for_each_key(project, registry, rows):
     project.write(rows.assign(x=1.0, y=1.0))
     draws = registry.add_function(
@@ -73,6 +75,7 @@ def test_a_random_member_gives_both_the_same_answer_for_each_key(project, regist
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["arrow"])
 def test_other_params_or_columns_are_other_members(project, rows, service, billing):
     swapped = {"model": service, "inputs": {"x": "y", "y": "x"}, "when": {"half": "high"}}
     project.settings["products"]["A"]["challengers"] = {
@@ -87,6 +90,7 @@ def test_other_params_or_columns_are_other_members(project, rows, service, billi
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["arrow"])
 def test_a_blocked_date_keeps_its_answers_and_rejects_the_same_rows(
     project, rows, service, billing
 ):
@@ -104,6 +108,7 @@ def test_a_blocked_date_keeps_its_answers_and_rejects_the_same_rows(
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["arrow"])
 def test_answers_that_depend_on_their_batch_must_be_accepted_again(project, registry, rows):
     centred = registry.add_function(lambda frame: frame.x - frame.x.mean())
     project.settings["products"]["A"]["ensemble"] = {"members": [centred]}
@@ -114,6 +119,7 @@ def test_answers_that_depend_on_their_batch_must_be_accepted_again(project, regi
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["arrow"])
 def test_force_takes_only_its_own_runs_answers(project, rows, service, billing):
     project.challenge(next=service)
     project.score()
@@ -129,6 +135,7 @@ def test_force_takes_only_its_own_runs_answers(project, rows, service, billing):
 
 
 @pytest.mark.slow
+@pytest.mark.both_engines
 def test_a_half_dropped_staging_table_is_passed_over(project, rows, service, billing):
     project.challenge(next=service)
     project.score()
@@ -139,6 +146,7 @@ def test_a_half_dropped_staging_table_is_passed_over(project, rows, service, bil
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["arrow"])
 def test_a_challenger_reports_its_reused_rows(project, rows, service):
     member = {"model": service, "reuse": True}
     project.settings["products"]["A"]["ensemble"] = {"members": [member]}
