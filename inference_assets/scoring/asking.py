@@ -3,8 +3,10 @@
 A question is one row for one member, and is identified by the member's id and the inputs' hash.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -112,9 +114,11 @@ class AskingTask:
     def run(
         self, ensemble: Ensemble, questions: Iterable[pa.RecordBatch]
     ) -> Iterator[pa.RecordBatch]:
-        faults = Faults(self.tolerated)
+        # A bad row may fail with every member, and must still count as one row against the limit.
+        own_faults = defaultdict[str, Faults](partial(Faults, self.tolerated))
         for rows in questions:
-            for member_id in rows[MEMBER].unique():
+            for member_id in rows[MEMBER].unique().to_pylist():
+                faults = own_faults[member_id]
                 alike = rows.filter(pc.equal(rows[MEMBER], member_id))
                 answer = self._curves if alike[IS_CURVE][0].as_py() else self._answers
                 # A model that is listed twice has one id, but may read other columns each time.
