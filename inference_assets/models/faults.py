@@ -33,9 +33,12 @@ _BAD_CORNER_ROWS = 10_000
 class Faults:
     """The bad rows of each batch of a task. A run with over `tolerated` cannot be published."""
 
-    def __init__(self, tolerated: int, copies: int = 1) -> None:
-        """A row that is crossed with a grid comes in several `copies`, which may all fail."""
-        self._tolerated, self._copies = tolerated, copies
+    def __init__(self, tolerated: int, copies: int = 1, all_may_fail: bool = False) -> None:
+        """A row that is crossed with a grid comes in several `copies`, which may all fail.
+
+        With `all_may_fail`, a member is not taken to be broken because it works on no row.
+        """
+        self._tolerated, self._copies, self._all_may_fail = tolerated, copies, all_may_fail
         self._of_curves: Faults | None = None
         self._working: set[str] = set()
         self._given, self._raised = Counter[str](), Counter[str]()
@@ -50,7 +53,7 @@ class Faults:
 
     def for_curves(self, values: int) -> "Faults":
         """Return the faults of the task's crossed rows, which are numbered apart from its own."""
-        self._of_curves = self._of_curves or Faults(self._tolerated, values)
+        self._of_curves = self._of_curves or Faults(self._tolerated, values, self._all_may_fail)
         return self._of_curves
 
     def reject(self, rows: np.ndarray, reason: str) -> None:
@@ -103,7 +106,7 @@ class Faults:
 
     def _give_up_if_hopeless(self, name: str, error: Exception, row: int) -> None:
         self._raised[name] += 1
-        many = self._given[name] > min(self._tolerated, _BAD_CORNER_ROWS)
+        many = not self._all_may_fail and self._given[name] > min(self._tolerated, _BAD_CORNER_ROWS)
         if name not in self._working and self._raised[name] >= _ALWAYS_SOUGHT and many:
             verdict = "Every row that was tried failed."
         elif self._raised.total() > max(self._tolerated * self._copies, _ALWAYS_SOUGHT):

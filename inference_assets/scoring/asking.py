@@ -3,10 +3,8 @@
 A question is one row for one member, and is identified by the member's id and the inputs' hash.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -99,6 +97,8 @@ class AskingTask:
     output: pa.DataType
     # The most bad rows that the run could publish with.
     tolerated: int
+    # By member id, the number of questions in all the tasks.
+    counts: Mapping[str, int]
     asked_at: int
     forced_run: str | None
     what_if: WhatIf | None = None
@@ -115,7 +115,11 @@ class AskingTask:
         self, ensemble: Ensemble, questions: Iterable[pa.RecordBatch]
     ) -> Iterator[pa.RecordBatch]:
         # A bad row may fail with every member, and must still count as one row against the limit.
-        own_faults = defaultdict[str, Faults](partial(Faults, self.tolerated))
+        # Since no failure is remembered, the few questions that are missing may be just such rows.
+        own_faults = {
+            member_id: Faults(self.tolerated, all_may_fail=count <= self.tolerated)
+            for member_id, count in self.counts.items()
+        }
         for rows in questions:
             for member_id in rows[MEMBER].unique().to_pylist():
                 faults = own_faults[member_id]

@@ -95,22 +95,28 @@ class _Reuse:
         """Get the answers that the table lacks, and return their count."""
         read = {name for each in self._lookups for names in each.columns for name in names}
         inputs = [name for name in self._rows.columns if name in read]
-        task = AskingTask(
+        known = self._stored(answers, self._lookups).select(QUESTION)
+        with self._storage.temporary("questions") as scratch:
+            scratch.create_scratch(self._questions(inputs).unmatched(known, QUESTION))
+            missing = scratch.read()
+            counts = dict(missing.select([MEMBER]).aggregate(["count(*)"], [MEMBER]))
+            if count := sum(counts.values()):
+                task = self._task(inputs, counts)
+                self._engine.ask(AskingJob(self._ensemble, missing, count, task, answers))
+        return count
+
+    def _task(self, inputs: list[str], counts: dict[str, int]) -> AskingTask:
+        return AskingTask(
             folder=self._ensemble.folder,
-            binding={wanted: name for wanted, name in self._binding.items() if name in read},
+            binding={wanted: name for wanted, name in self._binding.items() if name in inputs},
             scoring=self._ensemble.scoring,
             output=self._job.output,
             tolerated=self._config.quality.most_rejected(self._job.row_count),
+            counts=counts,
             asked_at=time.time_ns() // 1000,
             forced_run=self._forced_run,
             what_if=self._job.models.details.what_if,
         )
-        known = self._stored(answers, self._lookups).select(QUESTION)
-        with self._storage.temporary("questions") as scratch:
-            scratch.create_scratch(self._questions(inputs).unmatched(known, QUESTION))
-            if count := _count(missing := scratch.read()):
-                self._engine.ask(AskingJob(self._ensemble, missing, count, task, answers))
-        return count
 
     def _questions(self, copied: list[str]) -> Frame:
         ensemble, types = self._ensemble, self._rows.types
