@@ -35,6 +35,8 @@ _PARSERS: dict[DataType, TypeAdapter[object]] = {
     **dict.fromkeys((DataType.float, DataType.double), TypeAdapter(float)),
 }
 
+_REMOVE_THEM = "Remove `params` (in `replace`, which inherits them, write `params: {}`)"
+
 
 def typed_params(uri: str, metadata: Model, given: ParamTexts) -> dict[str, object]:
     """Only the model's metadata is read, so its libraries need not be installed."""
@@ -43,13 +45,13 @@ def typed_params(uri: str, metadata: Model, given: ParamTexts) -> dict[str, obje
     loader = metadata.flavors["python_function"]["loader_module"]
     if ".".join(loader.split(".")[:2]) in _IGNORING_LOADERS:
         raise ModelError(
-            f"{uri} is loaded by {loader}, which passes no params to the model. Remove `params`, "
+            f"{uri} is loaded by {loader}, which passes no params to the model. {_REMOVE_THEM}, "
             "or wrap the model in a PythonModel whose predict passes them on."
         )
     if not (schema := metadata.get_params_schema()):
         raise ModelError(
-            f"{uri} has no params in its signature, so MLflow would drop {some_of(given)}. Remove "
-            "`params`, or log it again with infer_signature(..., params={NAME: DEFAULT})."
+            f"{uri} has no params in its signature, so MLflow would drop {some_of(given)}. "
+            f"{_REMOVE_THEM}, or log it again with infer_signature(..., params={{NAME: DEFAULT}})."
         )
     specs = {spec.name: spec for spec in schema.params}
     for name in sorted(given.keys() - specs.keys()):
