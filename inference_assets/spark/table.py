@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 from uuid import uuid4
 
@@ -37,6 +37,7 @@ from inference_assets.spark.databricks import dbutils_of
 from inference_assets.spark.frame import SparkFrame, dataframe, frame_of_keys
 from inference_assets.spark.session import configured, is_connect, refused_by
 from inference_assets.spark.store import spark_store
+from inference_assets.spark.types import spark_type
 
 NO_SUCH_TABLE = re.compile(
     "PATH_NOT_FOUND|DELTA_PATH_DOES_NOT_EXIST|DELTA_TABLE_NOT_FOUND|DELTA_MISSING_DELTA_TABLE"
@@ -109,7 +110,9 @@ class SparkTable(Table):
         self.execute(f"OPTIMIZE {self.sql}")
 
     def rows_of(self, few: pa.Table) -> SparkFrame:
-        return SparkFrame(self.spark.createDataFrame(few).coalesce(1))
+        # Spark Connect does not take the types from a table that has no rows.
+        schema = None if len(few) else cast(StructType, spark_type(pa.struct(few.schema)))
+        return SparkFrame(self.spark.createDataFrame(few, schema).coalesce(1))
 
     def bytes_per_row(self) -> float:
         return self._detail()["sizeInBytes"] / max(dataframe(self.read()).count(), 1)

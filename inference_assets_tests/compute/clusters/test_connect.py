@@ -2,6 +2,7 @@ import json
 import os
 
 import pytest
+from deltalake import DeltaTable
 from pyspark.sql.connect.session import SparkSession as ConnectSession
 
 from inference_assets.config.compute import Local
@@ -68,6 +69,25 @@ def test_the_commands_run_through_a_connect_server(project, remote, command):
     done = command("run")
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "raised AttributeError" in done.stderr
+
+
+@pytest.mark.slow
+def test_answers_are_reused_in_a_catalog_through_a_connect_server(
+    project, remote, servers, command, billing
+):
+    project.settings["compute"] = {"kind": "spark", "remote": remote}
+    project.settings["storage"] = {"schema": "spark_catalog.default"}
+    project.settings["layout"]["scenario"] = "none"
+    project.members({"model": billing.model(project.registry), "reuse": True})
+    first = feature_rows(200, products="A")
+    corrected = first.assign(x=first.x + (first.id < 5))
+    for rows, new in (first, first), (corrected, corrected[:5]):
+        project.write_parquet(rows)
+        done = command("run")
+        assert done.returncode == 0, done.stderr
+        assert billing.bill() == sorted(new.x)
+    published = DeltaTable(servers.folder / "spark-warehouse" / "predictions_a").to_pandas()
+    assert published.sort_values("id").prediction.tolist() == (2 * corrected.x).tolist()
 
 
 @pytest.mark.slow
