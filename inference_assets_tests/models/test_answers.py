@@ -59,7 +59,7 @@ def test_a_reading_counts_only_where_it_has_a_value():
 
 def test_the_recipe_of_stored_hashes_stays():
     assert (
-        hashes(x=[1.5], y=["a"], z=[[1, 2]])[0].hex() == "4974b9215b3487a3afb3b4a25de3e868b6b8fb0b"
+        hashes(x=[1.5], y=["a"], z=[[1, 2]])[0].hex() == "1dd9bbc96725101dd69eeee7c977d466143794dd"
     )
 
 

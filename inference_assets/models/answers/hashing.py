@@ -4,8 +4,9 @@ Users' tables hold both ids, so a change to either recipe makes them pay for eve
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from hashlib import blake2b
+from hashlib import sha256
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -48,19 +49,38 @@ def columns_of(bundle: Bundle, member: int, binding: Mapping[Input, str]) -> Inp
 
 def input_hashes(rows: pa.RecordBatch, columns: InputColumns) -> pa.Array:
     """Hash each row's values and their types. The columns' names play no part."""
-    types, parts = [], list[pa.Array]()
-    for name, *readings in columns:
-        types.append(name and _type_name(rows[name].type))
-        parts += _delimited(rows[name]) if name else ()
-        # Another date may add a reading to the table, so an absent one must equal a null.
-        given = [(place, rows[each]) for place, each in enumerate(readings) if each]
-        for place, values in given:
-            label = pa.scalar(f"{len(types)}.{place}".encode(), _BYTES)
-            parts.append(pc.if_else(values.is_valid(), _joined([label, *_delimited(values)]), None))
-        parts.append(pa.scalar(b";", _BYTES))
-    header = pa.repeat(pa.scalar(digest(types).encode(), _BYTES), len(rows))
-    encoded = _joined([header, *parts]).to_numpy(zero_copy_only=False)
-    return pa.array([blake2b(row, digest_size=_HASH_BYTES).digest() for row in encoded], "binary")
+    inputs = [rows[name] for name, *_ in columns if name]
+    types = digest([name and _type_name(rows[name].type) for name, *_ in columns])
+    parts = [pa.repeat(pa.scalar(types.encode(), _BYTES), len(rows))]
+    if numbers := [values for values in inputs if _is_number(values.type)]:
+        parts.append(_side_by_side(numbers))
+    parts += [
+        part for values in inputs if not _is_number(values.type) for part in _delimited(values)
+    ]
+    # Another date may add a reading to the table, so an absent one must equal a null.
+    for position, (_, *readings) in enumerate(columns):
+        for kind, name in enumerate(readings):
+            if name:
+                label = pa.scalar(f"{position}.{kind};".encode(), _BYTES)
+                labelled = _joined([label, *_delimited(rows[name])])
+                parts.append(pc.if_else(rows[name].is_valid(), labelled, None))
+    encoded = _joined(parts).to_numpy(zero_copy_only=False)
+    return pa.array([sha256(row).digest()[:_HASH_BYTES] for row in encoded], pa.binary())
+
+
+def _is_number(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(dtype) or pa.types.is_floating(dtype))
+
+
+def _side_by_side(columns: Sequence[pa.Array]) -> pa.Array:
+    """Give each row its numbers' bits and nulls. NumPy does that far quicker than a join."""
+    fields = []
+    for values in columns:
+        bits = values.view(pa.type_for_alias(f"uint{values.type.bit_width}"))
+        fields += values.is_null().to_numpy(zero_copy_only=False), bits.fill_null(0).to_numpy()
+    records = np.rec.fromarrays(fields)
+    buffers = [None, pa.py_buffer(records.view(np.uint8))]
+    return pa.Array.from_buffers(pa.binary(records.itemsize), len(records), buffers).cast(_BYTES)
 
 
 def _delimited(values: pa.Array) -> Iterator[pa.Array]:
