@@ -74,7 +74,7 @@ def _is_number(dtype: pa.DataType) -> bool:
 
 def _side_by_side(columns: Sequence[pa.Array]) -> pa.Array:
     """Give each row its numbers' bits and nulls. NumPy does that far quicker than a join."""
-    fields = []
+    fields = list[np.ndarray]()
     for values in columns:
         bits = values.view(pa.type_for_alias(f"uint{values.type.bit_width}"))
         fields += values.is_null().to_numpy(zero_copy_only=False), bits.fill_null(0).to_numpy()
