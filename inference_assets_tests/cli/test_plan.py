@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import nullcontext
 
 import pandas as pd
@@ -91,6 +92,7 @@ def test_a_model_off_the_kernel_gets_few_rows_however_many_are_forecast(
     def predict(frame, calls=tmp_path / "calls"):
         with calls.open("a") as file:
             print(len(frame), file=file)
+        time.sleep(len(frame) / 10_000)  # So the forecast is hours, however quick the machine is.
         return frame["x"].to_numpy()
 
     paid = registry.add_function(predict)
