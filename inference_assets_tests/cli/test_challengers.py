@@ -51,7 +51,7 @@ def test_the_commands_take_a_challenger_that_replaces_a_model(project, registry,
     }
     project.settings["products"]["A"]["challengers"] = {"next": {"replace": replace}}
     project.settings["labels"] = {"source": {"format": "delta", "path": "source"}, "column": "y"}
-    assert "The models are now cached" in run("plan", "--date", DAY)
+    assert "whole command" in run("plan", "--date", DAY)
     bundles = list(Path(project.config.state_dir, "bundles").glob("*/"))
     assert "scored with the champion" in run("run", "--date", DAY)
     project.assert_predicted(rows, table="challengers_a")
