@@ -21,6 +21,8 @@ class BillingService:
         self.rate, self._sent = 2, []
         # A call with one of the first values of x fails, and the second are answered with NaN.
         self.unreadable, self.unknown = set(), set()
+        # The x of every row in the calls that did not fail.
+        self.answered = []
         # A test can hold a call here, before it is billed.
         self.before_a_call = lambda: None
         service = self
@@ -31,7 +33,9 @@ class BillingService:
                 service.before_a_call()
                 service._sent.extend(rows)
                 answers = [math.nan if x in service.unknown else x * service.rate for x in rows]
-                self.send_response(200 if service.unreadable.isdisjoint(rows) else 400)
+                is_readable = service.unreadable.isdisjoint(rows)
+                service.answered.extend(rows if is_readable else ())
+                self.send_response(200 if is_readable else 400)
                 self.end_headers()
                 self.wfile.write(json.dumps(answers).encode())
 

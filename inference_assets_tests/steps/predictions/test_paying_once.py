@@ -87,7 +87,8 @@ def test_a_failure_force_another_version_and_other_params_ask_again(project, reg
     billing.unreadable, billing.unknown = {rows.x[5]}, {rows.x[150]}
     assert project.score().rows == 198
     assert project.read("rejected_a").id.tolist() == [5, 150]
-    assert billing.bill().count(rows.x[150]) == 1
+    # The row may also be in calls that fail, while the unreadable one is looked for.
+    assert rows.x[150] in billing.bill() and billing.answered.count(rows.x[150]) == 1
 
     billing.unreadable, billing.unknown = set(), set()
     assert project.score(NEXT_DAY).rows == 200
