@@ -24,7 +24,7 @@ _LONGEST_REASON = 500
 # A shorter value, such as 1 or nan, is more likely to be a word of the message itself.
 _SHORTEST_VALUE = 4
 # Finding a bad row takes several calls. This many are always looked for, so that a small run can
-# report them all; a member that has failed on that many, spread evenly, is taken to be broken.
+# report them all; a member that has failed on that many, drawn at random, is taken to be broken.
 _ALWAYS_SOUGHT = 100
 # Unless it has been given only a few rows, which may be a bad corner of the table.
 _BAD_CORNER_ROWS = 10_000
@@ -82,7 +82,7 @@ class Faults:
                 whole = call(rows)
                 self._working.add(name)
                 return [whole]
-            pending = [sound[1::2], sound[::2]]
+            pending = _halves(sound)
         else:
             pending = [sound] if len(sound) else []
         self._given[name] += len(sound)
@@ -93,8 +93,7 @@ class Faults:
                 self._working.add(name)
             except _ROW_ERRORS as error:
                 if len(part) > 1:
-                    # Interleaved, so that the first rows to be tried alone are spread evenly.
-                    pending += [part[1::2], part[::2]]
+                    pending += _halves(part)
                 else:
                     self.reject(part, str(error))
                     self._give_up_if_hopeless(name, error, int(part[0]))
@@ -121,6 +120,16 @@ class Faults:
         causes = "".join(traceback.format_exception(error))
         cause = error if _with_names_for_values(causes, values) == causes else None
         raise ModelError(f"{verdict} {_with_names_for_values(str(error), values)}") from cause
+
+
+def _halves(positions: np.ndarray) -> list[np.ndarray]:
+    """Split rows at random, but in the same way on every run, and keep their order.
+
+    The first rows to be tried alone decide whether a member is broken, so they must be a fair
+    sample. Bad rows often lie side by side, or recur at a fixed step.
+    """
+    shuffled = np.random.default_rng(len(positions)).permutation(positions)
+    return [np.sort(half) for half in np.array_split(shuffled, 2)]
 
 
 def _with_names_for_values(text: str, row: dict[str, object]) -> str:

@@ -40,6 +40,13 @@ def test_a_bad_corner_of_a_large_table_is_not_taken_for_a_broken_model():
     assert faults.failed.sum() == 2000
 
 
+@pytest.mark.parametrize("step", [2, 4, 64])
+def test_bad_rows_at_a_fixed_step_are_not_taken_for_a_broken_model(step):
+    faults, bad = Faults(8192), np.arange(16_384) % step == 0
+    isolate(faults, bad)
+    np.testing.assert_array_equal(faults.failed, bad)
+
+
 def test_a_task_stops_once_the_run_could_not_be_published():
     with pytest.raises(ModelError, match="More rows failed than the 150"):
         isolate(Faults(150), np.arange(1000) % 3 == 1)
