@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from inference_assets.config.scoring import Scoring
 from inference_assets.cores import on_threads
-from inference_assets.errors import ModelError
+from inference_assets.errors import DataError, ModelError, some_of
 from inference_assets.models.bundle.contents import Bundle
 from inference_assets.models.combining import Applied
 from inference_assets.models.faults import Faults
@@ -80,7 +80,15 @@ class BatchScorer:
                 self.native.loaded(member)
 
     def bind(self, columns: Sequence[str]) -> dict[Input, str]:
-        return bind(self._needs, columns)
+        binding = bind(self._needs, columns)
+        for uri, inputs in self._members_without_required_inputs:
+            if not any(wanted in binding for wanted in inputs):
+                names = some_of([wanted.name for wanted in inputs])
+                raise DataError(
+                    f"{uri} takes the optional columns {names}, and the features have none of "
+                    "them. Add one to the source, or map it in the member's `inputs`."
+                )
+        return binding
 
     def reject_lost_labels(self) -> None:
         """Raise if a member can be scored only on a frame that brings its pandas categories."""
@@ -246,6 +254,16 @@ class BatchScorer:
             readers = dict.fromkeys(runner.inputs, model.uri) | readers
             routing |= {Input(column): f"The condition on {model.uri}" for column in model.when}
         return routing | {self.bundle.inputs[position]: uri for position, uri in readers.items()}
+
+    @cached_property
+    def _members_without_required_inputs(self) -> list[tuple[str, list[Input]]]:
+        """The URI and the inputs of each member whose inputs are all optional."""
+        members = []
+        for model, runner in zip(self.bundle.manifest.models, self.bundle.runners, strict=True):
+            inputs = [self.bundle.inputs[position] for position in runner.inputs]
+            if inputs and not any(wanted.required for wanted in inputs):
+                members.append((model.uri, inputs))
+        return members
 
 
 def _counted(masks: dict[str, np.ndarray]) -> Counter[str]:

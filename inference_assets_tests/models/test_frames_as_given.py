@@ -121,6 +121,14 @@ def test_an_optional_column_is_never_left_out_without_a_word(registry, caplog):
     assert "without its optional input 'discount'" in caplog.text
 
 
+def test_a_model_that_is_given_none_of_its_optional_columns_is_refused(registry):
+    example = pd.DataFrame({"price": [1.0, np.nan], "discount": [0.5, np.nan]})
+    ensemble = load_ensemble([registry.add_function(lambda f: f.sum(axis=1), example=example)])
+    assert list(ensemble.predict(pd.DataFrame({"price": [3.0]}))) == [3]
+    with pytest.raises(InferenceError, match=r"price.*discount.*have none of them"):
+        ensemble.predict(pd.DataFrame({"store": [1.0]}))
+
+
 def test_sparse_and_dense_vectors_become_arrays():
     def vector(values, size=None, indices=None):
         return {"type": int(size is None), "size": size, "indices": indices, "values": values}
