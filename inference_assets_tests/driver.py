@@ -54,14 +54,13 @@ def engine_of(config):
     state, is_cut_small = Path(config.state_dir), os.environ.get("NOTHING_IS_SMALL")
     if config.engine == "arrow":
         from inference_assets.arrow.engine import ArrowEngine
-        from inference_assets.arrow.scoring import asking, products, staging_writer, tasks
+        from inference_assets.arrow.scoring import products, staging_writer, tasks
         from inference_assets.models.ensemble import Ensemble
         from inference_assets.models.workers import pool
 
         if is_cut_small:
             tasks.BATCH_ROWS = products.MOST_TASK_ROWS = 10
             staging_writer.SHORTEST_CHUNK_SECONDS = staging_writer.CHUNK_SHARE = 0
-            asking.SHORTEST_CHUNK_SECONDS = asking.CHUNK_SHARE = 0
         if os.environ.get("IN_WORKERS"):
             Ensemble.is_on_kernel, pool.WORTH_PROCESSES_SECONDS = False, 0
         return ArrowEngine(state, config.compute.cores)

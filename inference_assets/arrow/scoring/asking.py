@@ -7,7 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from inference_assets.arrow.frame import arrow_frame
-from inference_assets.arrow.scoring.staging_writer import CHUNK_SHARE, SHORTEST_CHUNK_SECONDS
+from inference_assets.arrow.scoring.staging_writer import chunk_seconds
 from inference_assets.arrow.scoring.tasks import run_in_order
 from inference_assets.arrow.stream import BATCH_BYTES
 from inference_assets.models.ensemble import Ensemble
@@ -32,8 +32,8 @@ def ask_in_workers(job: AskingJob, cores: int) -> None:
         with closing(tasks):
             for batches in tasks:
                 held += batches
-                seconds = max(SHORTEST_CHUNK_SECONDS, CHUNK_SHARE * (committed - began))
-                is_due = time.monotonic() - committed >= min(seconds, _LONGEST_CHUNK_SECONDS)
+                seconds = min(chunk_seconds(committed - began), _LONGEST_CHUNK_SECONDS)
+                is_due = time.monotonic() - committed >= seconds
                 if is_due or sum(each.nbytes for each in held) >= BATCH_BYTES:
                     commit()
                     committed = time.monotonic()

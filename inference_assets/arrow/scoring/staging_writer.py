@@ -32,6 +32,11 @@ CHUNK_SHARE = 0.05
 _HELD_BYTES, _SMALLEST_CHUNK_BYTES, _LARGEST_CHUNK_BYTES = 128 * 2**20, 4 * 2**20, 64 * 2**20
 
 
+def chunk_seconds(seconds_so_far: float, product_count: int = 1) -> float:
+    """How long to gather rows for the next commit."""
+    return max(SHORTEST_CHUNK_SECONDS * product_count, CHUNK_SHARE * seconds_so_far)
+
+
 class StagingWriter:
     """Any thread may add rows, and the one that ends a chunk writes it while the others go on.
 
@@ -43,7 +48,7 @@ class StagingWriter:
         self._staging, self._date_column = job.staging, job.request.config.features.date
         self._types = {name: stored_type(dtype, "UTC") for name, dtype in types.items()}
         self._ensemble_id = job.models.ensemble.id
-        self._shortest_seconds = SHORTEST_CHUNK_SECONDS * product_count
+        self._product_count = product_count
         share = max(_SMALLEST_CHUNK_BYTES, _HELD_BYTES // product_count)
         self._most_bytes = min(share, _LARGEST_CHUNK_BYTES)
         self._held: list[pa.RecordBatch] = []
@@ -66,7 +71,7 @@ class StagingWriter:
             self._held += rows, record
             self._ranges += ranges
             self._held_bytes += rows.nbytes
-            seconds = max(self._shortest_seconds, CHUNK_SHARE * (self._chunk_began - self._began))
+            seconds = chunk_seconds(self._chunk_began - self._began, self._product_count)
             is_due = time.monotonic() - self._chunk_began >= seconds
             if not is_due and self._held_bytes < self._most_bytes:
                 return

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 from uuid import uuid4
 
 import pyarrow as pa
@@ -51,6 +52,8 @@ class _Reuse:
         for member in self._ensemble.reusing_members:
             grouped[columns_of(bundle, member, self._binding)][member] = member_id(bundle, member)
         self._lookups = [self._lookup(columns, members) for columns, members in grouped.items()]
+        read = {name for names in chain.from_iterable(grouped) for name in names}
+        self._inputs = [name for name in self._rows.columns if name in read]
 
     def answered_job(self) -> ScoringJob:
         # The uses come first, so that an erasure can find the owner of every answer.
@@ -93,22 +96,21 @@ class _Reuse:
 
     def _ask(self, answers: Table) -> int:
         """Get the answers that the table lacks, and return their count."""
-        read = {name for each in self._lookups for names in each.columns for name in names}
-        inputs = [name for name in self._rows.columns if name in read]
         known = self._stored(answers, self._lookups).select(QUESTION)
         with self._storage.temporary("questions") as scratch:
-            scratch.create_scratch(self._questions(inputs).unmatched(known, QUESTION))
+            scratch.create_scratch(self._questions(self._inputs).unmatched(known, QUESTION))
             missing = scratch.read()
             counts = dict(missing.select([MEMBER]).aggregate(["count(*)"], [MEMBER]))
             if count := sum(counts.values()):
-                task = self._task(inputs, counts)
+                task = self._task(counts)
                 self._engine.ask(AskingJob(self._ensemble, missing, count, task, answers))
         return count
 
-    def _task(self, inputs: list[str], counts: dict[str, int]) -> AskingTask:
+    def _task(self, counts: dict[str, int]) -> AskingTask:
+        binding = {wanted: name for wanted, name in self._binding.items() if name in self._inputs}
         return AskingTask(
             folder=self._ensemble.folder,
-            binding={wanted: name for wanted, name in self._binding.items() if name in inputs},
+            binding=binding,
             scoring=self._ensemble.scoring,
             output=self._job.output,
             tolerated=self._config.quality.most_rejected(self._job.row_count),
@@ -121,8 +123,7 @@ class _Reuse:
     def _questions(self, copied: list[str]) -> Frame:
         ensemble, types = self._ensemble, self._rows.types
         about = ensemble.bundle.manifest, ensemble.routes, self._binding, self._lookups
-        inputs = [name for each in self._lookups for names in each.columns for name in names]
-        read = [*copied, *filter(None, inputs), *ensemble.routing(self._binding).values()]
+        read = [*copied, *self._inputs, *ensemble.routing(self._binding).values()]
         own_types = {name: types[name] for name in copied} | QUESTION_TYPES
         rows = self._rows.select(dict.fromkeys(read))
         return rows.map_batches(Questions(*about, copied).of, own_types)
