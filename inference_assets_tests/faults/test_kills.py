@@ -36,13 +36,15 @@ def kill_the_driver(driver, chance):
 
 def kill_the_python_workers(driver, _):
     """Until the driver gives up: the first may have been idle, or not yet started."""
-    driver.process.send_signal(signal.SIGCONT)
+    process = psutil.Process(driver.process.pid)
     while driver.process.poll() is None:
-        with suppress(psutil.Error):
-            for child in psutil.Process(driver.process.pid).children(recursive=True):
+        for child in process.children(recursive=True):
+            # Hadoop starts a `chmod` for each file, and one that has ended must not save a worker.
+            with suppress(psutil.Error):
                 is_ours = "workers.serving" in " ".join(child.cmdline())
-                if is_ours or "pyspark.daemon" in child.parent().cmdline():
+                if is_ours or "pyspark.daemon" in psutil.Process(child.ppid()).cmdline():
                     child.kill()
+        driver.process.send_signal(signal.SIGCONT)
         time.sleep(0.02)
 
 
