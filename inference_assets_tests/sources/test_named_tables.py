@@ -197,6 +197,13 @@ def test_the_sensor_finds_the_dates_and_the_fingerprint_of_what_lands(project, q
     assert found == {str(DAY): project.features().data_version}
 
 
+def test_doctor_names_a_mistake_in_the_query_for_dates(project, query):
+    (project.folder / "dates.sql").write_text("SELECT DISTINCT dayy FROM items")
+    project.settings["features"]["source"]["dates_sql"] = "dates.sql"
+    findings = str(project.step(messages.DoctorRequest).result["findings"])
+    assert "dates_sql" in findings and "dayy" in findings
+
+
 def test_a_mistake_is_named_and_nothing_lands(project, query):
     rest = "id, line, half, day FROM items"
     for text, message in [

@@ -74,6 +74,8 @@ class _Visit:
                 raise Unchecked("`demo` makes it.") from None
             raise
         reject_bad_dates(rows, config.features)
+        if config.features.source.dates_sql:
+            reader.open_dates(self._date)  # Otherwise only the sensor would find a mistake in it.
         self._rows = with_run_date(rows, config.features, self._date)
         for label in {config.for_product(name).features.label for name in config.products} - {None}:
             label_column(rows, str(label))
