@@ -66,14 +66,22 @@ def rows_have_a_product(rows: Mapping[Slice, int], config: Config) -> Check:
     for each, count in rows.items():
         if config.features.product_column and each.product not in config.products:
             strays[each.product] = strays.get(each.product, 0) + count
+    findings = []
+    if named := {name: count for name, count in strays.items() if name is not None}:
+        findings.append(
+            f"{sum(named.values()):,} rows are not scored, because their product is not "
+            f"configured: {some_of(sorted(named, key=lambda name: -named[name]))}. "
+            "Add it under `products`, or leave its rows out of the source."
+        )
+    if None in strays:
+        findings.append(
+            f"{strays[None]:,} rows are not scored, because their "
+            f"{config.features.product_column!r} is null. Fill it in the source, or leave them out."
+        )
     return Check(
         name=ROWS_HAVE_A_PRODUCT,
         passed=not strays,
-        description=f"{sum(strays.values()):,} rows are not scored, because their product is not "
-        f"configured: {some_of(sorted(strays, key=lambda name: -strays[name]))}. "
-        "Add it under `products`, or leave its rows out of the source."
-        if strays
-        else "Every row belongs to a configured product.",
+        description=" ".join(findings) or "Every row belongs to a configured product.",
         metadata={"unconfigured_rows": sum(strays.values())},
     )
 

@@ -220,3 +220,12 @@ def test_undated_rows_are_counted_and_text_that_is_no_date_changes_nothing(proje
     with pytest.raises(DataError, match="holds '01/01/2026'"):
         project.features()
     assert not is_landed or len(project.read("features")) == 1
+
+
+@pytest.mark.slow_on_spark
+def test_rows_with_a_null_product_are_not_blamed_on_the_config(project):
+    rows = feature_rows(products="A")
+    rows.loc[:9, "line"] = None
+    project.write(rows)
+    [check] = (check for check in project.features().checks if not check.passed)
+    assert check.description.startswith("10 rows are not scored, because their 'line' is null.")
