@@ -1,7 +1,7 @@
 """Score a batch with every member that applies to its rows, into one prediction a row."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from pathlib import Path
@@ -81,14 +81,21 @@ class BatchScorer:
 
     def bind(self, columns: Sequence[str]) -> dict[Input, str]:
         binding = bind(self._needs, columns)
-        for uri, inputs in self._members_without_required_inputs:
-            if not any(wanted in binding for wanted in inputs):
-                names = some_of([wanted.name for wanted in inputs])
-                raise DataError(
-                    f"{uri} takes the optional columns {names}, and the features have none of "
-                    "them. Add one to the source, or map it in the member's `inputs`."
-                )
+        for uri, inputs in self.members_given_nothing(binding):
+            names = some_of([wanted.name for wanted in inputs])
+            raise DataError(
+                f"{uri} takes the optional columns {names}, and the features have none of "
+                "them. Add one to the source, or map it in the member's `inputs`."
+            )
         return binding
+
+    def members_given_nothing(self, present: Container[Input]) -> list[tuple[str, list[Input]]]:
+        """The URI and the inputs of each member whose inputs are all optional, and all absent."""
+        return [
+            (uri, inputs)
+            for uri, inputs in self._members_without_required_inputs
+            if not any(wanted in present for wanted in inputs)
+        ]
 
     def reject_lost_labels(self) -> None:
         """Raise if a member can be scored only on a frame that brings its pandas categories."""

@@ -70,7 +70,7 @@ def check_headers(headers: Mapping[str, Collection[str]], features: Features) ->
             )
         if lacking:
             shown = some_of(sorted(lacking))
-            warnings.append(f"{file} lacks {shown}, so no model that takes one can score its rows.")
+            warnings.append(f"{file} lacks {shown}, so no model that needs one can score its rows.")
     return warnings
 
 

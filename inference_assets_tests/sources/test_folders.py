@@ -62,3 +62,15 @@ def test_a_run_warns_of_skipped_files_and_blocks_if_a_file_lacks_an_input(projec
     assert "late/rows.parquet" in warnings and "/_rows.parquet" in warnings
     project.write_parquet(rows[:5].assign(id=rows.id + 1000).drop(columns="y"), "more")
     assert [check.name for check in project.score().blockers] == ["inputs_present"]
+
+
+def test_a_date_whose_file_has_none_of_a_models_optional_inputs_is_blocked(project, registry):
+    example = pd.DataFrame({"x": [1.0, None], "y": [None, 2.0]})
+    project.members(registry.add_function(lambda frame: frame.sum(axis=1), example=example))
+    project.settings["layout"]["scenario"] = "none"
+    project.write_parquet(feature_rows(date=DAY, products="A"))
+    project.write_parquet(
+        feature_rows(date=NEXT_DAY, products="A").drop(columns=["x", "y"]), "next"
+    )
+    assert [check.name for check in project.score(NEXT_DAY).blockers] == ["inputs_present"]
+    assert project.score(DAY).rows == 300

@@ -48,11 +48,17 @@ def staged_columns(features: Features) -> list[str]:
 
 
 def lacking_inputs(ensemble: Ensemble, columns: Sequence[str], required: bool = True) -> list[str]:
-    """Name the inputs that none of the columns is for: the required ones, or else the optional."""
+    """Name the inputs that none of the columns is for: the required ones, or else the optional.
+
+    A member that would be left with no input at all requires its optional ones.
+    """
     routing = (Input(name) for route in ensemble.routes for name in route.when)
-    wanted = [each for each in (*ensemble.bundle.inputs, *routing) if each.required == required]
-    found = find_columns(wanted, columns)
-    return list(dict.fromkeys(each.name for each, column in found.items() if column is None))
+    found = find_columns((*ensemble.bundle.inputs, *routing), columns)
+    present = {each for each, column in found.items() if column is not None}
+    needed = {each for each in found if each.required}
+    needed.update(*(inputs for _, inputs in ensemble.members_given_nothing(present)))
+    lacking = (each for each in found if each not in present and (each in needed) == required)
+    return list(dict.fromkeys(each.name for each in lacking))
 
 
 def all_null_inputs(rows: Frame, ensemble: Ensemble) -> list[str]:
