@@ -1,5 +1,7 @@
 import errno
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -97,10 +99,12 @@ def test_a_running_date_is_left_alone(project, prune, registry):
     started, go = project.folder / "started", project.folder / "go"
 
     def waiting(frame):
+        # Only the first task waits, since `prune` needs a core of the same Spark session.
         if len(frame) > 20:
-            started.touch()
-            while not go.exists():
-                __import__("time").sleep(0.05)
+            with suppress(FileExistsError):
+                started.touch(exist_ok=False)
+                while not go.exists():
+                    time.sleep(0.05)
         return frame.x
 
     project.write_parquet(rows := feature_rows(products="A"))
