@@ -27,6 +27,8 @@ QUICK_JVM_OPTIONS = (
 )
 QUICK_JVM = {
     "spark.driver.extraJavaOptions": QUICK_JVM_OPTIONS,
+    # A heap grows to its limit however few the rows are, and several JVMs run at once.
+    "spark.driver.memory": "3g",
     # Outside UTC, Delta would list a table's files twice in each commit to check itself.
     "spark.databricks.delta.allFilesInCrc.verificationMode.forceOnNonUTC.enabled": "false",
 }

@@ -20,6 +20,13 @@ def drivers():
         yield [stack.enter_context(Driver()) for _ in range(5)]
 
 
+@pytest.fixture(autouse=True)
+def small_heaps(project):
+    """Five drivers with the usual heap would take 10 GB beside the tests' own sessions."""
+    if project.spark:
+        project.settings["compute"]["spark_config"]["spark.driver.memory"] = "600m"
+
+
 @pytest.mark.parametrize(
     ("kind", "scenario"),
     [*(pytest.param("spark", s, marks=pytest.mark.slow) for s in SCENARIOS), ("arrow", "none")],
