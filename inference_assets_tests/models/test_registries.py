@@ -84,8 +84,8 @@ def test_mlflow_still_has_the_private_client_that_members_are_resolved_with(regi
     """If a release of MLflow fails this, mend both of its uses in `registry/resolving.py`."""
     registry.add(train_booster(), "privately_listed")
     private = mlflow.MlflowClient()._get_registry_client()
-    page = private.store.search_registered_models(None, 1000, None, None)
-    assert ("privately_listed" in [model.name for model in page], page.token) == (True, None)
+    page = private.store.search_registered_models("name = 'privately_listed'", 1000, None, None)
+    assert ([model.name for model in page], page.token) == (["privately_listed"], None)
     (latest,) = private.get_latest_versions("privately_listed", None)
     assert int(latest.version) == 1
 

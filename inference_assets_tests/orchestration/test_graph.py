@@ -124,7 +124,7 @@ def test_only_what_failed_or_changed_is_scored_again(project, run_job, registry)
 def test_an_ensemble_is_refreshed_alone_and_the_registry_is_listed_once(
     project, run_job, registry, monkeypatch
 ):
-    listings, search = [], SqlAlchemyStore.search_registered_models
+    page_tokens, search = [], SqlAlchemyStore.search_registered_models
     for product in "AB":
         registry.add(project.booster, f"listed_{product}")
         project.members(f"models:/listed_{product}*@champion", product=product)
@@ -133,10 +133,11 @@ def test_an_ensemble_is_refreshed_alone_and_the_registry_is_listed_once(
         patch.setattr(
             SqlAlchemyStore,
             "search_registered_models",
-            lambda *a, **k: listings.append(k) or search(*a, **k),
+            lambda *arguments: page_tokens.append(arguments[-1]) or search(*arguments),
         )
         run_job("ensemble_a", "ensemble_b")
-    assert len(listings) == 1
+    # A listing starts without a token, and the registry that the tests share may fill many pages.
+    assert page_tokens.count(None) == 1
     for product in "AB":
         registry.add(train_booster(seed=1), f"listed_{product}")
     refresh = {"ops": {"products": {"config": {"ensemble_b": {"refresh_models": True}}}}}
