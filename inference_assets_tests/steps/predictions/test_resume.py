@@ -39,6 +39,11 @@ def stop_after_two_chunks(project, monkeypatch, nothing_is_small):
     return stop
 
 
+def staged_row_count(project):
+    """Tasks differ in size and end in any order, so two chunks hold no fixed number of rows."""
+    return project.read("scratch_staging_a_20260101").prediction.count()
+
+
 @pytest.mark.one_engine
 def test_a_balanced_layout_resumes_by_bucket_and_reads_only_their_files(
     project, stop_after_two_chunks, monkeypatch
@@ -65,9 +70,8 @@ def test_arrow_resumes_after_the_rows_that_it_staged(project, stop_after_two_chu
     for first in range(0, 600, 50):
         project.write(feature_rows(600)[first : first + 50], mode="append")
     stop_after_two_chunks()
-    metadata = project.predict().metadata
-    # A task is two or three files, of which product A has about 37 rows each.
-    assert metadata["outcome"] == "resumed" and 148 <= metadata["rows_kept_from_staging"] <= 226
+    staged, metadata = staged_row_count(project), project.predict().metadata
+    assert metadata["outcome"] == "resumed" and 0 < metadata["rows_kept_from_staging"] == staged
     project.assert_predicted(feature_rows(600))
 
 
@@ -78,6 +82,7 @@ def test_fewer_cores_keep_the_staged_work(project, stop_after_two_chunks, source
     project.settings["quality"]["checks"] = {"keys_unique": "warn"}
     project.write(rows) if source == "delta" else project.write_parquet(rows)
     stop_after_two_chunks()
+    staged = staged_row_count(project)
     project.settings["compute"]["cores"] = 1
     if project.spark:  # The tests' one session keeps its cores.
         monkeypatch.setattr("inference_assets.spark.layouts.step.task_slots", lambda _: 7)
@@ -86,7 +91,7 @@ def test_fewer_cores_keep_the_staged_work(project, stop_after_two_chunks, source
     if source == "delta":
         project.censuses.clear()  # Without Dagster's history, the features step counts again.
     metadata = project.score().metadata
-    assert metadata["outcome"] == "resumed" and metadata["rows_kept_from_staging"] > 150
+    assert metadata["outcome"] == "resumed" and 0 < metadata["rows_kept_from_staging"] == staged
     assert sorted(project.read("predictions_a").id) == sorted(rows.id)
 
 
