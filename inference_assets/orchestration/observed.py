@@ -14,6 +14,7 @@ from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.features import FEATURES, counted_fingerprint
 from inference_assets.orchestration.project import SOURCE, Project
 from inference_assets.sources.options import read_query
+from inference_assets.sources.query import uses_run_date
 from inference_assets.steps.messages import RegistryRequest, Report, Request, SourceRequest
 
 REGISTRY = "registry"
@@ -99,7 +100,7 @@ def _registry_asset(project: Project) -> dg.SourceAsset:
 
 def _keeps_its_past(config: Config) -> bool:
     sql = config.features.source.sql
-    return bool(config.features.date_column or (sql and ":run_date" in read_query(Path(sql))))
+    return bool(config.features.date_column or (sql and uses_run_date(read_query(Path(sql)))))
 
 
 def _look(compute: ComputeResource, request: Request) -> Report:

@@ -28,6 +28,7 @@ _TOKENS = re.compile(
     """,
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
+_RUN_DATE_IN_TEXT = re.compile(r":run_date\b", re.IGNORECASE)
 
 
 @dataclass
@@ -41,8 +42,7 @@ class QueryFormat(SourceFormat):
 
     @property
     def is_dated(self) -> bool:
-        text = self._text()
-        return super().is_dated or with_run_date(text, dt.date.min) != text
+        return super().is_dated or uses_run_date(self._text())
 
     def open_dates(self, today: dt.date) -> tuple[Frame, str]:
         if self.source.dates_sql is None:
@@ -91,7 +91,10 @@ class QueryFormat(SourceFormat):
 
     def _text(self, key: str = "sql") -> str:
         text = read_query(Path(getattr(self.source, key)), key)
-        return _TOKENS.sub(_in_sparks_syntax, text) if self.source.tables else text
+        if self.source.tables:
+            text = _TOKENS.sub(_in_sparks_syntax, text)
+        reject_quoted_run_date(text, key)
+        return text
 
     def _tables_in(self, text: str, date: dt.date) -> dict[str, Frame]:
         """Open only the tables that the text mentions, since typing a CSV file takes a pass."""
@@ -133,6 +136,22 @@ class QueryFormat(SourceFormat):
                 yield self._readers[name]
         except InferenceError as error:
             raise type(error)(_about_table(name, str(error))) from error
+
+
+def uses_run_date(query: str) -> bool:
+    return any(token["parameter"] for token in _TOKENS.finditer(query))
+
+
+def reject_quoted_run_date(query: str, key: str) -> None:
+    """In quotes it stays text, which sorts after every date: `<=` would keep the future's rows."""
+    for token in _TOKENS.finditer(query):
+        quoted = token["text"] or token["double_quoted"]
+        if quoted and _RUN_DATE_IN_TEXT.search(quoted):
+            raise ConfigError(
+                f"features.source.{key} has {quoted}, which is text and not the run's date. "
+                "Write :run_date without quotes, or string(:run_date) for the date as text. "
+                "If you do mean that text, put an r before its opening quote."
+            )
 
 
 def with_run_date(query: str, date: dt.date) -> str:

@@ -21,7 +21,7 @@ QUERY = """
 -- It's the price's change since the day before :run_date; {a remark}
 WITH today AS (SELECT * FROM Items WHERE day = :run_date)
 SELECT t.id, t.line, t.half, t.day, t.x - b.x AS x, s."Floor Area" AS y,
-    s.store, ':run_date' AS note
+    s.store, r':run_date' AS note
 FROM today t
 JOIN items b ON b.id = t.id AND b.day = date_sub(:run_date, 1)
 JOIN stores s ON s.store = t.store;  -- the end
@@ -301,6 +301,17 @@ def test_the_commands_work_and_an_erased_key_does_not_return(project, query, com
     assert 4 not in {*project.read("features").id, *project.read("predictions_a").id}
 
 
+@pytest.mark.parametrize("quoted", ["':run_date'", "':RUN_DATE 23:59:59'"])
+def test_a_run_date_in_quotes_is_refused(project, query, quoted):
+    """A colon sorts after every digit, so this sum would take in the rows of later dates too."""
+    query(f"SELECT :run_date AS day, sum(x) AS x FROM items WHERE string(day) <= {quoted}")
+    with pytest.raises(ConfigError, match="without quotes"):
+        opened(project)
+
+    query("SELECT count(*) AS n FROM items WHERE string(day) <= string(:run_date)")
+    assert opened(project).to_pylist() == [{"n": 40}]
+
+
 @pytest.mark.one_engine
 @pytest.mark.on_arrow
 @pytest.mark.parametrize("kind", ["arrow"])
@@ -312,6 +323,7 @@ def test_arrow_refuses_what_it_cannot_run_as_spark_would(project, query):
         ("SELECT transform(array(5), (x, n) -> n) AS n", "index would start at 1"),
         ("SELECT explode(array(1, 2)) AS a, explode(array(3, 4)) AS b", "Spark crosses them"),
         ("SELECT * FROM items WHERE day = $run_date", "written as :run_date"),
+        ("SELECT stor FROM items", 'nearest columns are "store"'),
         ("SELECT INTERVAL 1 DAY AS i", "Make it a number"),
     ]:
         query(text)

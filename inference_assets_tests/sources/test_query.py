@@ -2,7 +2,8 @@ import datetime as dt
 
 import pytest
 
-from inference_assets.sources.query import with_run_date
+from inference_assets.errors import ConfigError
+from inference_assets.sources.query import reject_quoted_run_date, uses_run_date, with_run_date
 from inference_assets.sources.query_inputs import reads_only
 
 
@@ -23,6 +24,14 @@ from inference_assets.sources.query_inputs import reads_only
 def test_only_the_parameter_becomes_a_date(before):
     bound = with_run_date(f"{before} day=:run_date AND 'a'", dt.date(2026, 1, 2))
     assert bound == f"{before} day=DATE '2026-01-02' AND 'a'"
+    assert (uses_run_date(before), uses_run_date(f"{before} day=:RUN_DATE")) == (False, True)
+
+
+@pytest.mark.parametrize("quoted", ["':run_date'", '":run_date"', "':run_date%'"])
+def test_a_quoted_parameter_is_refused_but_not_in_a_comment(quoted):
+    reject_quoted_run_date(f"SELECT 1 -- day = {quoted}", "sql")
+    with pytest.raises(ConfigError, match=f"dates_sql has {quoted}, which is text"):
+        reject_quoted_run_date(f"SELECT 1 WHERE day = {quoted}", "dates_sql")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A file of the user's SQL, which DuckDB runs anew for each pass, streaming and spilling."""
 
 import datetime as dt
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -84,6 +85,8 @@ class Query(QueryFormat, ArrowFormat):
                 remedy += " Its only parameter is the run's date, written as :run_date."
             elif "Referenced column" in cause:
                 remedy += " Write text in single quotes."
+                if similar := re.search(r"Candidate bindings: (.+)", str(error)):
+                    remedy += f" The nearest columns are {similar[1]}."
             raise DataError(f"The query failed: {cause}. {remedy}") from error
 
 
