@@ -18,17 +18,27 @@ from inference_assets.errors import ConfigError, InferenceError
 from inference_assets.sources.format import SourceFormat
 from inference_assets.sources.options import read_query
 
+# A block comment may hold others, as when lines that have one are commented out.
+_COMMENT = r"(?> --[^\n]* | /\* (?> /\*.*?\*/ | . )*? \*/ )"
 _TOKENS = re.compile(
-    r"""
-    \br'[^']*' | \br"[^"]*" | `[^`]*` | --[^\n]* | /\*.*?\*/
+    rf"""
+    \br'[^']*' | \br"[^"]*" | `[^`]*` | {_COMMENT}
     | (?P<text> '(?:\\.|''|[^'\\])*' )
-    | (?P<double_quoted> "(?:\\.|"{2}|[^"\\])*" )
+    | (?P<double_quoted> "(?:\\.|"{{2}}|[^"\\])*" )
     | (?P<parameter> (?<![\w:`\])]) :run_date\b )  # after a name, it is a path into JSON
-    | (?P<end> ; (?=(?:[\s;]|--[^\n]*+|(?>/\*.*?\*/))*+\Z) )
+    | (?P<end> ; (?=(?:[\s;]|{_COMMENT})*+\Z) )
     """,
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
-_RUN_DATE_IN_TEXT = re.compile(r":run_date\b", re.IGNORECASE)
+# Our parameter, and those that a query brings along from Airflow, dbt, a notebook or a script.
+_DATE_PLACEHOLDER = re.compile(
+    r"""
+    (?<!\w) [:$@]run_date\b
+    | (?: \{\{ [^{}]* | \{ [\w\s.]* )
+      (?<![a-z]) (?:rundate|date|day|today|ds|dt|ts|interval) (?![a-z]) [^{}]* \}
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 @dataclass
@@ -91,10 +101,8 @@ class QueryFormat(SourceFormat):
 
     def _text(self, key: str = "sql") -> str:
         text = read_query(Path(getattr(self.source, key)), key)
-        if self.source.tables:
-            text = _TOKENS.sub(_in_sparks_syntax, text)
-        reject_quoted_run_date(text, key)
-        return text
+        reject_quoted_placeholders(text, key)
+        return _TOKENS.sub(_in_sparks_syntax, text) if self.source.tables else text
 
     def _tables_in(self, text: str, date: dt.date) -> dict[str, Frame]:
         """Open only the tables that the text mentions, since typing a CSV file takes a pass."""
@@ -142,15 +150,19 @@ def uses_run_date(query: str) -> bool:
     return any(token["parameter"] for token in _TOKENS.finditer(query))
 
 
-def reject_quoted_run_date(query: str, key: str) -> None:
-    """In quotes it stays text, which sorts after every date: `<=` would keep the future's rows."""
+def reject_quoted_placeholders(query: str, key: str) -> None:
+    """In quotes it stays text, and compares with dates without an error.
+
+    A colon or a brace sorts after every digit, so `<=` would keep the rows of later dates.
+    """
     for token in _TOKENS.finditer(query):
         quoted = token["text"] or token["double_quoted"]
-        if quoted and _RUN_DATE_IN_TEXT.search(quoted):
+        if quoted and _DATE_PLACEHOLDER.search(quoted):
             raise ConfigError(
                 f"features.source.{key} has {quoted}, which is text and not the run's date. "
-                "Write :run_date without quotes, or string(:run_date) for the date as text. "
-                "If you do mean that text, put an r before its opening quote."
+                "For a date write :run_date, without quotes or DATE. For text write "
+                "string(:run_date), and join more to it with ||. "
+                "If you do mean that very text, put an r before its opening quote."
             )
 
 

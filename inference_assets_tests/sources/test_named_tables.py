@@ -301,7 +301,7 @@ def test_the_commands_work_and_an_erased_key_does_not_return(project, query, com
     assert 4 not in {*project.read("features").id, *project.read("predictions_a").id}
 
 
-@pytest.mark.parametrize("quoted", ["':run_date'", "':RUN_DATE 23:59:59'"])
+@pytest.mark.parametrize("quoted", ["':run_date'", '":run_date"', "'{{ ds }}'"])
 def test_a_run_date_in_quotes_is_refused(project, query, quoted):
     """A colon sorts after every digit, so this sum would take in the rows of later dates too."""
     query(f"SELECT :run_date AS day, sum(x) AS x FROM items WHERE string(day) <= {quoted}")

@@ -1,9 +1,11 @@
 import datetime as dt
+import re
+from contextlib import nullcontext
 
 import pytest
 
 from inference_assets.errors import ConfigError
-from inference_assets.sources.query import reject_quoted_run_date, uses_run_date, with_run_date
+from inference_assets.sources.query import reject_quoted_placeholders, uses_run_date, with_run_date
 from inference_assets.sources.query_inputs import reads_only
 
 
@@ -14,6 +16,7 @@ from inference_assets.sources.query_inputs import reads_only
         "-- it's :run_date\n",
         "/* it's\n:run_date */",
         r"'\':run_date'",
+        "/* old /* note */ it's :run_date */",
         r"r'\'",
         '":run_date"',
         "`:run_date`",
@@ -27,11 +30,30 @@ def test_only_the_parameter_becomes_a_date(before):
     assert (uses_run_date(before), uses_run_date(f"{before} day=:RUN_DATE")) == (False, True)
 
 
-@pytest.mark.parametrize("quoted", ["':run_date'", '":run_date"', "':run_date%'"])
-def test_a_quoted_parameter_is_refused_but_not_in_a_comment(quoted):
-    reject_quoted_run_date(f"SELECT 1 -- day = {quoted}", "sql")
-    with pytest.raises(ConfigError, match=f"dates_sql has {quoted}, which is text"):
-        reject_quoted_run_date(f"SELECT 1 WHERE day = {quoted}", "dates_sql")
+@pytest.mark.parametrize(
+    ("text", "is_refused"),
+    [
+        (":RUN_DATE 23:59:59", True),
+        ("%:run_date%", True),
+        ("$run_date", True),
+        ("${run_date}", True),
+        ("{runDate}", True),
+        ("{{ ds_nodash }}", True),
+        ("{{ macros.ds_add(ds, -7) }}", True),
+        ("{{ data_interval_end }}", True),
+        ('{{ var("run_date") }}', True),
+        ("job:run_date", False),
+        ("$.run_date", False),
+        ('{"date": 1}', False),
+        ("Dear {candidate}", False),
+        (r"\\d{4}-\\p{Digit}", False),
+    ],
+)
+def test_a_placeholder_for_the_date_is_refused_in_quotes(text, is_refused):
+    reject_quoted_placeholders(f"SELECT r'{text}' /* /* old */ '{text}' */ -- '{text}'", "sql")
+    refusal = pytest.raises(ConfigError, match=re.escape(f"dates_sql has '{text}', which is text"))
+    with refusal if is_refused else nullcontext():
+        reject_quoted_placeholders(f"SELECT 1 WHERE day <= '{text}'", "dates_sql")
 
 
 @pytest.mark.parametrize(

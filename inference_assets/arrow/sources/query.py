@@ -84,9 +84,9 @@ class Query(QueryFormat, ArrowFormat):
             elif "following parameters" in cause:
                 remedy += " Its only parameter is the run's date, written as :run_date."
             elif "Referenced column" in cause:
-                remedy += " Write text in single quotes."
                 if similar := re.search(r"Candidate bindings: (.+)", str(error)):
                     remedy += f" The nearest columns are {similar[1]}."
+                remedy += " If it is text, write it in single quotes."
             raise DataError(f"The query failed: {cause}. {remedy}") from error
 
 
