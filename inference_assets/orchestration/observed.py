@@ -14,7 +14,7 @@ from inference_assets.orchestration.ensembles import ensemble_name
 from inference_assets.orchestration.features import FEATURES, counted_fingerprint
 from inference_assets.orchestration.project import SOURCE, Project
 from inference_assets.sources.options import read_query
-from inference_assets.sources.query import uses_run_date
+from inference_assets.sources.query_text import uses_run_date
 from inference_assets.steps.messages import RegistryRequest, Report, Request, SourceRequest
 
 REGISTRY = "registry"

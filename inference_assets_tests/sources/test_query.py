@@ -5,8 +5,12 @@ from contextlib import nullcontext
 import pytest
 
 from inference_assets.errors import ConfigError
-from inference_assets.sources.query import reject_quoted_placeholders, uses_run_date, with_run_date
 from inference_assets.sources.query_inputs import reads_only
+from inference_assets.sources.query_text import (
+    reject_quoted_placeholders,
+    uses_run_date,
+    with_run_date,
+)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ from pyspark.sql import DataFrame
 
 from inference_assets.engine.frame import Frame
 from inference_assets.errors import DataError
-from inference_assets.sources.query import QueryFormat, with_run_date
+from inference_assets.sources.query import QueryFormat
+from inference_assets.sources.query_text import with_run_date
 from inference_assets.spark.frame import SparkFrame, dataframe
 from inference_assets.spark.session import task_slots
 from inference_assets.spark.sources.failures import spark_message
